@@ -1,0 +1,3 @@
+//! The `approvalctl` program.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! The `approvald` program.
+
+fn main() {}
