@@ -1,0 +1,75 @@
+//! Everything besides the request that a verdict depends on.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Facts, Mode, ProjectRules, Rule, Settings};
+
+/// The circumstances of one request.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The mode in force for the session.
+    pub mode: Mode,
+    /// The user's settings.
+    pub settings: &'a Settings,
+    /// The workspace's `.approvald.toml`.
+    pub project: &'a ProjectRules,
+    /// Where the session works.
+    pub workspace: &'a Workspace,
+    /// The user's and approvald's own places.
+    pub machine: &'a Machine,
+    /// Whether code can be confined.
+    pub sandbox: &'a Sandbox,
+    /// The session's grants: the rules of each [`Width`](crate::Width) that the person chose.
+    pub grants: &'a [Rule],
+    /// The file system.
+    pub facts: &'a dyn Facts,
+}
+
+/// Where a session works. Its paths hold no symbolic links.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub struct Workspace {
+    /// The directory or work tree in which the session started, then the repository's other work
+    /// trees. Empty for a session that started in the home or above it.
+    pub roots: Vec<PathBuf>,
+    /// The repository's git directories: the work tree's own, then the common one if it differs.
+    pub git_dirs: Vec<PathBuf>,
+}
+
+impl Workspace {
+    /// The directory or work tree in which the session started.
+    pub fn root(&self) -> Option<&Path> {
+        self.roots.first().map(PathBuf::as_path)
+    }
+}
+
+/// What is the same for every request to one daemon. Its paths hold no symbolic links.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    /// The user's home.
+    pub home: PathBuf,
+    /// Scratch directories: `/tmp` and the daemon's `TMPDIR`.
+    pub temp_dirs: Vec<PathBuf>,
+    /// approvald's directories (config, state, sockets) and its two binaries.
+    pub own_paths: Vec<PathBuf>,
+    /// The daemon's `TOKENLESS_DATA_DIR`, if set.
+    pub tokenless_data_dir: Option<PathBuf>,
+    /// The daemon's process id.
+    pub daemon_pid: u32,
+}
+
+/// Whether code can be confined.
+#[derive(Clone, Debug)]
+pub enum Sandbox {
+    /// It can.
+    Works {
+        /// Absolute paths that the person has opened to this project's confined code.
+        opened: Vec<PathBuf>,
+    },
+    /// The person turned it off.
+    Off,
+    /// It does not work here.
+    Unavailable {
+        /// The cause and its fix, as a sentence.
+        cause: String,
+    },
+}

@@ -1,0 +1,231 @@
+//! What the judge says of a request.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::Width;
+
+/// What is to happen to a request. A stricter verdict compares greater.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Verdict {
+    /// Run it.
+    Allow,
+    /// Run it in the sandbox.
+    Confine,
+    /// Raise a card.
+    Ask,
+    /// Refuse it.
+    Deny,
+}
+
+/// How bad a mistaken allow would be.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Risk {
+    /// Nothing is lost.
+    Low,
+    /// Something changes, and can be put right.
+    Medium,
+    /// Work or secrets may be lost.
+    High,
+    /// The machine or its data may be lost.
+    Irrecoverable,
+}
+
+/// A verdict, with its reasons and its conditions. Its sentences quote the input as it came: mask
+/// them and make them inert before showing or storing them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Judgement {
+    /// Final: the mode, rules, trust keys and session grants are already applied.
+    pub verdict: Verdict,
+    /// The highest risk of any part.
+    pub risk: Risk,
+    /// Why, the deciding reason first. Never empty.
+    pub reasons: Vec<Reason>,
+    /// The input, part by part, in its own order.
+    pub parts: Vec<Part>,
+    /// What would change the verdict.
+    pub remedies: Vec<String>,
+    /// It would have asked, but for a session grant.
+    pub granted: bool,
+    /// What must hold when the call runs, whoever allows it.
+    pub conditions: Conditions,
+    /// What its card may offer besides "once".
+    pub offers: Offers,
+    /// What the call puts at stake, for a card to measure.
+    pub stakes: Vec<Stake>,
+    /// The catalogued programs that it runs. They hold nothing private.
+    pub program_names: Vec<&'static str>,
+}
+
+impl Judgement {
+    /// A judgement of a request as a whole, with no parts and no offers.
+    pub fn whole(verdict: Verdict, risk: Risk, reason: Reason) -> Self {
+        Self {
+            verdict,
+            risk,
+            reasons: vec![reason],
+            parts: Vec::new(),
+            remedies: Vec::new(),
+            granted: false,
+            conditions: Conditions::default(),
+            offers: Offers::default(),
+            stakes: Vec::new(),
+            program_names: Vec::new(),
+        }
+    }
+}
+
+/// One command, path, host or tool of a request.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Its text.
+    pub text: String,
+    /// The bytes of the shell line that hold it. Empty for other requests.
+    pub span: Range<usize>,
+    /// Its own verdict.
+    pub verdict: Verdict,
+    /// Its own risk.
+    pub risk: Risk,
+    /// Why.
+    pub reasons: Vec<Reason>,
+    /// It runs code that cannot be seen through, which an allow would run unconfined.
+    pub opaque: bool,
+}
+
+/// One reason for a verdict.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct Reason {
+    /// Its kind.
+    pub cause: Cause,
+    /// A sentence for people.
+    pub text: String,
+}
+
+impl Reason {
+    /// A reason of kind `cause`.
+    pub fn new(cause: Cause, text: impl Into<String>) -> Self {
+        Self { cause, text: text.into() }
+    }
+}
+
+/// The kind of a reason.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The mode decides.
+    Mode,
+    /// The input could not be analysed.
+    Unanalysed,
+}
+
+impl Cause {
+    /// A stable name that holds nothing of the input.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mode => "mode",
+            Self::Unanalysed => "unanalysed",
+        }
+    }
+}
+
+/// What must hold when a call runs.
+#[derive(Clone, Debug, Default)]
+pub struct Conditions {
+    /// For a shell line that is proved read-only: the files that its program names were found at,
+    /// each under the name by which it is called.
+    pub read_only: Option<Vec<PathBuf>>,
+    /// It may change the workspace.
+    pub edits: bool,
+    /// What to save first.
+    pub snapshot: Snapshot,
+    /// With [`Verdict::Confine`]: the line writes to git and runs outside the sandbox, and only the
+    /// repository's hooks run inside.
+    pub hooks_only: bool,
+}
+
+/// What to save before a call runs.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub enum Snapshot {
+    /// It puts no file of the workspace at risk.
+    #[default]
+    None,
+    /// Only these files and directories of the workspace, with links resolved.
+    Paths(Vec<PathBuf>),
+    /// Any file of the workspace.
+    Workspace,
+}
+
+/// The wider answers that a card may offer.
+#[derive(Clone, Debug, Default)]
+pub struct Offers {
+    /// A timed grant for this exact call may be offered, and one given earlier answers the card.
+    pub timed: bool,
+    /// What a session or project grant would cover. It always covers this request.
+    pub width: Option<Width>,
+    /// The entry for `trusted_commands`. Do not offer one that holds a secret.
+    pub trust_key: Option<String>,
+}
+
+/// Something that a call may destroy. Paths are absolute, with links resolved.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub enum Stake {
+    /// Paths are deleted. They need not exist.
+    Delete {
+        /// The paths.
+        paths: Vec<PathBuf>,
+        /// Directories go too, with all that they hold.
+        recursive: bool,
+    },
+    /// An existing file's content is replaced.
+    Overwrite {
+        /// The file.
+        path: PathBuf,
+    },
+    /// Uncommitted changes to tracked files are discarded.
+    DiscardChanges {
+        /// The directory in which git runs.
+        dir: PathBuf,
+        /// Which files, relative to `dir`. Empty: the whole work tree.
+        pathspecs: Vec<String>,
+    },
+    /// `git clean` deletes untracked files.
+    Clean {
+        /// The directory in which git runs.
+        dir: PathBuf,
+        /// Those of `-d`, `-x` and `-X` that were given.
+        flags: Vec<&'static str>,
+        /// Which files, relative to `dir`. Empty: all below it.
+        pathspecs: Vec<String>,
+    },
+    /// Stashes are dropped.
+    DropStash {
+        /// The directory in which git runs.
+        dir: PathBuf,
+        /// Which one, such as `stash@{0}`. `None`: all of them.
+        stash: Option<String>,
+    },
+    /// A branch is deleted or moved, perhaps off commits that nothing else holds.
+    DropBranch {
+        /// The directory in which git runs.
+        dir: PathBuf,
+        /// The branch.
+        branch: String,
+    },
+    /// A push may replace commits on the remote.
+    ForcePush {
+        /// The directory in which git runs.
+        dir: PathBuf,
+        /// The remote. `None`: the current branch's.
+        remote: Option<String>,
+        /// The refspecs, without a leading `+`. Empty: the current branch.
+        refspecs: Vec<String>,
+    },
+    /// A path that seems to lie in the workspace leads out of it through a link.
+    ThroughLink {
+        /// The path as it was written.
+        written: String,
+        /// Where it leads.
+        target: PathBuf,
+    },
+}

@@ -1,0 +1,128 @@
+//! The tool call to be judged.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+/// One tool call.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// What it does.
+    pub action: Action,
+    /// The absolute directory in which it would run.
+    pub cwd: PathBuf,
+    /// The `PATH` under which it would run.
+    pub search_path: String,
+    /// The credential sets to inject.
+    pub credential_sets: Vec<String>,
+    /// It is to run outside the sandbox.
+    pub unconfined: bool,
+    /// Judge it as in [`Mode::Trust`](crate::Mode::Trust), and deny what would still ask.
+    pub auto_approve: bool,
+    /// The asker can run it in the sandbox. If not, what would be confined asks.
+    pub can_confine: bool,
+    /// What the user's hook programs demand.
+    pub findings: Vec<Finding>,
+}
+
+impl Request {
+    /// A plain request from an asker that can confine.
+    pub fn new(action: Action, cwd: impl Into<PathBuf>, search_path: impl Into<String>) -> Self {
+        Self {
+            action,
+            cwd: cwd.into(),
+            search_path: search_path.into(),
+            credential_sets: Vec::new(),
+            unconfined: false,
+            auto_approve: false,
+            can_confine: true,
+            findings: Vec::new(),
+        }
+    }
+}
+
+/// What a call does.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Runs a shell line.
+    Shell {
+        /// The line.
+        command: String,
+        /// The host will leave it running in the background.
+        background: bool,
+    },
+    /// Reads or changes files without a shell.
+    Files(Vec<FileAccess>),
+    /// Fetches from the network.
+    Fetch {
+        /// The addresses. Empty for a web search.
+        urls: Vec<String>,
+    },
+    /// Calls a tool that cannot be seen into.
+    Tool {
+        /// The MCP server. Empty for a tool of the host's own.
+        server: String,
+        /// The tool.
+        name: String,
+    },
+    /// Uses a live credential.
+    Credential(CredentialKind),
+    /// Puts a question to the person.
+    Question,
+    /// Only touches the host's own state.
+    Bookkeeping,
+}
+
+/// One access to one path.
+#[derive(Clone, Debug)]
+pub struct FileAccess {
+    /// Absolute, or relative to [`Request::cwd`].
+    pub path: String,
+    /// What happens to it.
+    pub access: Access,
+}
+
+/// What happens to a path.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Access {
+    /// The content of one file is read.
+    Read,
+    /// Names below a directory are listed.
+    List,
+    /// The content of every file below it is searched.
+    Search,
+    /// The file is created or replaced.
+    Write,
+    /// Part of the file is replaced.
+    Edit,
+    /// The file is deleted.
+    Delete,
+}
+
+/// The kinds of credential use that the `require` setting lists.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum CredentialKind {
+    /// Inject it into a process.
+    Run,
+    /// Store it.
+    Add,
+    /// Show it.
+    Reveal,
+    /// Send it to a host.
+    Request,
+}
+
+impl CredentialKind {
+    /// Every kind.
+    pub const ALL: [Self; 4] = [Self::Run, Self::Add, Self::Reveal, Self::Request];
+}
+
+/// A demand from one of the user's hook programs, with its message.
+#[derive(Clone, Debug)]
+pub enum Finding {
+    /// Raise a card, whatever the grants say. A hook that failed counts as this.
+    Ask(String),
+    /// Refuse the call.
+    Deny(String),
+}
