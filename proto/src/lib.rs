@@ -4,6 +4,7 @@
 //! as lower-case words, and times as RFC 3339.
 
 mod json;
+mod shortcuts;
 
 #[allow(missing_docs, clippy::all, clippy::allow_attributes_without_reason, reason = "generated")]
 mod generated {
@@ -33,27 +34,6 @@ pub trait Word: Copy + Into<i32> + TryFrom<i32> {
     fn from_word(word: &str) -> Option<Self> {
         let at = Self::WORDS.iter().position(|name| *name == word && word != "unspecified")?;
         Self::try_from(i32::try_from(at).ok()?).ok()
-    }
-}
-
-impl Line {
-    /// The line's text, without its marks.
-    pub fn text(&self) -> String {
-        self.segments.iter().map(|segment| segment.text.as_str()).collect()
-    }
-}
-
-impl Card {
-    /// The offer of that reach, if the card makes it.
-    pub fn offer(&self, reach: Reach) -> Option<&Offer> {
-        self.offers.iter().find(|offer| offer.reach() == reach)
-    }
-}
-
-impl Outcome {
-    /// Whether the call may go ahead, as it is or confined.
-    pub fn goes_ahead(self) -> bool {
-        matches!(self, Self::Allowed | Self::Confined)
     }
 }
 
