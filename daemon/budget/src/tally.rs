@@ -1,0 +1,57 @@
+//! Counts each model request once, however often it is reported.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Prices, Spend, Tokens, fingerprint};
+
+/// Hosts repeat a request within a few records, so this many are plenty, in memory and on disk.
+const REMEMBERED: usize = 1024;
+const STORED: usize = 24;
+
+/// One model request.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ModelCall {
+    /// The provider's id for it. Empty: it cannot be told from a repeat, and always counts.
+    pub id: String,
+    /// The model.
+    pub model: String,
+    /// Its tokens.
+    pub tokens: Tokens,
+}
+
+/// The latest model requests, newest first: a fingerprint, then the cost and tokens counted so far.
+#[derive(Debug, Default, Deserialize)]
+pub struct Tally(VecDeque<(u64, u64, u64)>);
+
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.0.iter().take(STORED))
+    }
+}
+
+impl Tally {
+    /// What `call` adds: all of it the first time, and after that only what has grown.
+    pub fn count(&mut self, call: &ModelCall, prices: &Prices) -> Spend {
+        let id = fingerprint(call.id.as_bytes());
+        let known = self.0.iter().position(|seen| seen.0 == id).filter(|_| !call.id.is_empty());
+        if known.is_none() {
+            self.0.truncate(REMEMBERED - 1);
+            self.0.push_front((id, 0, 0));
+        }
+        let (_, counted_cost, counted_tokens) = &mut self.0[known.unwrap_or(0)];
+        let grow = |counted: &mut u64, now: u64| {
+            now.saturating_sub(std::mem::replace(counted, now.max(*counted)))
+        };
+        let (cost, tokens) =
+            (prices.cost(&call.model, call.tokens), grow(counted_tokens, call.tokens.total()));
+        Spend {
+            usd_micros: cost.map_or(0, |cost| grow(counted_cost, cost)),
+            unpriced_tokens: if cost.is_none() { tokens } else { 0 },
+            tokens,
+            active_ms: 0,
+            turns: u64::from(known.is_none()),
+        }
+    }
+}
