@@ -1,0 +1,285 @@
+//! The requester's cards as one approver should see them. Pure: the caller gives the time.
+//!
+//! The relay may lose any message, so nothing is sent just once. A request is repeated until the
+//! approver says that it holds it, and a list of all that wait stands in for each withdrawal.
+
+use std::collections::VecDeque;
+
+use approvald_sdk::{
+    Card, Reach, Word,
+    proto::{CardAnswer, Device},
+};
+use ring::digest::{SHA256, digest};
+
+use crate::{
+    card,
+    mailbox::BOX_MESSAGES,
+    pairing::skew,
+    protocol::{
+        Answer, Decision, Held, Holding, MAX_LIFETIME_MS, Message, Opened, Request, Waiting,
+        encoding::b64u,
+    },
+};
+
+/// The cards that an approver is offered at once, oldest first. Their ids fit in one message.
+pub const MAX_FORWARDED: usize = 1000;
+/// The requests that may be on their way at once, so that none pushes another out of the box.
+const WINDOW: usize = BOX_MESSAGES / 2;
+/// A request that the approver does not say it holds is posted this often.
+const REPEAT_MS: u64 = 30_000;
+/// An approver that lacks a younger request may simply not have read it yet.
+const CROSSING_MS: u64 = 1000;
+const HEARTBEAT_MS: u64 = 5000;
+/// A card that outlasts one request gets a new one this often, so that each has time left.
+const RENEWAL_MS: i64 = MAX_LIFETIME_MS / 2;
+/// How long a new card waits for a relay that is down: enough for a restart.
+const GRACE_MS: i64 = 5000;
+/// An outage is reported this long before a card would lapse, so that the refusal names it.
+const LAST_CALL_MS: i64 = 1500;
+/// A clock that is less ahead than this is not worth blaming.
+const SLIGHT_SKEW_MS: i64 = 5000;
+
+/// What one approver has been sent, and has said.
+pub struct Outbox {
+    device: Device,
+    from: String,
+    host: String,
+    entries: VecDeque<Entry>,
+    /// Answers that came before their card, as happens when the daemon restarts.
+    early: VecDeque<Answer>,
+    list_due: bool,
+    listed_at: i64,
+    /// When a post last went through.
+    reached_at: i64,
+    reading: Option<Outage>,
+    posting: Option<Outage>,
+}
+
+struct Outage {
+    since: i64,
+    cause: String,
+}
+
+struct Entry {
+    /// Only what an answer is checked against.
+    card: Card,
+    /// The request without its times.
+    request: Request,
+    posted_at: Option<i64>,
+    held: bool,
+    /// Why the approver cannot show it.
+    obstacle: Option<String>,
+}
+
+impl Outbox {
+    /// An empty outbox for `device`. `from` is this machine's signing key, and `host` its name.
+    pub fn new(device: Device, from: String, host: String, now: i64) -> Self {
+        Self {
+            device,
+            from,
+            host,
+            entries: VecDeque::new(),
+            early: VecDeque::new(),
+            list_due: true,
+            listed_at: now,
+            // An older card was given its chance by the link before this one.
+            reached_at: now - GRACE_MS,
+            reading: None,
+            posting: None,
+        }
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Takes in a card with its details. Gives its answer if that has come already.
+    ///
+    /// The request depends on nothing but the card and the pairing, so that an answer to it still
+    /// holds after a restart, and never holds for another card or from another approver.
+    pub fn raise(&mut self, card: &Card, now: i64) -> Option<CardAnswer> {
+        let mut request =
+            Request { from: self.from.clone(), host: self.host.clone(), ..card::describe(card) };
+        let whole = request.approvald.as_ref().map_or("", |extra| &extra.card);
+        let name =
+            [&self.device.to_approver, &self.device.signing_key, &card.digest, whole].join("\n");
+        request.id = b64u(&digest(&SHA256, name.as_bytes()).as_ref()[..16]);
+        if self.entries.iter().any(|entry| entry.request.id == request.id) {
+            return None;
+        }
+        self.keep(|id| id != card.id);
+        let Card { id, digest, offers, created_at, expires_at, .. } = card.clone();
+        let card = Card { id, digest, offers, created_at, expires_at, ..Card::default() };
+        let entry = Entry { card, request, posted_at: None, held: false, obstacle: None };
+        let answer = self.early.iter().find_map(|answer| entry.accept(answer, &self.device, now));
+        self.entries.push_back(entry);
+        answer
+    }
+
+    /// Withdraws every card whose id is not `wanted`.
+    pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
+        let before = self.entries.len();
+        self.entries.retain(|entry| wanted(&entry.card.id));
+        self.list_due |= self.entries.len() < before;
+    }
+
+    /// The next message to post, which then counts as on its way.
+    pub fn next(&mut self, now: i64) -> Option<Message> {
+        let heartbeat = !self.is_empty() && now.abs_diff(self.listed_at) >= HEARTBEAT_MS;
+        if self.device.extended && (self.list_due || heartbeat) {
+            (self.list_due, self.listed_at) = (false, now);
+            let ids = self.entries.iter().take(MAX_FORWARDED).map(|entry| entry.request.id.clone());
+            return Some(Message::Waiting(Waiting { ids: ids.collect() }));
+        }
+        let mut window =
+            self.entries.iter_mut().take(MAX_FORWARDED).filter(|entry| !entry.held).take(WINDOW);
+        let entry =
+            window.find(|entry| entry.posted_at.is_none_or(|at| now.abs_diff(at) >= REPEAT_MS))?;
+        entry.posted_at = Some(now);
+        Some(entry.request(entry.renewals(now)))
+    }
+
+    /// Notes how a post ended.
+    pub fn posted(&mut self, result: Result<(), String>, now: i64) {
+        match result {
+            Ok(()) => (self.posting, self.reached_at) = (None, now),
+            Err(cause) => {
+                self.posting = Some(Outage::go_on(self.posting.take(), cause, now));
+                self.send_again();
+                self.list_due = true;
+            }
+        }
+    }
+
+    /// Takes in the result of a read, and gives the answers in it that hold.
+    pub fn read(&mut self, result: Result<Vec<Opened>, String>, now: i64) -> Vec<CardAnswer> {
+        let messages = match result {
+            Ok(messages) => messages,
+            Err(cause) => {
+                self.reading = Some(Outage::go_on(self.reading.take(), cause, now));
+                self.send_again();
+                return Vec::new();
+            }
+        };
+        self.reading = None;
+        let (mut answers, mut latest) = (Vec::new(), None);
+        for Opened { message, .. } in messages {
+            match message {
+                Message::Answer(answer) => answers.extend(self.answered(answer, now)),
+                Message::Holding(holding) => latest = Some(holding),
+                Message::Request(_) | Message::Waiting(_) => {}
+            }
+        }
+        if let Some(holding) = latest {
+            self.compare(holding, now);
+        }
+        answers
+    }
+
+    /// The cards that should no longer wait for this approver, by id, each with the reason.
+    ///
+    /// A card that the relay has been up for outwaits any outage, to the end of its time.
+    pub fn undeliverable(&self, now: i64) -> impl Iterator<Item = (&str, String)> {
+        let outage = self.posting.as_ref().or(self.reading.as_ref());
+        self.entries.iter().filter_map(move |Entry { card, obstacle, .. }| {
+            let fatal = outage.filter(|outage| {
+                let graceless = card.created_at > self.reached_at && now - card.created_at.max(outage.since) >= GRACE_MS;
+                graceless || card.expires_at - now <= LAST_CALL_MS
+            });
+            let name = &self.device.name;
+            let unreached = |Outage { cause, .. }: &Outage| format!("`{name}` cannot be asked, because {cause}; check the relay, and any tunnel to it");
+            Some((card.id.as_str(), obstacle.clone().or_else(|| fatal.map(unreached))?))
+        })
+    }
+
+    /// The relay may have restarted, and lost what was in it.
+    fn send_again(&mut self) {
+        self.entries.iter_mut().take(MAX_FORWARDED).for_each(|entry| entry.posted_at = None);
+        self.list_due |= !self.is_empty();
+    }
+
+    fn answered(&mut self, answer: Answer, now: i64) -> Option<CardAnswer> {
+        if let Some(entry) = self.entries.iter().find(|entry| entry.request.id == answer.id) {
+            return entry.accept(&answer, &self.device, now);
+        }
+        if self.early.len() == BOX_MESSAGES {
+            self.early.pop_front();
+        }
+        self.early.push_back(answer);
+        None
+    }
+
+    fn compare(&mut self, Holding { at, mut requests }: Holding, now: i64) {
+        let name = &self.device.name;
+        let clock = || {
+            format!(
+                "the clock of `{name}` is {}, so it cannot show the card; set both clocks",
+                skew(at, now)
+            )
+        };
+        for entry in self.entries.iter_mut().take(MAX_FORWARDED) {
+            let held = requests.remove(&entry.request.id);
+            // One that came too late or too early may do when it is repeated.
+            entry.held = matches!(held, Some(Held::Shown | Held::Nobody | Held::Failed));
+            entry.obstacle = match held {
+                Some(Held::Nobody) => Some(format!(
+                    "nobody can answer on `{name}`; run `approvalctl listen` there in a desktop session, or set a passphrase there and run `approvalctl watch`"
+                )),
+                Some(Held::Failed) => Some(format!(
+                    "`{name}` could not show the card; `approvalctl listen` there says why"
+                )),
+                Some(Held::Late) if at.saturating_sub(now) > SLIGHT_SKEW_MS => Some(clock()),
+                Some(Held::Early) => Some(clock()),
+                Some(Held::Shown | Held::Late) | None => None,
+            };
+            if held.is_none() {
+                entry.posted_at.take_if(|posted| now.abs_diff(*posted) >= CROSSING_MS);
+            }
+        }
+        self.list_due |= !requests.is_empty();
+    }
+}
+
+impl Outage {
+    fn go_on(earlier: Option<Self>, cause: String, now: i64) -> Self {
+        Self { since: earlier.map_or(now, |outage| outage.since), cause }
+    }
+}
+
+impl Entry {
+    fn renewals(&self, now: i64) -> i64 {
+        let Card { created_at, expires_at, .. } = self.card;
+        let needed = (expires_at - created_at - MAX_LIFETIME_MS + RENEWAL_MS - 1) / RENEWAL_MS;
+        ((now - created_at) / RENEWAL_MS).min(needed).max(0)
+    }
+
+    fn request(&self, renewals: i64) -> Message {
+        let created = self.card.created_at + renewals * RENEWAL_MS;
+        let expires = self.card.expires_at.min(created + MAX_LIFETIME_MS);
+        Message::Request(Request { created, expires, ..self.request.clone() })
+    }
+
+    /// What `answer` means for the card, if it names a request for it and takes one of its offers.
+    fn accept(&self, answer: &Answer, device: &Device, now: i64) -> Option<CardAnswer> {
+        let names = |renewals| self.request(renewals).hash() == answer.request;
+        if answer.id != self.request.id || !(0..=self.renewals(now)).rev().any(names) {
+            return None;
+        }
+        let extra = answer.approvald.clone().unwrap_or_default();
+        let reach = match answer.decision {
+            Decision::Deny => Reach::Unspecified,
+            Decision::Session => self.request.ttl_seconds.and(Some(Reach::Timed))?,
+            Decision::Once => Reach::from_word(&extra.reach).unwrap_or(Reach::Once),
+        };
+        (reach == Reach::Unspecified || self.card.offer(reach).is_some()).then(|| CardAnswer {
+            reach: reach.into(),
+            note: extra.note,
+            device: device.name.clone(),
+            ..CardAnswer::to(&self.card)
+        })
+    }
+}

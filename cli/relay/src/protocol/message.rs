@@ -1,0 +1,165 @@
+//! What paired machines say to each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::encoding::{canonical, hash, unchecked};
+
+/// The body of a sealed message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "t")]
+pub enum Message {
+    /// From the requester: a card waits.
+    #[serde(rename = "request")]
+    Request(Request),
+    /// From the approver: the person's answer.
+    #[serde(rename = "answer")]
+    Answer(Answer),
+    /// From the requester, to another approvald only.
+    #[serde(rename = "approvald/waiting")]
+    Waiting(Waiting),
+    /// From the approver, to another approvald only.
+    #[serde(rename = "approvald/holding")]
+    Holding(Holding),
+}
+
+impl Message {
+    /// The hash by which an answer names this message, if it is sent from here.
+    pub fn hash(&self) -> String {
+        hash(&self.body())
+    }
+
+    pub(super) fn body(&self) -> String {
+        canonical(&json!(self))
+    }
+
+    /// The label under which it is signed, so that no kind can pass for another.
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Request(_) => "request",
+            Self::Answer(_) => "answer",
+            Self::Waiting(_) => "approvald/waiting",
+            Self::Holding(_) => "approvald/holding",
+        }
+    }
+}
+
+/// A card, as the protocol words it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    /// At least 16 characters. The approver shows each id once.
+    pub id: String,
+    /// The requester's signing key.
+    pub from: String,
+    /// When it became valid.
+    pub created: i64,
+    /// When it stops being valid.
+    pub expires: i64,
+    /// The requester's own name for itself, which proves nothing.
+    #[serde(default, deserialize_with = "unchecked")]
+    pub host: String,
+    /// `run`, `add`, `reveal` or `request`.
+    pub action: String,
+    /// One line.
+    pub summary: String,
+    /// More lines.
+    pub detail: Vec<String>,
+    /// The code on the requester's card.
+    pub code: String,
+    /// The length of the timed grant on offer. The member must be there, if only as `null`.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub ttl_seconds: Option<u32>,
+    /// Only a fingerprint may allow it.
+    pub biometry: bool,
+    /// What approvald adds.
+    #[serde(default, deserialize_with = "unchecked", skip_serializing_if = "Option::is_none")]
+    pub approvald: Option<RequestExtra>,
+}
+
+/// What approvald adds to a request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestExtra {
+    /// An `approvald.v1.Card`, as protobuf in base64. Its deadline may lie past `expires`.
+    pub card: String,
+}
+
+/// The person's answer to one request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    /// The request's id.
+    pub id: String,
+    /// The request's hash.
+    pub request: String,
+    /// What the person chose.
+    pub decision: Decision,
+    /// How the approver says it asked. approvald never says `biometry`.
+    #[serde(default, deserialize_with = "unchecked")]
+    pub via: String,
+    /// When.
+    #[serde(default, deserialize_with = "unchecked")]
+    pub answered_at: i64,
+    /// What approvald adds.
+    #[serde(default, deserialize_with = "unchecked", skip_serializing_if = "Option::is_none")]
+    pub approvald: Option<AnswerExtra>,
+}
+
+/// The protocol's three answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// Allow this call.
+    Once,
+    /// Allow it for `ttlSeconds`: a timed grant, despite the name.
+    Session,
+    /// Refuse it.
+    Deny,
+}
+
+/// What approvald adds to an answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AnswerExtra {
+    /// With `once`: the wider offer that the person took, by the name of its `Reach`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reach: String,
+    /// The person's note for the agent.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub note: String,
+}
+
+/// The requests that still need an answer. Any other is withdrawn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    /// Their ids.
+    pub ids: BTreeSet<String>,
+}
+
+/// The requests that the approver has. The requester sends any other again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    /// The approver's clock.
+    pub at: i64,
+    /// What became of each, by id.
+    pub requests: BTreeMap<String, Held>,
+}
+
+/// What became of a request on the approver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Held {
+    /// It is in the queue, or has been answered.
+    Shown,
+    /// Nobody there could answer it.
+    Nobody,
+    /// By the approver's clock, its time is up.
+    Late,
+    /// By the approver's clock, it was made in the future.
+    Early,
+    /// It could not be shown for another reason.
+    #[serde(other)]
+    Failed,
+}
