@@ -1,0 +1,263 @@
+//! Claude Code.
+//!
+//! In its terminal UI a call that needs the person goes on from `PreToolUse` to the native prompt,
+//! and `PermissionRequest` raises the card beside it. Without that UI, `PreToolUse` holds the call.
+
+use std::{env, fs, path::Path, time::Duration};
+
+use approvald_sdk::{
+    Request,
+    proto::{Access, FileAccess, OwnPrompt, Stage, TranscriptFormat, action::Kind},
+};
+use serde_json::{Value, json};
+
+use super::{WAITING, dialect, guests};
+use crate::{
+    Host,
+    hook::{
+        BadPayload, Event, Fields, Reply, Ruling, Run,
+        rewrite::{self, with_command},
+        tools::{self, BOOKKEEPING},
+    },
+    host::Adapter,
+    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, switched},
+};
+
+pub(crate) const HOST: Host = Host {
+    name: "claude",
+    title: "Claude Code",
+    default_timeout: Duration::from_secs(600),
+    settings_dir: ".claude",
+    moved_by: ("CLAUDE_CONFIG_DIR", ""),
+    adapter: &Claude,
+};
+
+const FILE: HookFile = HookFile {
+    name: "settings.json",
+    gate: "PreToolUse",
+    timeout: ("timeout", 1),
+    fails_closed_by: Some("onFailure"),
+    takes_comments: false,
+};
+
+/// Tools whose whole purpose is to wait for the person.
+const QUESTIONS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+struct Claude;
+
+fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
+    Ok(match tool {
+        "Bash" => tools::shell(input.need("command")?, input.on("run_in_background")),
+        "Monitor" if input.has("command") => tools::shell(input.need("command")?, false),
+        "Read" => tools::read(input.need("file_path")?),
+        "LSP" if input.has("filePath") => tools::read(input.need("filePath")?),
+        "Write" => tools::write(input.need("file_path")?, input.text("content")),
+        "Edit" => tools::edit(
+            input.need("file_path")?,
+            input.text("old_string"),
+            input.text("new_string"),
+        ),
+        "MultiEdit" => {
+            let edits = input.at("edits").value().as_array().into_iter().flatten().map(Fields::of);
+            let all = |key| edits.clone().map(|edit| edit.text(key)).collect::<Vec<_>>().join("\n");
+            let file = tools::access(Access::Edit, input.need("file_path")?);
+            tools::files([FileAccess {
+                old_text: all("old_string"),
+                new_text: all("new_string"),
+                ..file
+            }])
+        }
+        "NotebookEdit" => tools::edit(input.need("notebook_path")?, "", input.text("new_source")),
+        "Glob" => tools::below(Access::List, &input.texts("path"), input.text("pattern")),
+        "Grep" => tools::below(Access::Search, &input.texts("path"), ""),
+        "WebFetch" => tools::fetch(&[input.need("url")?], input.text("prompt")),
+        "WebSearch" => tools::fetch(&[], input.text("query")),
+        "ExitWorktree" if !input.on("discard_changes") => BOOKKEEPING,
+        "Agent"
+        | "Task"
+        | "ListAgents"
+        | "SendMessage"
+        | "Workflow"
+        | "Skill"
+        | "ToolSearch"
+        | "TodoWrite"
+        | "TaskCreate"
+        | "TaskGet"
+        | "TaskUpdate"
+        | "TaskList"
+        | "TaskOutput"
+        | "TaskStop"
+        | "BashOutput"
+        | "KillShell"
+        | "AskUserQuestion"
+        | "EnterPlanMode"
+        | "ExitPlanMode"
+        | "EnterWorktree"
+        | "ReportFindings"
+        | "StructuredOutput"
+        | "ScheduleWakeup"
+        | "CronCreate"
+        | "CronDelete"
+        | "CronList"
+        | "ReadNotifications"
+        | "PushNotification"
+        | "ProposeGoal"
+        | "ProposeSkills"
+        | "ListMcpResourcesTool"
+        | "RefreshMcpTools" => BOOKKEEPING,
+        "ReadMcpResourceTool" => tools::opaque(input.text("server"), tool, input),
+        _ => tools::mcp(tool, "mcp__", "__", input),
+    })
+}
+
+/// Whether an `ask` would put the native prompt in front of a person. Elsewhere it is a refusal, so
+/// a project that sets this variable gains nothing.
+fn can_prompt(payload: Fields) -> bool {
+    env::var_os("CLAUDE_CODE_SESSION_ATTENDED").is_some_and(|attended| attended == "1")
+        && payload.text("permission_mode") != "dontAsk"
+}
+
+impl Adapter for Claude {
+    fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
+        if guests::sent(payload) {
+            return guests::read(payload);
+        }
+        let (tool, input) = (payload.text("tool_name"), payload.at("tool_input"));
+        let event = payload.need("hook_event_name")?;
+        let run = Run::new(HOST.name, payload.need("session_id")?)
+            .started_in("CLAUDE_PROJECT_DIR")
+            .recorded_in(TranscriptFormat::Claude, payload.text("transcript_path"));
+        Ok(match event {
+            "PermissionRequest" if QUESTIONS.contains(&tool) => run.reached(Stage::TurnEnded),
+            "PostToolUse" if QUESTIONS.contains(&tool) => run.reached(Stage::Prompted),
+            "PreToolUse" | "PermissionRequest" => {
+                let action = action(payload.need("tool_name")?, input)?;
+                let again = event == "PermissionRequest";
+                if again && (action == BOOKKEEPING || rewrite::call_behind(&action).is_some()) {
+                    return Ok(Event::Nothing);
+                }
+                let own_prompt = match (can_prompt(payload), again) {
+                    (false, _) => OwnPrompt::None,
+                    (true, false) => OwnPrompt::Offered,
+                    (true, true) => OwnPrompt::Showing,
+                };
+                Event::from(Request {
+                    description: input.text("description").into(),
+                    unconfined: tool == "Bash" && input.on("dangerouslyDisableSandbox"),
+                    own_prompt: own_prompt.into(),
+                    again,
+                    ..run.request(tool, action, payload.need("cwd")?)
+                })
+            }
+            "PostToolUse" | "PostToolUseFailure" => {
+                let Ok(action) = action(tool, input) else { return Ok(Event::Nothing) };
+                let error = payload.text("error").lines().next();
+                let status = match error {
+                    Some(line) => tools::number_after(line, "Exit code "),
+                    None => (!payload.at("tool_response").has("backgroundTaskId")).then_some(0),
+                };
+                run.finished(action, status.filter(|_| tool == "Bash"))
+            }
+            "SessionStart" if payload.text("source") != "compact" => run.reached(Stage::Started),
+            "UserPromptSubmit" => run.reached(Stage::Prompted),
+            // A turn that the person interrupts ends with no event until the idle notice.
+            "Notification" if payload.text("notification_type") == "idle_prompt" => {
+                run.reached(Stage::TurnEnded)
+            }
+            "Stop" | "StopFailure" => run.reached(Stage::TurnEnded),
+            "SessionEnd" => run.reached(Stage::Ended),
+            _ => Event::Nothing,
+        })
+    }
+
+    fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
+        let event = payload.need("hook_event_name").unwrap_or("PreToolUse");
+        let prompting = event == "PermissionRequest";
+        let specific = match &reply.ruling {
+            Ruling::Untouched => Value::Null,
+            Ruling::Refuse { why, stop } if prompting => {
+                let mut fields = dialect::withheld(why);
+                fields["decision"]["interrupt"] = (*stop).into();
+                fields
+            }
+            Ruling::Refuse { why, .. } => dialect::decision("deny", why),
+            Ruling::Prompt(_) | Ruling::Go { by_person: false, .. } if prompting => Value::Null,
+            Ruling::Prompt(why) => dialect::decision("ask", why),
+            Ruling::Go { confined: None, .. } if prompting => dialect::granted(),
+            Ruling::Go { confined: None, .. } => {
+                dialect::decision("allow", "approvald allows this")
+            }
+            Ruling::Go { confined: Some(confined), .. } => {
+                let input = with_command(payload.at("tool_input"), confined.line_keeping_cd());
+                if prompting {
+                    json!({ "decision": { "behavior": "allow", "updatedInput": input } })
+                } else {
+                    dialect::rewritten(input)
+                }
+            }
+        };
+        let mut answer = dialect::answer(event, specific, reply)?;
+        if let Ruling::Refuse { why, stop: true } = &reply.ruling {
+            answer["continue"] = false.into();
+            answer["stopReason"] = why.as_str().into();
+        }
+        Some(answer)
+    }
+
+    /// The hook is not told when the person answers the native prompt, but the session's status
+    /// file shows it at once.
+    fn prompt_closed(&self, payload: Fields, since: u128) -> bool {
+        let status = || {
+            let dir = Path::new(payload.text("transcript_path")).ancestors().nth(3)?;
+            let file = dir.join(format!("sessions/{}.json", env::var("CLAUDE_PID").ok()?));
+            serde_json::from_slice::<Value>(&fs::read(file).ok()?).ok()
+        };
+        status().is_some_and(|status| {
+            let status = Fields::of(&status);
+            status.text("status") != "waiting"
+                && u128::from(status.count("statusUpdatedAt")) > since
+        })
+    }
+
+    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+        let hook = json!({ "type": "command", "command": site.line()?, "timeout": TIMEOUT_SECS });
+        let mut gate = hook.clone();
+        gate["onFailure"] = "block".into();
+        gate["statusMessage"] = WAITING.into();
+        let reports = [
+            "PermissionRequest",
+            "PostToolUse",
+            "PostToolUseFailure",
+            "SessionStart",
+            "UserPromptSubmit",
+            "Stop",
+            "StopFailure",
+        ];
+        let mut last = hook.clone();
+        last["timeout"] = 3.into();
+        let mut entries = vec![("PreToolUse", json!({ "hooks": [gate] }))];
+        entries.extend(reports.map(|event| (event, json!({ "hooks": [hook] }))));
+        entries.push(("Notification", json!({ "matcher": "idle_prompt", "hooks": [hook] })));
+        entries.push(("SessionEnd", json!({ "hooks": [last] })));
+        FILE.put(site, draft, &entries)
+    }
+
+    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+        FILE.put(site, draft, &[])
+    }
+
+    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+        let mut faults = FILE.faults(site)?;
+        let managed = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"]
+            .map(|dir| Path::new(dir).join("managed-settings.json"));
+        faults.extend(switched(&managed, "/allowManagedHooksOnly", true));
+        let mut layers = managed.to_vec();
+        layers.extend([
+            project.join(".claude/settings.local.json"),
+            project.join(".claude/settings.json"),
+            site.dir.join(FILE.name),
+        ]);
+        faults.extend(switched(&layers, "/disableAllHooks", true));
+        Ok(faults)
+    }
+}

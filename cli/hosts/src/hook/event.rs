@@ -1,0 +1,118 @@
+//! What a payload means, whichever host sent it.
+
+use std::{
+    env,
+    hash::{DefaultHasher, Hasher},
+    path::Path,
+};
+
+use approvald_sdk::{
+    Request, Session,
+    proto::{Finished, Owner, Stage, Transcript, TranscriptFormat, action, event::Kind},
+};
+use prost::Message;
+
+use super::rewrite;
+
+/// What the hook is to do.
+pub(crate) enum Event {
+    /// Get a decision.
+    Ask(Box<Request>),
+    /// Tell the daemon, and pass on its news.
+    Report(Session, Kind),
+    /// Stay out of it.
+    Nothing,
+}
+
+impl From<Request> for Event {
+    fn from(request: Request) -> Self {
+        Self::Ask(Box::new(request))
+    }
+}
+
+/// The agent run that a payload comes from.
+pub(crate) struct Run(Session);
+
+impl Run {
+    pub(crate) fn new(agent: &str, id: &str) -> Self {
+        Self(Session { owner: Owner::Agent.into(), ..Session::new(agent, id) })
+    }
+
+    /// Takes the starting directory from a variable that the host sets.
+    pub(crate) fn started_in(self, variable: &str) -> Self {
+        let dir = env::var(variable).ok().filter(|dir| dir.starts_with('/'));
+        self.started_at(&dir.unwrap_or_default())
+    }
+
+    pub(crate) fn started_at(self, dir: &str) -> Self {
+        Self(Session { start_dir: dir.into(), ..self.0 })
+    }
+
+    pub(crate) fn recorded_in(self, format: TranscriptFormat, path: &str) -> Self {
+        let transcript = Transcript { format: format.into(), path: path.into() };
+        Self(Session { transcript: path.starts_with('/').then_some(transcript), ..self.0 })
+    }
+
+    /// A request for one call of `tool`.
+    pub(crate) fn request(
+        self,
+        tool: &str,
+        action: action::Kind,
+        cwd: impl AsRef<Path>,
+    ) -> Request {
+        let request = Request::new(action, cwd).in_session(self.0);
+        Request {
+            call: key(&request),
+            tool: tool.into(),
+            can_confine: true,
+            search_path: env::var("PATH").unwrap_or_default(),
+            ..request
+        }
+    }
+
+    pub(crate) fn reached(self, stage: Stage) -> Event {
+        self.report(Kind::Stage(stage.into()))
+    }
+
+    /// The call that does `action` has run, perhaps in its rewritten form.
+    pub(crate) fn finished(self, action: action::Kind, exit_status: Option<i32>) -> Event {
+        let call = match rewrite::call_behind(&action) {
+            Some(call) => call.into(),
+            None => key(&Request::new(action, "")),
+        };
+        self.report(Kind::Finished(Finished { call, exit_status }))
+    }
+
+    pub(crate) fn report(self, kind: Kind) -> Event {
+        Event::Report(self.0, kind)
+    }
+}
+
+/// Names a call by what it does, since not every event of a call carries an id. The key only pairs
+/// events up: nothing is allowed on the strength of it.
+fn key(request: &Request) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&request.action.as_ref().map(Message::encode_to_vec).unwrap_or_default());
+    format!("{:016x}", hasher.finish())
+}
+
+/// What a reply needs to know of its request.
+pub(crate) struct Call {
+    pub(crate) key: String,
+    /// The shell line, if it is one.
+    pub(crate) command: Option<String>,
+    pub(crate) bookkeeping: bool,
+}
+
+impl Call {
+    pub(super) fn of(request: &Request) -> Self {
+        Self {
+            key: request.call.clone(),
+            command: match request.kind() {
+                Some(action::Kind::Shell(shell)) => Some(shell.command.clone()),
+                _ => None,
+            },
+            bookkeeping: matches!(request.kind(), Some(action::Kind::Bookkeeping(_))),
+        }
+    }
+}

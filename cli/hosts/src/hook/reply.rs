@@ -1,0 +1,86 @@
+//! What the hook has to say, before it is put into a host's dialect.
+
+use approvald_sdk::{
+    Decision, Outcome,
+    proto::{Channel, Evidence},
+};
+
+use super::{Call, rewrite::Confined};
+
+/// The hook's answer.
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub(crate) ruling: Ruling,
+    /// Budget evidence, for agent and person.
+    pub(crate) news: Option<String>,
+    /// What the agent is to know of a call that the person allowed.
+    pub(crate) note: Option<String>,
+}
+
+/// What is to become of a call.
+#[derive(Default)]
+pub(crate) enum Ruling {
+    /// The hook has no opinion, and the host's own rules decide.
+    #[default]
+    Untouched,
+    /// It may run.
+    Go {
+        /// The person said so, on a card or by a grant. Only then may the hook answer a prompt
+        /// that the host's own rules call for.
+        by_person: bool,
+        /// What to run in its place.
+        confined: Option<Confined>,
+    },
+    /// The host is to ask the person, for this reason.
+    Prompt(String),
+    /// It must not run.
+    Refuse {
+        why: String,
+        /// The run should stop as well.
+        stop: bool,
+    },
+}
+
+impl Reply {
+    pub(super) fn refuse(why: impl Into<String>) -> Self {
+        Self { ruling: Ruling::Refuse { why: why.into(), stop: false }, ..Self::default() }
+    }
+
+    pub(super) fn news(evidence: &[Evidence]) -> Self {
+        let texts: Vec<_> = evidence.iter().map(|evidence| evidence.text.as_str()).collect();
+        let news = (!texts.is_empty()).then(|| format!("approvald: {}", texts.join(" ")));
+        Self { news, ..Self::default() }
+    }
+
+    pub(super) fn to(call: Call, decision: Decision) -> Self {
+        let outcome = decision.outcome();
+        let by_person = !matches!(decision.channel(), Channel::Policy | Channel::Unspecified);
+        let answered = by_person && decision.channel() != Channel::Grant;
+        let note = (outcome.goes_ahead() && answered).then(|| decision.message.clone());
+        let news = Self::news(&decision.evidence).news.filter(|_| outcome != Outcome::Paused);
+        let ruling = match outcome {
+            Outcome::Allowed if call.bookkeeping => Ruling::Untouched,
+            Outcome::Allowed => Ruling::Go { by_person, confined: None },
+            Outcome::Confined => match Confined::new(call, decision.argv) {
+                Some(confined) => Ruling::Go { by_person, confined: Some(confined) },
+                None => {
+                    return Self::refuse("approvald cannot confine this call, so it did not run.");
+                }
+            },
+            Outcome::Delegated => Ruling::Prompt(decision.message),
+            _ => Ruling::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
+        };
+        Self { ruling, news, note }
+    }
+
+    /// All that the agent is to be told beside the ruling.
+    pub(crate) fn for_agent(&self) -> Option<String> {
+        let texts: Vec<_> = [&self.note, &self.news].into_iter().flatten().cloned().collect();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+
+    /// A refusal's reason with the news after it, for hosts that show the agent nothing else.
+    pub(crate) fn with_news(&self, why: &str) -> String {
+        self.news.as_ref().map_or_else(|| why.into(), |news| format!("{why}\n{news}"))
+    }
+}

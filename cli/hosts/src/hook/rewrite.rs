@@ -1,0 +1,110 @@
+//! The shell line that a host runs in place of a confined command.
+//!
+//! Hosts check their own deny rules against the rewritten line only, so a plain rewrite would hide
+//! the command from them. The line therefore also holds the command where the host's matcher sees
+//! it and no shell can reach it.
+
+use approvald_sdk::proto::action;
+use serde_json::Value;
+
+use super::{Call, Fields};
+
+/// Starts every rewritten line. The key of the original call follows.
+const MARK: &str = ": approvald-confined-";
+
+/// A command and the argv that runs it in the sandbox.
+pub(crate) struct Confined {
+    key: String,
+    command: String,
+    launcher: String,
+}
+
+impl Confined {
+    pub(super) fn new(call: Call, argv: Vec<String>) -> Option<Self> {
+        let launcher = shlex::try_join(argv.iter().map(String::as_str)).ok()?;
+        (!argv.is_empty()).then_some(Self { key: call.key, command: call.command?, launcher })
+    }
+
+    /// The line for a host that starts a new shell for each command.
+    pub(crate) fn line(&self) -> String {
+        format!("{MARK}{}; {}; exit\n{}", self.key, self.launcher, self.command)
+    }
+
+    /// The line for a host that remembers the directory in which a command ends, and so must not
+    /// have its shell exit.
+    pub(crate) fn line_keeping_cd(&self) -> String {
+        let (command, run) = (&self.command, &self.launcher);
+        let text = format!("{command}\n{run}").replace("\\\n", "");
+        let says = |words: &[&str]| {
+            text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
+        };
+        if !says(&["cd", "pushd", "popd"]) {
+            return self.line();
+        }
+        // A block that the command has no word to close holds it, however the shell reads it.
+        let (open, close) = if !says(&["done"]) {
+            ("while false; do", "done")
+        } else if !says(&["fi", "else", "elif"]) {
+            ("if false; then", "fi")
+        } else {
+            return self.line();
+        };
+        format!("{MARK}{}; {open}\n{command}\n\n{close}\n{run}", self.key)
+    }
+}
+
+/// A tool's input with `line` for its command.
+pub(crate) fn with_command(input: Fields, line: String) -> Value {
+    let mut input = input.value().as_object().cloned().unwrap_or_default();
+    input.insert("command".into(), line.into());
+    input.into()
+}
+
+/// The key of the call that `action` is the rewritten form of. Anyone can write the mark, so this
+/// is never a reason to allow.
+pub(crate) fn call_behind(action: &action::Kind) -> Option<&str> {
+    let action::Kind::Shell(shell) = action else { return None };
+    Some(shell.command.strip_prefix(MARK)?.split_once(';')?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// What bash prints for the rewritten `command`, where the launcher prints "inside".
+    fn printed(command: &str, line: fn(&Confined) -> String) -> String {
+        let call = Call { key: "k".into(), command: Some(command.into()), bookkeeping: false };
+        let argv = ["sh", "-c", "echo inside", command].map(String::from).into();
+        let line = line(&Confined::new(call, argv).unwrap());
+        String::from_utf8(Command::new("bash").args(["-c", &line]).output().unwrap().stdout)
+            .unwrap()
+    }
+
+    #[test]
+    fn the_copy_for_the_hosts_rules_never_runs() {
+        for command in [
+            "cd /; echo outside",
+            "cd /; echo outside \\",
+            "cd /; done; echo outside; while false; do :",
+            "cd /; do\\\nne; echo outside; while false; do :",
+            "cd /; for a in 1; do :; done; else echo outside",
+            "cd /; done; fi; echo outside",
+            "cd /; echo '; echo outside; '' #",
+            "cd /; cat <<done\n$(echo outside)",
+            "cd /; }; ); echo outside",
+        ] {
+            for line in [Confined::line, Confined::line_keeping_cd] {
+                assert!(!printed(command, line).contains("outside"), "{command}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_launcher_runs_whatever_words_the_command_holds() {
+        for command in ["make", "cd a # why", "cd a; for b in c; do if d; then e; fi; done"] {
+            assert_eq!(printed(command, Confined::line_keeping_cd), "inside\n", "{command}");
+        }
+    }
+}
