@@ -33,8 +33,14 @@ pub fn title(card: &Card) -> &'static str {
         (_, CredentialKind::Add) => "Store a credential?",
         (_, CredentialKind::Reveal) => "Reveal a credential?",
         (_, CredentialKind::Request) => "Send a credential?",
+        _ if card.tool == "ask_user" => "The agent has a question",
         _ => "Allow this call?",
     }
+}
+
+/// What to call the answer that refuses the card.
+pub fn deny_label(card: &Card) -> &'static str {
+    if card.kind() == CardKind::Budget { "Stop" } else { "Deny" }
 }
 
 /// A risk in words. The grave ones are in capitals, so that they stand out without colour.

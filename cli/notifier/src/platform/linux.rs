@@ -1,0 +1,163 @@
+//! Finds the person's X11 or Wayland desktop.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    fs,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixStream},
+    },
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use approvald_sdk::Home;
+use approvald_view::Marks;
+use rustix::process::{Signal, geteuid, set_parent_process_death_signal};
+use tokio::{process::Command, time::timeout};
+
+use crate::{
+    desktop::{Desktop, is_the_accounts},
+    program::{kdialog, zenity},
+};
+
+type Environment = BTreeMap<&'static str, OsString>;
+
+pub const MARKS: Marks = Marks::Painted;
+
+/// `PATH` is never searched: a program that an agent put there could answer every card.
+const SYSTEM_DIRS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"];
+
+/// What a dialog needs to find the desktop and look at home on it. None of these loads code.
+const VARIABLES: [&str; 10] = [
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_TYPE",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "KDE_SESSION_VERSION",
+    "GDK_SCALE",
+    "QT_SCALE_FACTOR",
+];
+
+/// Why no dialog can be shown.
+#[derive(Debug, thiserror::Error)]
+pub enum Absence {
+    #[error(
+        "no desktop was found; on one, run `systemctl --user import-environment DISPLAY \
+         WAYLAND_DISPLAY XAUTHORITY`, or start approvald there"
+    )]
+    NoDisplay,
+    #[error("no dialog program was found; install zenity or kdialog")]
+    NoProgram,
+}
+
+/// The desktop in the daemon's own environment, or else the one in the user manager's.
+pub async fn find(home: &Home) -> Result<Desktop, Absence> {
+    let mut environment = select(|name| env::var_os(name));
+    if !is_up(&environment) && is_the_accounts(home) {
+        environment = user_manager().await.unwrap_or_default();
+    }
+    if !is_up(&environment) {
+        return Err(Absence::NoDisplay);
+    }
+
+    let mut programs = [&zenity::PROGRAM, &kdialog::PROGRAM];
+    if environment.get("XDG_CURRENT_DESKTOP").is_some_and(|name| name == "KDE") {
+        programs.reverse();
+    }
+    let (program, path) = (programs.into_iter())
+        .find_map(|program| Some((program, system_program(program.name)?)))
+        .ok_or(Absence::NoProgram)?;
+
+    // Without an address, GTK and Qt would start a bus of their own and leave it running.
+    let mut bus = OsString::from("unix:path=");
+    bus.push(
+        environment.get("XDG_RUNTIME_DIR").map_or(Path::new("/dev/null"), Path::new).join("bus"),
+    );
+    environment.entry("DBUS_SESSION_BUS_ADDRESS").or_insert(bus);
+    environment.insert("LC_ALL", "C.UTF-8".into());
+    environment.extend(home.user_home().map(|dir| ("HOME", dir.into())));
+    Ok(Desktop { program, path, environment })
+}
+
+/// Whether a display server listens where `environment` says.
+pub fn is_up(environment: &Environment) -> bool {
+    let wayland = environment.get("WAYLAND_DISPLAY").is_some_and(|name| {
+        let dir = environment.get("XDG_RUNTIME_DIR").map(PathBuf::from).unwrap_or_default();
+        UnixStream::connect(dir.join(name)).is_ok()
+    });
+    let x11 = || match environment.get("DISPLAY")?.to_str()?.rsplit_once(':')? {
+        ("" | "unix", screen) => {
+            let socket = format!("/tmp/.X11-unix/X{}", screen.split('.').next()?);
+            let hidden = SocketAddr::from_abstract_name(&socket).ok()?;
+            UnixStream::connect(socket)
+                .or_else(|_| UnixStream::connect_addr(&hidden))
+                .ok()
+                .map(drop)
+        }
+        // Forwarded over the network: only a dialog can tell.
+        _ => Some(()),
+    };
+    wayland || x11().is_some()
+}
+
+/// How long a process has run or waited for a processor. It must not have been reaped.
+pub fn time_busy(pid: u32) -> Duration {
+    let times = fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap_or_default();
+    times.split(' ').take(2).filter_map(|time| time.parse().ok()).map(Duration::from_nanos).sum()
+}
+
+/// Makes the dialog close even if this process is killed.
+#[expect(unsafe_code, reason = "the signal can only be set between fork and exec")]
+pub fn end_with_us(command: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+}
+
+/// A service starts before the desktop does, and a daemon that a hook started has no environment.
+async fn user_manager() -> Option<Environment> {
+    let mut command = Command::new(system_program("systemctl")?);
+    command.args(["--user", "show-environment"]).stdin(Stdio::null()).kill_on_drop(true);
+    command.env_clear().env("XDG_RUNTIME_DIR", format!("/run/user/{}", geteuid().as_raw()));
+    let output = timeout(Duration::from_secs(1), command.output()).await.ok()?.ok()?;
+    Some(listed(&String::from_utf8_lossy(&output.stdout)))
+}
+
+fn listed(lines: &str) -> Environment {
+    select(|name| {
+        let value = lines.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?;
+        let quoted = value.strip_prefix("$'").and_then(|value| value.strip_suffix('\''));
+        Some(quoted.unwrap_or(value).into())
+    })
+}
+
+fn select(value: impl Fn(&str) -> Option<OsString>) -> Environment {
+    let set = |name| Some((name, value(name).filter(|value| !value.is_empty())?));
+    VARIABLES.into_iter().filter_map(set).collect()
+}
+
+fn system_program(name: &str) -> Option<PathBuf> {
+    SYSTEM_DIRS.iter().map(|dir| Path::new(dir).join(name)).find(|path| path.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_desktops_variables_are_taken_from_the_user_manager() {
+        let environment = listed(
+            "LD_PRELOAD=/x.so\nDISPLAY_X=1\nDISPLAY=:7\nXAUTHORITY=$'/a b/auth'\nGDK_SCALE=\n",
+        );
+        assert_eq!(
+            environment,
+            [("DISPLAY", ":7".into()), ("XAUTHORITY", "/a b/auth".into())].into()
+        );
+    }
+}
