@@ -24,7 +24,7 @@ pub fn styled(text: &str, tone: Tone, coloured: (&str, &str)) -> String {
     // Each of these can be read on a light theme and on a dark one.
     let (colour, bold) = match tone {
         Tone::Plain => (None, false),
-        Tone::Strong => (None, true),
+        Tone::Strong | Tone::Key => (None, true),
         Tone::Faint => (Some("#77767b"), false),
         Tone::Added => (Some("#26a269"), false),
         Tone::Removed => (Some("#e0343c"), false),

@@ -13,6 +13,9 @@ use crate::{Margin, Row, Span, Tone};
 /// The most that a name chosen by the asker may take of a line.
 const NAME_COLUMNS: usize = 32;
 
+/// The label of the agent's own account of a call, which ends a card's [`body`].
+pub const AGENT_SAYS: &str = "Agent says";
+
 /// The present, as cards give times: Unix milliseconds.
 pub fn now() -> i64 {
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -100,7 +103,7 @@ pub fn body(card: &Card, for_details: &str) -> Vec<Row> {
         rows.push(Row::labelled("In", &card.cwd, Tone::Plain));
     }
     if !card.description.is_empty() {
-        rows.push(Row::labelled("Agent says", format!("“{}”", card.description), Tone::Faint));
+        rows.push(Row::labelled(AGENT_SAYS, format!("“{}”", card.description), Tone::Faint));
     }
     rows
 }

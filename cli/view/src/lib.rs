@@ -12,7 +12,7 @@ mod row;
 mod terminal;
 mod wrap;
 
-pub use card::{body, deny_label, heading, now, offers, risk, seconds_left, title};
+pub use card::{AGENT_SAYS, body, deny_label, heading, now, offers, risk, seconds_left, title};
 pub use row::{Margin, Row, Span, Tone};
 pub use terminal::Terminal;
 pub use wrap::{Marks, wrap};

@@ -21,6 +21,8 @@ pub enum Tone {
     Caution,
     /// Something may be lost.
     Danger,
+    /// A key to press.
+    Key,
 }
 
 /// A run of inert text in one tone.

@@ -64,6 +64,7 @@ fn style(tone: Tone) -> Style {
         Tone::Added => AnsiColor::Green.on_default(),
         Tone::Removed => AnsiColor::Red.on_default(),
         Tone::Caution => AnsiColor::Yellow.on_default(),
+        Tone::Key => AnsiColor::Cyan.on_default().bold(),
         Tone::Danger => AnsiColor::Red.on_default().bold(),
     }
 }

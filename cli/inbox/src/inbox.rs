@@ -1,0 +1,174 @@
+//! The inbox's state, and what the daemon's news does to it. Times are Unix milliseconds.
+
+use std::collections::VecDeque;
+
+use approvald_sdk::{
+    Error, Outcome, Word,
+    proto::{CardAnswer, Settled, Status, queue_change::Change},
+};
+use approvald_view::{Span, Tone};
+
+use crate::{
+    Exit,
+    link::{Call, News},
+    listing::{Listing, decider},
+    queue::Queue,
+    reader::Reader,
+};
+
+/// A key this soon after the card changed was meant for the one before. It outlasts the delay after
+/// which a held key starts to repeat.
+pub const SETTLING_MS: i64 = 700;
+const MESSAGE_MS: i64 = 6_000;
+const BELL_GAP_MS: i64 = 1_000;
+const KEPT_NOTICES: usize = 5;
+
+/// What the screen shows.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum View {
+    #[default]
+    Queue,
+    Sessions,
+    Grants,
+    History,
+}
+
+impl View {
+    pub const ALL: [Self; 4] = [Self::Queue, Self::Sessions, Self::Grants, Self::History];
+}
+
+/// An answer whose note is being typed.
+pub struct Draft {
+    pub code: String,
+    pub answer: CardAnswer,
+}
+
+/// All that the screen shows.
+#[derive(Default)]
+pub struct Inbox {
+    pub view: View,
+    pub help: bool,
+    pub colour: bool,
+    pub admitted: bool,
+    pub connected: bool,
+    pub status: Status,
+    pub queue: Queue,
+    pub reader: Reader,
+    /// The rows of any view but the queue.
+    pub listing: Listing,
+    pub draft: Option<Draft>,
+    pub notices: VecDeque<String>,
+    pub exit: Option<Exit>,
+    /// Keys that answer or revoke are ignored until then.
+    pub deaf_until: i64,
+    message: Option<(Span, i64)>,
+    bell_due: bool,
+    rang_at: i64,
+}
+
+impl Inbox {
+    pub fn new(admitted: bool, colour: bool) -> Self {
+        Self { admitted, colour, connected: true, ..Self::default() }
+    }
+
+    pub fn hear(&mut self, news: News, now: i64) -> Option<Call> {
+        match news {
+            News::Connected { admitted } => {
+                (self.connected, self.admitted) = (true, admitted);
+                self.queue.begin_watch();
+            }
+            News::Lost => self.connected = false,
+            News::Change(change) => return self.apply(*change, now),
+            News::Details(card) if card.id == self.reader.id => self.reader.set_details(Some(card)),
+            News::Revoked => {
+                self.say("Revoked.", Tone::Strong, now);
+                return self.refresh();
+            }
+            News::Status(status) => self.status = status,
+            News::Sessions(sessions) if self.view == View::Sessions => {
+                self.listing.set_sessions(&sessions, now);
+            }
+            News::Grants(grants) if self.view == View::Grants => {
+                if self.listing.set_grants(&grants, now) {
+                    self.deaf_until = now + SETTLING_MS;
+                }
+            }
+            News::History(entries) if self.view == View::History => {
+                self.listing.set_history(&entries, now);
+            }
+            News::Failed(Error::Disconnected) if !self.connected => {}
+            News::Failed(error) => self.say(error.to_string(), Tone::Danger, now),
+            News::Details(_) | News::Sessions(_) | News::Grants(_) | News::History(_) => {}
+        }
+        None
+    }
+
+    fn apply(&mut self, change: Change, now: i64) -> Option<Call> {
+        match change {
+            Change::Raised(card) => self.bell_due |= self.queue.add(card),
+            Change::CaughtUp(_) => self.bell_due |= self.queue.catch_up(),
+            Change::Settled(settled) => {
+                self.queue.remove(&settled.id);
+                self.report(&settled, now);
+            }
+            Change::Notice(text) => {
+                self.say(format!("Notice: {text}"), Tone::Caution, now);
+                self.notices.push_front(text);
+                self.notices.truncate(KEPT_NOTICES);
+            }
+            Change::Settings(_) => return Some(Call::Status),
+            Change::AdmissionCode(_) => {}
+        }
+        self.follow_choice(now);
+        None
+    }
+
+    fn report(&mut self, settled: &Settled, now: i64) {
+        let outcome = settled.outcome();
+        let by = decider(settled.channel()).map(|by| format!(" by {by}")).unwrap_or_default();
+        let tone = if outcome == Outcome::Lapsed { Tone::Caution } else { Tone::Strong };
+        self.say(format!("{} {}{by}.", settled.code, outcome.word()), tone, now);
+    }
+
+    /// Starts reading afresh if another card is now the chosen one.
+    pub fn follow_choice(&mut self, now: i64) {
+        let id = self.queue.chosen().map_or("", |card| &card.id);
+        if id != self.reader.id {
+            self.reader = Reader::of(id);
+            self.deaf_until = now + SETTLING_MS;
+        }
+    }
+
+    /// The call that brings the open view up to date. The queue keeps itself so.
+    pub fn refresh(&self) -> Option<Call> {
+        match self.view {
+            _ if !self.connected => None,
+            View::Queue => None,
+            View::Sessions => Some(Call::Sessions),
+            View::Grants => Some(Call::Grants),
+            View::History => Some(Call::History),
+        }
+    }
+
+    /// Whether anything on the screen changes with time alone.
+    pub fn is_ticking(&self, now: i64) -> bool {
+        self.view != View::Queue || self.queue.chosen().is_some() || self.message(now).is_some()
+    }
+
+    pub fn say(&mut self, text: impl AsRef<str>, tone: Tone, now: i64) {
+        self.message = Some((Span::new(text, tone), now + MESSAGE_MS));
+    }
+
+    pub fn message(&self, now: i64) -> Option<&Span> {
+        self.message.as_ref().filter(|(_, until)| now < *until).map(|(message, _)| message)
+    }
+
+    /// Whether to ring now. A burst of cards rings once.
+    pub fn take_bell(&mut self, now: i64) -> bool {
+        let ring = std::mem::take(&mut self.bell_due) && now - self.rang_at >= BELL_GAP_MS;
+        if ring {
+            self.rang_at = now;
+        }
+        ring
+    }
+}

@@ -1,0 +1,191 @@
+//! What each key does.
+
+use approvald_sdk::{Reach, proto::CardAnswer};
+use approvald_view::Tone;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use crate::{
+    Exit,
+    inbox::{Draft, Inbox, SETTLING_MS, View},
+    link::Call,
+    listing::Listing,
+};
+
+/// The key for each allow. Those that last until revoked need Shift.
+pub const ALLOWS: [(char, Reach); 5] = [
+    ('y', Reach::Once),
+    ('t', Reach::Timed),
+    ('s', Reach::Session),
+    ('P', Reach::Project),
+    ('A', Reach::Always),
+];
+
+/// A key that is held down repeats faster than this, and so stays ignored.
+const REPEAT_MS: i64 = 150;
+const MAX_NOTE_BYTES: usize = 2_000;
+
+impl Inbox {
+    pub fn press(&mut self, key: KeyEvent, now: i64) -> Option<Call> {
+        let chord = key.modifiers.intersects(!KeyModifiers::SHIFT);
+        match key.code {
+            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => {
+                self.exit = Some(Exit::Quit);
+            }
+            _ if self.draft.is_some() => return self.press_in_note(key.code, chord, now),
+            _ if chord => {}
+            _ if self.help => (self.help, self.deaf_until) = (false, now + SETTLING_MS),
+            KeyCode::Char('q') => self.exit = Some(Exit::Quit),
+            KeyCode::Char('u') if !self.admitted && self.connected => {
+                self.exit = Some(Exit::Unlock);
+            }
+            KeyCode::Char('?') => self.help = true,
+            KeyCode::Tab | KeyCode::Right => return self.open(self.view as usize + 1, now),
+            KeyCode::BackTab | KeyCode::Left => return self.open(self.view as usize + 3, now),
+            KeyCode::Char(digit @ '1'..='4') => {
+                return self.open(digit as usize - '1' as usize, now);
+            }
+            code if self.view == View::Queue => return self.press_in_queue(code, now),
+            code => return self.press_in_listing(code, now),
+        }
+        None
+    }
+
+    /// Pasted text goes into a note, and is never taken for keys.
+    pub fn paste(&mut self, text: &str) {
+        let Some(Draft { answer, .. }) = &mut self.draft else { return };
+        for character in text.chars() {
+            if answer.note.len() < MAX_NOTE_BYTES {
+                answer.note.push(if character.is_control() { ' ' } else { character });
+            }
+        }
+    }
+
+    fn open(&mut self, view: usize, now: i64) -> Option<Call> {
+        (self.view, self.listing) = (View::ALL[view % View::ALL.len()], Listing::default());
+        self.deaf_until = now + SETTLING_MS;
+        self.refresh()
+    }
+
+    fn press_in_queue(&mut self, code: KeyCode, now: i64) -> Option<Call> {
+        let details = self.reader.shows_details();
+        match (code, step(code)) {
+            (KeyCode::Char(' ') | KeyCode::PageDown, _) => self.reader.turn(1),
+            (KeyCode::Char('b') | KeyCode::PageUp, _) => self.reader.turn(-1),
+            (_, Some(by)) if details => self.reader.scroll(by),
+            (_, Some(by)) => {
+                self.queue.step(by);
+                self.follow_choice(now);
+            }
+            (KeyCode::Char('v') | KeyCode::Enter | KeyCode::Esc, _) if details => {
+                self.reader.set_details(None);
+            }
+            (KeyCode::Char('v') | KeyCode::Enter, _) => {
+                return self.queue.chosen().map(|card| Call::Details(card.id.clone()));
+            }
+            (KeyCode::Char('n'), _) => return self.answer(Reach::Unspecified, false, now),
+            (KeyCode::Char('N'), _) => return self.answer(Reach::Unspecified, true, now),
+            (KeyCode::Char('Y'), _) => return self.answer(Reach::Once, true, now),
+            (KeyCode::Char(key), _) => match ALLOWS.iter().find(|allow| allow.0 == key) {
+                Some(&(_, reach)) => return self.answer(reach, false, now),
+                // Someone is typing into the wrong window.
+                None => self.deaf_until = now + SETTLING_MS,
+            },
+            _ => {}
+        }
+        None
+    }
+
+    fn answer(&mut self, reach: Reach, with_note: bool, now: i64) -> Option<Call> {
+        let card = self.queue.chosen()?;
+        let allows = reach != Reach::Unspecified;
+        let offered = !allows || card.offer(reach).is_some();
+        let answer = CardAnswer { reach: reach.into(), ..CardAnswer::to(card) };
+        let code = card.code.clone();
+
+        let obstacle = if self.is_deaf(now) {
+            "Too soon to count. Read the card, then press again."
+        } else if !self.connected {
+            "Not sent: approvald is away."
+        } else if !offered {
+            "This card does not offer that."
+        } else if !self.admitted && (allows || with_note) {
+            "Locked: press u first."
+        } else if allows && !self.reader.has_read(reach) {
+            self.reader.turn(1);
+            self.deaf_until = now + REPEAT_MS;
+            "There was more to read. Press again to allow."
+        } else if with_note {
+            self.draft = Some(Draft { code, answer });
+            return None;
+        } else {
+            self.deaf_until = now + SETTLING_MS;
+            return Some(if self.admitted {
+                Call::Answer(answer)
+            } else {
+                Call::Refuse(answer.id)
+            });
+        };
+        self.say(obstacle, Tone::Caution, now);
+        None
+    }
+
+    /// The note stays open if its card goes, or the rest of a sentence would answer the next cards.
+    fn press_in_note(&mut self, code: KeyCode, chord: bool, now: i64) -> Option<Call> {
+        let note = &mut self.draft.as_mut()?.answer.note;
+        match code {
+            KeyCode::Char('u') if chord => note.clear(),
+            KeyCode::Char('w') if chord => {
+                note.truncate(note.trim_end().rfind(' ').map_or(0, |space| space + 1));
+            }
+            KeyCode::Char('h') if chord => drop(note.pop()),
+            KeyCode::Backspace => drop(note.pop()),
+            KeyCode::Char(character) if !chord => self.paste(character.encode_utf8(&mut [0; 4])),
+            KeyCode::Enter if !self.connected => {
+                self.say("Not sent: approvald is away.", Tone::Caution, now);
+            }
+            KeyCode::Enter | KeyCode::Esc => {
+                self.deaf_until = now + SETTLING_MS;
+                let draft = self.draft.take().filter(|_| code == KeyCode::Enter)?;
+                return Some(Call::Answer(draft.answer));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn press_in_listing(&mut self, code: KeyCode, now: i64) -> Option<Call> {
+        match (code, step(code)) {
+            (_, Some(by)) => self.listing.step(by),
+            (KeyCode::Char(' ') | KeyCode::PageDown, _) => self.listing.step(10),
+            (KeyCode::Char('b') | KeyCode::PageUp, _) => self.listing.step(-10),
+            (KeyCode::Esc, _) => return self.open(0, now),
+            (KeyCode::Char('r'), _) if self.view == View::Grants => {
+                if !self.is_deaf(now) {
+                    self.deaf_until = now + SETTLING_MS;
+                    return self.listing.chosen().map(|grant| Call::Revoke(grant.key.clone()));
+                }
+                self.say("Too soon to count. Press again.", Tone::Caution, now);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn is_deaf(&mut self, now: i64) -> bool {
+        let deaf = now < self.deaf_until;
+        if deaf {
+            self.deaf_until = self.deaf_until.max(now + REPEAT_MS);
+        }
+        deaf
+    }
+}
+
+fn step(code: KeyCode) -> Option<isize> {
+    match code {
+        KeyCode::Down | KeyCode::Char('j') => Some(1),
+        KeyCode::Up | KeyCode::Char('k') => Some(-1),
+        KeyCode::End | KeyCode::Char('G') => Some(isize::MAX),
+        KeyCode::Home | KeyCode::Char('g') => Some(isize::MIN),
+        _ => None,
+    }
+}

@@ -1,0 +1,123 @@
+//! The inbox's side of its connection to the daemon.
+
+use std::time::Duration;
+
+use approvald_sdk::{
+    Answerer, Card, Error,
+    proto::{CardAnswer, Entry, Grant, JournalQuery, SessionInfo, Status, queue_change::Change},
+};
+use tokio::{
+    sync::mpsc::{Receiver, Sender, channel},
+    task::JoinSet,
+    time::sleep,
+};
+
+const RETRY: Duration = Duration::from_millis(300);
+/// The most news that is taken in between two frames.
+const BATCH: usize = 1024;
+const HISTORY_ENTRIES: u32 = 200;
+
+/// Something to ask of the daemon.
+#[derive(Debug, PartialEq)]
+pub enum Call {
+    Answer(CardAnswer),
+    Refuse(String),
+    Details(String),
+    Revoke(String),
+    Status,
+    Sessions,
+    Grants,
+    History,
+}
+
+/// Something that the daemon said.
+pub enum News {
+    /// A watch has begun. The waiting cards follow.
+    Connected {
+        admitted: bool,
+    },
+    Lost,
+    Change(Box<Change>),
+    Details(Box<Card>),
+    Revoked,
+    Status(Status),
+    Sessions(Vec<SessionInfo>),
+    Grants(Vec<Grant>),
+    History(Vec<Entry>),
+    Failed(Error),
+}
+
+/// Follows the queue across daemon restarts, and makes calls. Dropping it ends both.
+pub struct Link {
+    answerer: Answerer,
+    sender: Sender<News>,
+    receiver: Receiver<News>,
+    tasks: JoinSet<()>,
+}
+
+impl Link {
+    pub fn open(answerer: Answerer, admitted: bool) -> Self {
+        let (sender, receiver) = channel(BATCH);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(follow(answerer.clone(), admitted, sender.clone()));
+        Self { answerer, sender, receiver, tasks }
+    }
+
+    /// All the news that has come, waiting for some if need be. Safe to cancel.
+    pub async fn news(&mut self) -> Vec<News> {
+        let mut batch = Vec::new();
+        self.receiver.recv_many(&mut batch, BATCH).await;
+        batch
+    }
+
+    /// Starts a call. Its result comes as news.
+    pub fn call(&mut self, call: Option<Call>) {
+        while self.tasks.try_join_next().is_some() {}
+        let Some(call) = call else { return };
+        let (answerer, sender) = (self.answerer.clone(), self.sender.clone());
+        self.tasks.spawn(async move {
+            if let Some(news) = make(&answerer, call).await.transpose() {
+                let _ = sender.send(news.unwrap_or_else(News::Failed)).await;
+            }
+        });
+    }
+}
+
+async fn make(answerer: &Answerer, call: Call) -> Result<Option<News>, Error> {
+    Ok(Some(match call {
+        // The watch reports these two.
+        Call::Answer(answer) => return answerer.answer(answer).await.map(|_| None),
+        Call::Refuse(id) => return answerer.refuse(&id).await.map(|_| None),
+        Call::Details(id) => News::Details(answerer.card(&id).await?.into()),
+        Call::Revoke(id) => answerer.revoke(&id).await.map(|()| News::Revoked)?,
+        Call::Status => News::Status(answerer.status().await?),
+        Call::Sessions => News::Sessions(answerer.sessions().await?),
+        Call::Grants => News::Grants(answerer.grants().await?),
+        Call::History => {
+            let query = JournalQuery { limit: HISTORY_ENTRIES, ..JournalQuery::default() };
+            let (mut feed, mut entries) = (answerer.journal(query).await?, Vec::new());
+            while let Some(entry) = feed.next().await? {
+                entries.push(entry);
+            }
+            News::History(entries)
+        }
+    }))
+}
+
+async fn follow(answerer: Answerer, mut admitted: bool, sender: Sender<News>) {
+    loop {
+        // A watch that merely fell behind starts again on the same connection, and stays admitted.
+        if let Ok(mut changes) = answerer.watch(true).await {
+            let _ = sender.send(News::Connected { admitted }).await;
+            while let Ok(Some(next)) = changes.next().await {
+                if let Some(change) = next.change {
+                    let _ = sender.send(News::Change(change.into())).await;
+                }
+            }
+            let _ = sender.send(News::Lost).await;
+        } else if let Ok(renewed) = answerer.reconnect().await {
+            admitted = renewed;
+        }
+        sleep(RETRY).await;
+    }
+}

@@ -1,0 +1,66 @@
+//! The waiting cards, as the inbox knows them.
+
+use approvald_sdk::Card;
+
+/// The cards, oldest first, and which one is chosen.
+#[derive(Default)]
+pub struct Queue {
+    cards: Vec<Card>,
+    chosen: usize,
+    /// The cards of a new watch, which replace the old ones once they have all come.
+    incoming: Option<Vec<Card>>,
+}
+
+impl Queue {
+    pub fn cards(&self) -> &[Card] {
+        &self.cards
+    }
+
+    pub fn chosen_at(&self) -> usize {
+        self.chosen
+    }
+
+    pub fn chosen(&self) -> Option<&Card> {
+        self.cards.get(self.chosen)
+    }
+
+    pub fn step(&mut self, by: isize) {
+        self.chosen = stepped(self.chosen, by, self.cards.len());
+    }
+
+    pub fn begin_watch(&mut self) {
+        self.incoming = Some(Vec::new());
+    }
+
+    /// Adds a card, which never moves the choice. Returns whether it is on view now.
+    pub fn add(&mut self, card: Card) -> bool {
+        self.incoming.as_mut().unwrap_or(&mut self.cards).push(card);
+        self.incoming.is_none()
+    }
+
+    /// Ends the start of a watch. Returns whether it brought a card that is new here.
+    pub fn catch_up(&mut self) -> bool {
+        let Some(cards) = self.incoming.take() else { return false };
+        let place = |cards: &[Card], of: &Card| cards.iter().position(|card| card.id == of.id);
+        let new = cards.last().is_some_and(|newest| place(&self.cards, newest).is_none());
+        self.chosen = self.chosen().and_then(|chosen| place(&cards, chosen)).unwrap_or(0);
+        self.cards = cards;
+        new
+    }
+
+    /// Removes a card. If it was the chosen one, the next is chosen.
+    pub fn remove(&mut self, id: &str) {
+        if let Some(incoming) = &mut self.incoming {
+            incoming.retain(|card| card.id != id);
+        }
+        if let Some(at) = self.cards.iter().position(|card| card.id == id) {
+            self.cards.remove(at);
+            self.step(if at < self.chosen { -1 } else { 0 });
+        }
+    }
+}
+
+/// `at`, moved `by` within a list of `length`.
+pub fn stepped(at: usize, by: isize, length: usize) -> usize {
+    at.saturating_add_signed(by).min(length.saturating_sub(1))
+}
