@@ -19,7 +19,7 @@ pub(crate) enum Event {
     /// Get a decision.
     Ask(Box<Request>),
     /// Tell the daemon, and pass on its news.
-    Report(Session, Kind),
+    Report(Box<Session>, Kind),
     /// Stay out of it.
     Nothing,
 }
@@ -84,7 +84,7 @@ impl Run {
     }
 
     pub(crate) fn report(self, kind: Kind) -> Event {
-        Event::Report(self.0, kind)
+        Event::Report(Box::new(self.0), kind)
     }
 }
 

@@ -137,7 +137,7 @@ impl Hook<'_> {
         match event {
             Event::Ask(request) => self.ask(*request).await,
             Event::Report(session, kind) => {
-                let news = timeout(REPORT_PATIENCE.min(self.deadline), self.report(session, kind));
+                let news = timeout(REPORT_PATIENCE.min(self.deadline), self.report(*session, kind));
                 Ok(news.await.ok().and_then(Result::ok).unwrap_or_default())
             }
             Event::Nothing => Ok(Reply::default()),
