@@ -188,6 +188,8 @@ pub enum Stake {
         dir: PathBuf,
         /// Which files, relative to `dir`. Empty: the whole work tree.
         pathspecs: Vec<String>,
+        /// Staged changes go too.
+        staged: bool,
     },
     /// `git clean` deletes untracked files.
     Clean {
