@@ -26,7 +26,7 @@ const DETAIL_LINES: usize = 11;
 const EXCERPT_LINES: usize = 10;
 const EXCERPT_COLUMNS: usize = 200;
 
-/// The members of a request that describe `card`. The same waiting card always gives the same ones.
+/// The members of a request that describe `card`.
 pub fn describe(card: &Card) -> Request {
     let (summary, detail) = plain_lines(card);
     let mut whole = Card { position: 0, total: 0, shown_elsewhere: false, ..card.clone() };

@@ -131,6 +131,7 @@ impl World {
     }
 
     fn restart_link(&mut self) {
+        self.now += 1;
         self.outbox = Outbox::new(device(self.extended), "key".into(), "host".into(), self.now);
         self.rewind(1);
         let unread = self.read(1);

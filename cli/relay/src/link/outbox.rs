@@ -10,6 +10,7 @@ use approvald_sdk::{
     proto::{CardAnswer, Device},
 };
 use ring::digest::{SHA256, digest};
+use serde_json::json;
 
 use crate::{
     card,
@@ -31,7 +32,7 @@ const REPEAT_MS: u64 = 30_000;
 const CROSSING_MS: u64 = 1000;
 const HEARTBEAT_MS: u64 = 5000;
 /// A card that outlasts one request gets a new one this often, so that each has time left.
-const RENEWAL_MS: i64 = MAX_LIFETIME_MS / 2;
+const RENEWAL_MS: u64 = MAX_LIFETIME_MS.unsigned_abs() / 2;
 /// How long a new card waits for a relay that is down: enough for a restart.
 const GRACE_MS: i64 = 5000;
 /// An outage is reported this long before a card would lapse, so that the refusal names it.
@@ -45,8 +46,9 @@ pub struct Outbox {
     from: String,
     host: String,
     entries: VecDeque<Entry>,
-    /// Answers that came before their card, as happens when the daemon restarts.
-    early: VecDeque<Answer>,
+    /// The latest answers. After a restart of the daemon, one may come before its card does.
+    heard: VecDeque<Answer>,
+    started_at: i64,
     list_due: bool,
     listed_at: i64,
     /// When a post last went through.
@@ -63,8 +65,9 @@ struct Outage {
 struct Entry {
     /// Only what an answer is checked against.
     card: Card,
-    /// The request without its times.
     request: Request,
+    /// The hashes of the requests that were made for it. `None` if an earlier link made some.
+    hashes: Option<Vec<String>>,
     posted_at: Option<i64>,
     held: bool,
     /// Why the approver cannot show it.
@@ -79,7 +82,8 @@ impl Outbox {
             from,
             host,
             entries: VecDeque::new(),
-            early: VecDeque::new(),
+            heard: VecDeque::new(),
+            started_at: now,
             list_due: true,
             listed_at: now,
             // An older card was given its chance by the link before this one.
@@ -97,27 +101,44 @@ impl Outbox {
         self.entries.is_empty()
     }
 
-    /// Takes in a card with its details. Gives its answer if that has come already.
+    /// Takes in a card with its details, or a new wording of one. Gives its answer if that has come.
     ///
-    /// The request depends on nothing but the card and the pairing, so that an answer to it still
-    /// holds after a restart, and never holds for another card or from another approver.
+    /// The request's id commits to the pairing and to the call behind the card. So an answer still
+    /// holds after a restart, and never holds for another call or from another approver.
     pub fn raise(&mut self, card: &Card, now: i64) -> Option<CardAnswer> {
-        let mut request =
-            Request { from: self.from.clone(), host: self.host.clone(), ..card::describe(card) };
-        let whole = request.approvald.as_ref().map_or("", |extra| &extra.card);
+        let Device { to_approver, signing_key, .. } = &self.device;
         let name =
-            [&self.device.to_approver, &self.device.signing_key, &card.digest, whole].join("\n");
-        request.id = b64u(&digest(&SHA256, name.as_bytes()).as_ref()[..16]);
-        if self.entries.iter().any(|entry| entry.request.id == request.id) {
-            return None;
-        }
-        self.keep(|id| id != card.id);
+            json!([to_approver, signing_key, card.id, card.digest, card.code, card.expires_at]);
+        let id = b64u(&digest(&SHA256, name.to_string().as_bytes()).as_ref()[..16]);
+        let request = Request {
+            id,
+            from: self.from.clone(),
+            host: self.host.clone(),
+            ..card::describe(card)
+        };
         let Card { id, digest, offers, created_at, expires_at, .. } = card.clone();
         let card = Card { id, digest, offers, created_at, expires_at, ..Card::default() };
-        let entry = Entry { card, request, posted_at: None, held: false, obstacle: None };
-        let answer = self.early.iter().find_map(|answer| entry.accept(answer, &self.device, now));
-        self.entries.push_back(entry);
-        answer
+
+        let at = self.entries.iter().position(|entry| entry.card.id == card.id);
+        let entry = match at.map(|at| &mut self.entries[at]) {
+            Some(entry) if entry.request.id == request.id => {
+                (entry.card, entry.request) = (card, request);
+                entry
+            }
+            _ => {
+                self.keep(|id| id != card.id);
+                let hashes = (created_at >= self.started_at).then(Vec::new);
+                self.entries.push_back_mut(Entry {
+                    card,
+                    request,
+                    hashes,
+                    posted_at: None,
+                    held: false,
+                    obstacle: None,
+                })
+            }
+        };
+        self.heard.iter().find_map(|answer| entry.accept(answer, &self.device))
     }
 
     /// Withdraws every card whose id is not `wanted`.
@@ -140,7 +161,7 @@ impl Outbox {
         let entry =
             window.find(|entry| entry.posted_at.is_none_or(|at| now.abs_diff(at) >= REPEAT_MS))?;
         entry.posted_at = Some(now);
-        Some(entry.request(entry.renewals(now)))
+        Some(entry.issue(now))
     }
 
     /// Notes how a post ended.
@@ -169,7 +190,7 @@ impl Outbox {
         let (mut answers, mut latest) = (Vec::new(), None);
         for Opened { message, .. } in messages {
             match message {
-                Message::Answer(answer) => answers.extend(self.answered(answer, now)),
+                Message::Answer(answer) => answers.extend(self.answered(answer)),
                 Message::Holding(holding) => latest = Some(holding),
                 Message::Request(_) | Message::Waiting(_) => {}
             }
@@ -202,15 +223,13 @@ impl Outbox {
         self.list_due |= !self.is_empty();
     }
 
-    fn answered(&mut self, answer: Answer, now: i64) -> Option<CardAnswer> {
-        if let Some(entry) = self.entries.iter().find(|entry| entry.request.id == answer.id) {
-            return entry.accept(&answer, &self.device, now);
+    fn answered(&mut self, answer: Answer) -> Option<CardAnswer> {
+        let accepted = self.entries.iter().find_map(|entry| entry.accept(&answer, &self.device));
+        if self.heard.len() == BOX_MESSAGES {
+            self.heard.pop_front();
         }
-        if self.early.len() == BOX_MESSAGES {
-            self.early.pop_front();
-        }
-        self.early.push_back(answer);
-        None
+        self.heard.push_back(answer);
+        accepted
     }
 
     fn compare(&mut self, Holding { at, mut requests }: Holding, now: i64) {
@@ -251,22 +270,25 @@ impl Outage {
 }
 
 impl Entry {
-    fn renewals(&self, now: i64) -> i64 {
-        let Card { created_at, expires_at, .. } = self.card;
-        let needed = (expires_at - created_at - MAX_LIFETIME_MS + RENEWAL_MS - 1) / RENEWAL_MS;
-        ((now - created_at) / RENEWAL_MS).min(needed).max(0)
-    }
-
-    fn request(&self, renewals: i64) -> Message {
-        let created = self.card.created_at + renewals * RENEWAL_MS;
-        let expires = self.card.expires_at.min(created + MAX_LIFETIME_MS);
-        Message::Request(Request { created, expires, ..self.request.clone() })
+    /// The request to post: the same one as before, unless that has aged.
+    fn issue(&mut self, now: i64) -> Message {
+        if now.abs_diff(self.request.created) >= RENEWAL_MS {
+            self.request.created = now;
+            self.request.expires = self.card.expires_at.min(now + MAX_LIFETIME_MS);
+        }
+        let message = Message::Request(self.request.clone());
+        if let Some(hashes) = &mut self.hashes {
+            hashes.push(message.hash());
+            hashes.dedup();
+        }
+        message
     }
 
     /// What `answer` means for the card, if it names a request for it and takes one of its offers.
-    fn accept(&self, answer: &Answer, device: &Device, now: i64) -> Option<CardAnswer> {
-        let names = |renewals| self.request(renewals).hash() == answer.request;
-        if answer.id != self.request.id || !(0..=self.renewals(now)).rev().any(names) {
+    fn accept(&self, answer: &Answer, device: &Device) -> Option<CardAnswer> {
+        if answer.id != self.request.id
+            || self.hashes.as_ref().is_some_and(|hashes| !hashes.contains(&answer.request))
+        {
             return None;
         }
         let extra = answer.approvald.clone().unwrap_or_default();
