@@ -130,11 +130,8 @@ impl Link<'_> {
             Err(DaemonError::NotFound(_)) => return Ok(()),
             card => card?,
         };
-        let answers: Vec<_> = self
-            .approvers
-            .iter_mut()
-            .filter_map(|(_, outbox)| outbox.raise(&card, now()))
-            .collect();
+        let answers: Vec<_> =
+            self.approvers.iter_mut().filter_map(|(_, outbox)| outbox.raise(&card)).collect();
         self.answer(answers).await
     }
 

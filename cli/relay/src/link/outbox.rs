@@ -105,7 +105,7 @@ impl Outbox {
     ///
     /// The request's id commits to the pairing and to the call behind the card. So an answer still
     /// holds after a restart, and never holds for another call or from another approver.
-    pub fn raise(&mut self, card: &Card, now: i64) -> Option<CardAnswer> {
+    pub fn raise(&mut self, card: &Card) -> Option<CardAnswer> {
         let Device { to_approver, signing_key, .. } = &self.device;
         let name =
             json!([to_approver, signing_key, card.id, card.digest, card.code, card.expires_at]);
