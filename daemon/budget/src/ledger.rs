@@ -207,3 +207,17 @@ fn evidence(meter: Meter) -> Option<Evidence> {
         _ => None,
     }
 }
+
+impl std::ops::Add for Spend {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            usd_micros: self.usd_micros.saturating_add(other.usd_micros),
+            unpriced_tokens: self.unpriced_tokens.saturating_add(other.unpriced_tokens),
+            tokens: self.tokens.saturating_add(other.tokens),
+            active_ms: self.active_ms.saturating_add(other.active_ms),
+            turns: self.turns.saturating_add(other.turns),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Shows what a file tool would change.
+
+use std::{fs, path::Path, time::Duration};
+
+use approvald_proto::{Access, Files, LineKind, Word};
+use approvald_redact::mask_for_card;
+use similar::{ChangeTag, TextDiff};
+
+use super::lines::{Line, Run, visible};
+
+const LARGEST_OLD_FILE: u64 = 1 << 20;
+const MOST_LINES: usize = 20_000;
+const CONTEXT: usize = 2;
+/// Past this the diff is still right, but may be longer than it need be.
+const PATIENCE: Duration = Duration::from_millis(30);
+
+/// A heading for each file, and its diff. Anyone can read a card, so a file's present content is
+/// shown only where `may_read` says that the asker could have read it anyway.
+pub(super) fn of_files(files: &Files, cwd: &str, may_read: impl Fn(&str) -> bool) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for file in &files.accesses {
+        let mut heading = format!("{} {}", file.access().word(), file.path);
+        let path = Path::new(cwd).join(&file.path);
+        let present = fs::metadata(&path).ok().filter(|_| file.access() == Access::Write);
+        let is_shown = present.as_ref().is_some_and(|old| old.is_file() && old.len() <= LARGEST_OLD_FILE) && may_read(&file.path);
+        let old = is_shown.then(|| fs::read_to_string(&path).ok()).flatten();
+        if present.is_some() && old.is_none() {
+            heading += " (replaces all that it holds now, which is not shown)";
+        }
+        lines.push(Line::note(&heading));
+        lines.extend(of_change(old.as_ref().unwrap_or(&file.old_text), &file.new_text, MOST_LINES.saturating_sub(lines.len())));
+    }
+    lines
+}
+
+fn of_change(old: &str, new: &str, room: usize) -> Vec<Line> {
+    let (old, new) = (mask_for_card(old), mask_for_card(new));
+    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old.as_ref(), new.as_ref());
+    let (mut lines, mut left_out) = (Vec::new(), 0);
+    for (n, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {
+        lines.extend((n > 0 && lines.len() < room).then(|| Line::note("…")));
+        for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
+            if lines.len() >= room {
+                left_out += 1;
+                continue;
+            }
+            let kind = match change.tag() {
+                ChangeTag::Equal => LineKind::Text,
+                ChangeTag::Insert => LineKind::Added,
+                ChangeTag::Delete => LineKind::Removed,
+            };
+            let text = change.value().strip_suffix('\n').map_or(change.value(), |line| line.strip_suffix('\r').unwrap_or(line));
+            lines.push(Line { kind, runs: vec![Run { text: visible(text), rank: 0 }] });
+        }
+    }
+    lines.extend((left_out > 0).then(|| Line::note(&format!("… {left_out} more lines, too many to show"))));
+    lines
+}

@@ -1,0 +1,120 @@
+//! The channels by which the person can be reached, and which connections are theirs.
+
+mod admission;
+mod helpers;
+mod keyring;
+
+use std::{io, path::PathBuf, time::{Duration, Instant}};
+
+use approvald_proto::{AdmissionCode, ChannelSettings, Device, Facility, Role};
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::timeout};
+
+use self::{admission::Throttle, keyring::Keyring};
+pub(crate) use self::{
+    admission::{Admission, hash_passphrase},
+    helpers::start_helpers,
+};
+use crate::queue::Routes;
+
+/// How long a card waits for a new notifier to say whether there is a desktop.
+const FIRST_WORD: Duration = Duration::from_secs(2);
+/// A desktop can appear after the daemon starts. It is looked for again this often, and for so long.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const LOOK_FOR: Duration = Duration::from_millis(300);
+
+pub(crate) struct Channels {
+    keyring: Mutex<Keyring>,
+    throttle: Throttle,
+    /// `None` until the notifier has spoken.
+    desktop: watch::Sender<Option<Facility>>,
+    looked: Mutex<Instant>,
+    pub(crate) settings: watch::Sender<ChannelSettings>,
+    pub(crate) admission_code: watch::Sender<AdmissionCode>,
+}
+
+impl Channels {
+    pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
+        let (throttle, desktop, settings, admission_code) = Default::default();
+        Ok(Self { keyring: Mutex::new(Keyring::open(path)?), throttle, desktop, looked: Mutex::new(Instant::now()), settings, admission_code })
+    }
+
+    /// The ways by which a new card could be answered. A remote card is never sent on.
+    pub(crate) async fn routes(&self, is_remote: bool, has_own_prompt: bool) -> Routes {
+        let (passphrase, device) = (self.has_passphrase(), !is_remote && self.approvers() > 0);
+        let mut desktop = self.desktop.subscribe();
+        let is_missing = desktop.borrow_and_update().as_ref().is_some_and(|desktop| !desktop.available);
+        let look_again = is_missing && self.looked.lock().elapsed() > LOOK_AGAIN_AFTER;
+        if look_again {
+            *self.looked.lock() = Instant::now();
+            self.settings.send_modify(|_| {});
+        }
+        if passphrase || device || has_own_prompt {
+            // The card can wait without the desktop, and the notifier will say if it has none.
+            return Routes { desktop: !is_missing, device, passphrase };
+        }
+        if look_again {
+            let _ = timeout(LOOK_FOR, desktop.changed()).await;
+        }
+        Routes { desktop: self.desktop().await.available, device, passphrase }
+    }
+
+    /// Whether the person holds any channel.
+    pub(crate) async fn any(&self) -> bool {
+        let Routes { desktop, device, passphrase } = self.routes(false, false).await;
+        desktop || device || passphrase
+    }
+
+    pub(crate) fn how_to_be_reached(&self) -> &'static str {
+        "Do not work around it. Ask the user to run `approvalctl passphrase` once, and then answer with `approvalctl watch`."
+    }
+
+    pub(crate) async fn desktop(&self) -> Facility {
+        let mut desktop = self.desktop.subscribe();
+        let said = timeout(FIRST_WORD, desktop.wait_for(Option::is_some)).await.ok().and_then(|said| said.ok()?.clone());
+        said.unwrap_or_else(|| Facility { available: false, detail: "The notifier has not started.".into() })
+    }
+
+    pub(crate) fn set_desktop(&self, desktop: Facility) {
+        self.desktop.send_replace(Some(desktop));
+    }
+
+    pub(crate) fn set_remind_secs(&self, seconds: u32) {
+        self.settings.send_if_modified(|settings| std::mem::replace(&mut settings.remind_secs, seconds) != seconds);
+    }
+
+    pub(crate) fn has_passphrase(&self) -> bool {
+        !self.keyring.lock().passphrase().is_empty()
+    }
+
+    pub(crate) fn set_passphrase(&self, hash: String) -> Result<(), String> {
+        self.keyring.lock().change(|keys| keys.passphrase = hash)
+    }
+
+    /// Changes whenever the passphrase or a pairing does.
+    pub(crate) fn version(&self) -> u64 {
+        self.keyring.lock().version
+    }
+
+    pub(crate) fn devices(&self) -> Vec<Device> {
+        self.keyring.lock().devices().to_vec()
+    }
+
+    pub(crate) fn approvers(&self) -> usize {
+        self.keyring.lock().devices().iter().filter(|device| device.role() == Role::Approver).count()
+    }
+
+    /// A new pairing replaces one of the same role that has its key or its name.
+    pub(crate) fn pair(&self, new: Device) -> Result<(), String> {
+        self.change_devices(|devices| {
+            devices.retain(|old| old.role != new.role || (old.signing_key != new.signing_key && old.name != new.name));
+            devices.push(new);
+        })
+    }
+
+    pub(crate) fn change_devices(&self, change: impl FnOnce(&mut Vec<Device>)) -> Result<(), String> {
+        self.keyring.lock().change(|keys| change(&mut keys.devices))?;
+        self.settings.send_modify(|settings| settings.devices_version += 1);
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Changes `config.toml`, keeping the person's comments, line endings and link.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::Path,
+};
+
+use approvald_policy::{Mode, Rule};
+use serde::Deserialize;
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value};
+
+use super::{file, parse};
+
+/// One change to the file.
+pub(crate) enum Edit {
+    Mode(Mode),
+    Sandbox(bool),
+    Trust(String),
+    Distrust(String),
+    AddRule(Rule),
+    RemoveRule(Rule),
+}
+
+impl Edit {
+    /// Makes all of `edits`, or leaves the file alone and says why.
+    pub(crate) fn apply(path: &Path, edits: impl IntoIterator<Item = Self>) -> Result<(), String> {
+        let before = parse::read(path)?;
+        let failed = |cause: &dyn std::fmt::Display| format!("{} was not changed: {cause}", path.display());
+        parse::parse::<toml::Table>(path, &before)?;
+        let plain = before.trim_start_matches(parse::BOM).replace("\r\n", "\n");
+        let mut document: DocumentMut = plain.parse().map_err(|cause| failed(&cause))?;
+        for edit in edits {
+            edit.make(&mut document).ok_or_else(|| failed(&"a setting in it has the wrong type"))?;
+        }
+        let mut after = document.to_string();
+        if before.contains("\r\n") {
+            after = after.replace('\n', "\r\n");
+        }
+        if before.starts_with(parse::BOM) {
+            after.insert(0, parse::BOM);
+        }
+        parse::parse::<file::File>(path, &after)?;
+        write_atomically(path, after.as_bytes()).map_err(|cause| failed(&cause))
+    }
+
+    fn make(self, document: &mut DocumentMut) -> Option<()> {
+        match self {
+            Self::Mode(mode) => set(setting(document, "shell", "approval_mode")?, mode.name().into()),
+            Self::Sandbox(enabled) => set(setting(document, "sandbox", "enabled")?, enabled.into()),
+            Self::Trust(key) => {
+                let keys = trusted_commands(document)?;
+                if !keys.iter().any(|known| known.as_str() == Some(&key)) {
+                    keys.push(key);
+                }
+            }
+            Self::Distrust(key) => trusted_commands(document)?.retain(|known| known.as_str() != Some(&key)),
+            Self::AddRule(rule) => {
+                let rules = rules(document)?;
+                if !rules.iter().any(|table| is(table, &rule)) {
+                    rules.push(toml_edit::ser::to_document(&rule).ok()?.into_table());
+                }
+            }
+            Self::RemoveRule(rule) => rules(document)?.retain(|table| !is(table, &rule)),
+        }
+        Some(())
+    }
+}
+
+fn setting<'a>(document: &'a mut DocumentMut, table: &str, key: &str) -> Option<&'a mut Item> {
+    let table = document.entry(table).or_insert_with(toml_edit::table).as_table_like_mut()?;
+    Some(table.entry(key).or_insert(Item::Value(Array::new().into())))
+}
+
+fn set(item: &mut Item, mut value: Value) {
+    if let Some(old) = item.as_value() {
+        *value.decor_mut() = old.decor().clone();
+    }
+    *item = Item::Value(value);
+}
+
+fn trusted_commands(document: &mut DocumentMut) -> Option<&mut Array> {
+    setting(document, "shell", "trusted_commands")?.as_array_mut()
+}
+
+fn rules(document: &mut DocumentMut) -> Option<&mut ArrayOfTables> {
+    let rules = document.entry("rule").or_insert_with(toml_edit::array);
+    if let Some(inline) = rules.as_array() {
+        let tables = inline.iter().map(|rule| Some(rule.as_inline_table()?.clone().into_table()));
+        *rules = Item::ArrayOfTables(tables.collect::<Option<_>>()?);
+    }
+    rules.as_array_of_tables_mut()
+}
+
+fn is(table: &Table, rule: &Rule) -> bool {
+    Rule::deserialize(toml_edit::de::Deserializer::from(DocumentMut::from(table.clone()))).is_ok_and(|found| found == *rule)
+}
+
+/// Replaces the file at `path`, or the one that it links to, durably and in one step.
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    if let Ok(old) = fs::metadata(&path) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    File::open(dir)?.sync_all()
+}
