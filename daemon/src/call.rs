@@ -29,7 +29,11 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn new(daemon: &Daemon, peer: Arc<Peer>, mut request: Request) -> Result<Self, Status> {
+    pub(crate) fn new(
+        daemon: &Daemon,
+        peer: Arc<Peer>,
+        mut request: Request,
+    ) -> Result<Self, Status> {
         if request.encoded_len() > MAX_REQUEST_BYTES {
             return Err(Status::resource_exhausted("the request is over the limit of 8 MiB"));
         }
@@ -49,8 +53,18 @@ impl Call {
         }
         let fingerprint = daemon.store.salted_hash(&bytes);
         let asker = format!("{:?}", peer.found.process);
-        let digest = daemon.store.salted_hash(&[&fingerprint[..], asker.as_bytes(), &request.encode_to_vec()].concat());
-        Ok(Self { request, action, peer, session, digest: hex::encode(&digest[..16]), fingerprint, asked_at: now_millis() })
+        let digest = daemon
+            .store
+            .salted_hash(&[&fingerprint[..], asker.as_bytes(), &request.encode_to_vec()].concat());
+        Ok(Self {
+            request,
+            action,
+            peer,
+            session,
+            digest: hex::encode(&digest[..16]),
+            fingerprint,
+            asked_at: now_millis(),
+        })
     }
 
     /// The key under which the asker will report that the call has finished.
@@ -99,8 +113,22 @@ impl Call {
         let lines = |lines: Vec<String>| lines.join("\n").into();
         match &self.action {
             Kind::Shell(shell) => shell.command.as_str().into(),
-            Kind::Files(files) => lines(files.accesses.iter().map(|file| format!("{} {}", file.access().word(), inert(&file.path))).collect()),
-            Kind::Fetch(fetch) => lines(fetch.urls.iter().chain([&fetch.query]).filter(|text| !text.is_empty()).cloned().collect()),
+            Kind::Files(files) => lines(
+                files
+                    .accesses
+                    .iter()
+                    .map(|file| format!("{} {}", file.access().word(), inert(&file.path)))
+                    .collect(),
+            ),
+            Kind::Fetch(fetch) => lines(
+                fetch
+                    .urls
+                    .iter()
+                    .chain([&fetch.query])
+                    .filter(|text| !text.is_empty())
+                    .cloned()
+                    .collect(),
+            ),
             Kind::Tool(tool) if tool.server.is_empty() => tool.name.as_str().into(),
             Kind::Tool(tool) => format!("{}/{}", tool.server, tool.name).into(),
             Kind::Credential(usage) => usage.subject.as_str().into(),
@@ -121,26 +149,50 @@ pub(crate) fn checked_id(id: String) -> Result<String, Status> {
 }
 
 fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String> {
-    let is_path = |path: &str| !path.is_empty() && path.len() <= LONGEST_PATH && !path.contains('\0');
+    let is_path =
+        |path: &str| !path.is_empty() && path.len() <= LONGEST_PATH && !path.contains('\0');
     let fault = match action {
-        _ if !is_path(&request.cwd) || !Path::new(&request.cwd).is_absolute() => "the working directory must be an absolute path",
-        _ if request.tool.len().max(request.call.len()) > LONGEST_NAME => "a tool's name and a call's key are at most 200 bytes",
+        _ if !is_path(&request.cwd) || !Path::new(&request.cwd).is_absolute() => {
+            "the working directory must be an absolute path"
+        }
+        _ if request.tool.len().max(request.call.len()) > LONGEST_NAME => {
+            "a tool's name and a call's key are at most 200 bytes"
+        }
         Kind::Shell(shell) if shell.command.trim().is_empty() => "the command is empty",
-        Kind::Shell(shell) if shell.command.contains('\0') => "the command holds a NUL byte, which no shell can run",
-        Kind::Files(files) if !(1..=MOST_ACCESSES).contains(&files.accesses.len()) => "a request names 1 to 10,000 files",
-        Kind::Files(files) if files.accesses.iter().any(|file| !is_path(&file.path)) => "a file's path is empty, too long or holds a NUL byte",
-        Kind::Files(files) if files.accesses.iter().any(|file| file.access() == Access::Unspecified) => "a file's kind of access is missing",
+        Kind::Shell(shell) if shell.command.contains('\0') => {
+            "the command holds a NUL byte, which no shell can run"
+        }
+        Kind::Files(files) if !(1..=MOST_ACCESSES).contains(&files.accesses.len()) => {
+            "a request names 1 to 10,000 files"
+        }
+        Kind::Files(files) if files.accesses.iter().any(|file| !is_path(&file.path)) => {
+            "a file's path is empty, too long or holds a NUL byte"
+        }
+        Kind::Files(files)
+            if files.accesses.iter().any(|file| file.access() == Access::Unspecified) =>
+        {
+            "a file's kind of access is missing"
+        }
         Kind::Tool(tool) if tool.name.is_empty() => "the tool has no name",
-        Kind::Credential(usage) if usage.kind() == CredentialKind::Unspecified => "the kind of credential use is missing",
+        Kind::Credential(usage) if usage.kind() == CredentialKind::Unspecified => {
+            "the kind of credential use is missing"
+        }
         Kind::Question(question) if question.text.trim().is_empty() => "the question is empty",
-        Kind::Remote(remote) if remote.card.is_none() || remote.host.is_empty() => "a remote request needs its host and its card",
+        Kind::Remote(remote) if remote.card.is_none() || remote.host.is_empty() => {
+            "a remote request needs its host and its card"
+        }
         _ if request.credential_sets.is_empty() => return Ok(()),
         _ => {
             // A broken config names no sets. The refusal should name that fault, not this one.
             let config = daemon.config();
-            let unknown = request.credential_sets.iter().find(|name| config.fault.is_none() && !config.credentials.contains_key(*name));
+            let unknown = request
+                .credential_sets
+                .iter()
+                .find(|name| config.fault.is_none() && !config.credentials.contains_key(*name));
             let file = daemon.home.config_file();
-            return unknown.map_or(Ok(()), |name| Err(format!("there is no [credentials.{}] in {}", inert(name), file.display())));
+            return unknown.map_or(Ok(()), |name| {
+                Err(format!("there is no [credentials.{}] in {}", inert(name), file.display()))
+            });
         }
     };
     Err(fault.into())

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use approvald_policy::Mode;
 use approvald_proto::{
-    Card, CardKind, Change, Channel, Decision, Device, Entry, Outcome, Owner, Reach, Risk, Role, Verdict, change,
+    Card, CardKind, Change, Channel, Decision, Device, Entry, Outcome, Owner, Reach, Risk, Role,
+    Verdict, change,
 };
 use approvald_redact::mask;
 use tonic::Status;
@@ -35,18 +36,31 @@ struct Plan {
     apply: Apply,
 }
 
-pub(crate) async fn propose(daemon: &Arc<Daemon>, peer: &Peer, change: Change, reply: &Reply) -> Result<Decision, Status> {
+pub(crate) async fn propose(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    change: Change,
+    reply: &Reply,
+) -> Result<Decision, Status> {
     let id = checked_id(change.id)?;
-    let plan = match change.kind.ok_or_else(|| Status::invalid_argument("the change says nothing"))? {
-        change::Kind::Mode(change) => {
-            let mode = mode_from_wire(change.mode()).ok_or_else(|| Status::invalid_argument("the change names no mode"))?;
-            if change.session.is_empty() { mode_for_all(daemon, mode)? } else { mode_for(daemon, peer, &change.session, mode) }
-        }
-        change::Kind::Sandbox(enabled) => sandbox(daemon, enabled),
-        change::Kind::Passphrase(passphrase) => new_passphrase(daemon, passphrase).await?,
-        change::Kind::Pair(device) => pair(daemon, device).await?,
-        change::Kind::ExtendBudget(session) => return budgets::extend(daemon, peer, &session, reply).await,
-    };
+    let plan =
+        match change.kind.ok_or_else(|| Status::invalid_argument("the change says nothing"))? {
+            change::Kind::Mode(change) => {
+                let mode = mode_from_wire(change.mode())
+                    .ok_or_else(|| Status::invalid_argument("the change names no mode"))?;
+                if change.session.is_empty() {
+                    mode_for_all(daemon, mode)?
+                } else {
+                    mode_for(daemon, peer, &change.session, mode)
+                }
+            }
+            change::Kind::Sandbox(enabled) => sandbox(daemon, enabled),
+            change::Kind::Passphrase(passphrase) => new_passphrase(daemon, passphrase).await?,
+            change::Kind::Pair(device) => pair(daemon, device).await?,
+            change::Kind::ExtendBudget(session) => {
+                return budgets::extend(daemon, peer, &session, reply).await;
+            }
+        };
     let mut entry = draft(daemon, id, peer, CardKind::PolicyChange, &plan.what, plan.loosens);
     let ending = match (plan.loosens, daemon.channels.admission(peer)) {
         (None, _) => Ending { channel: Channel::Policy, ..Ending::new(Outcome::Allowed, "") },
@@ -54,8 +68,18 @@ pub(crate) async fn propose(daemon: &Arc<Daemon>, peer: &Peer, change: Change, r
         (Some(_), None) => {
             let asker = peer.found.process;
             let session = SessionKey { owner: asker, ..SessionKey::default() };
-            let seat = Seat { kind: Kind::PolicyChange, session, asker, prompt: Prompt::None, timeout_secs: 0, is_remote: false };
-            let card = Card { offers: vec![grants::once("Allow", "this change")], ..card::of_entry(&entry) };
+            let seat = Seat {
+                kind: Kind::PolicyChange,
+                session,
+                asker,
+                prompt: Prompt::None,
+                timeout_secs: 0,
+                is_remote: false,
+            };
+            let card = Card {
+                offers: vec![grants::once("Allow", "this change")],
+                ..card::of_entry(&entry)
+            };
             match desk::raise(daemon, &mut entry, seat, async { Ok(card) }).await? {
                 Ok(mut waiting) => {
                     reply.queued(&waiting.card).await;
@@ -69,7 +93,9 @@ pub(crate) async fn propose(daemon: &Arc<Daemon>, peer: &Peer, change: Change, r
     let is_first = plan.loosens.is_none();
     let channels_before = daemon.channels.version();
     let apply = || match daemon.channels.version() {
-        now if is_first && now != channels_before => Err("another change got there first; try again".into()),
+        now if is_first && now != channels_before => {
+            Err("another change got there first; try again".into())
+        }
         _ => (plan.apply)(daemon),
     };
     let recorded = journal::record(daemon, entry, ending, Vec::new(), apply).await;
@@ -84,8 +110,16 @@ pub(crate) fn by_person(peer: &Peer, channel: Channel) -> Ending {
 }
 
 /// The entry of a change or a check-in.
-pub(crate) fn draft(daemon: &Daemon, id: String, peer: &Peer, kind: CardKind, what: &str, why: Option<&str>) -> Entry {
-    let digest = daemon.store.salted_hash(format!("{id} {:?} {what}", peer.found.process).as_bytes());
+pub(crate) fn draft(
+    daemon: &Daemon,
+    id: String,
+    peer: &Peer,
+    kind: CardKind,
+    what: &str,
+    why: Option<&str>,
+) -> Entry {
+    let digest =
+        daemon.store.salted_hash(format!("{id} {:?} {what}", peer.found.process).as_bytes());
     Entry {
         id,
         code: journal::new_code(),
@@ -113,7 +147,9 @@ fn loosening(from: Mode, to: Mode) -> Option<&'static str> {
 fn mode_for_all(daemon: &Daemon, mode: Mode) -> Result<Plan, Status> {
     let config = daemon.config();
     if config.mode_is_overridden {
-        return Err(Status::failed_precondition("APPROVALD_APPROVAL_MODE sets the mode in the daemon's environment; restart it without"));
+        return Err(Status::failed_precondition(
+            "APPROVALD_APPROVAL_MODE sets the mode in the daemon's environment; restart it without",
+        ));
     }
     let edits = [Some(Edit::Mode(mode)), (mode == Mode::Always).then_some(Edit::Sandbox(false))];
     let apply = move |daemon: &Daemon| {
@@ -123,7 +159,11 @@ fn mode_for_all(daemon: &Daemon, mode: Mode) -> Result<Plan, Status> {
         }
         Edit::apply(&daemon.home.config_file(), edits.into_iter().flatten())
     };
-    Ok(Plan { what: format!("Set the mode to {mode} for all sessions"), loosens: loosening(config.mode, mode), apply: Box::new(apply) })
+    Ok(Plan {
+        what: format!("Set the mode to {mode} for all sessions"),
+        loosens: loosening(config.mode, mode),
+        apply: Box::new(apply),
+    })
 }
 
 /// A session that has not made a call yet is taken to be that of the caller's parent.
@@ -131,15 +171,27 @@ fn mode_for(daemon: &Daemon, peer: &Peer, id: &str, mode: Mode) -> Plan {
     let mut sessions = daemon.sessions.list();
     sessions.retain(|session| *session.key.id == *id);
     if sessions.is_empty() {
-        sessions.push(daemon.sessions.get_or_start(SessionKey { id: id.into(), owner: peer.owner(Owner::Parent) }));
+        sessions.push(
+            daemon
+                .sessions
+                .get_or_start(SessionKey { id: id.into(), owner: peer.owner(Owner::Parent) }),
+        );
     }
     let config = daemon.config();
-    let strictest = sessions.iter().map(|session| config.mode_of(session.state.lock().mode)).min().unwrap_or(Mode::Recommend);
+    let strictest = sessions
+        .iter()
+        .map(|session| config.mode_of(session.state.lock().mode))
+        .min()
+        .unwrap_or(Mode::Recommend);
     let apply = move |_: &Daemon| {
         sessions.iter().for_each(|session| session.state.lock().mode = Some(mode));
         Ok(())
     };
-    Plan { what: format!("Set the mode to {mode} for session {}", shown(id)), loosens: loosening(strictest, mode), apply: Box::new(apply) }
+    Plan {
+        what: format!("Set the mode to {mode} for session {}", shown(id)),
+        loosens: loosening(strictest, mode),
+        apply: Box::new(apply),
+    }
 }
 
 fn sandbox(daemon: &Daemon, enabled: bool) -> Plan {
@@ -155,7 +207,9 @@ fn sandbox(daemon: &Daemon, enabled: bool) -> Plan {
     };
     Plan {
         what: format!("Turn the sandbox {}", if enabled { "on" } else { "off" }),
-        loosens: (config.sandbox && !enabled).then_some("Tests, builds and scripts that are let through would run with your full rights."),
+        loosens: (config.sandbox && !enabled).then_some(
+            "Tests, builds and scripts that are let through would run with your full rights.",
+        ),
         apply: Box::new(apply),
     }
 }
@@ -164,22 +218,38 @@ async fn new_passphrase(daemon: &Daemon, passphrase: String) -> Result<Plan, Sta
     let hash = hash_passphrase(passphrase).await?;
     Ok(Plan {
         what: "Set a new passphrase".into(),
-        loosens: daemon.channels.any().await.then_some("Whoever knows it can allow any card. Allow this only if you have just typed it."),
+        loosens: daemon.channels.any().await.then_some(
+            "Whoever knows it can allow any card. Allow this only if you have just typed it.",
+        ),
         apply: Box::new(move |daemon| daemon.channels.set_passphrase(hash)),
     })
 }
 
 async fn pair(daemon: &Daemon, device: Device) -> Result<Plan, Status> {
-    if device.role() == Role::Unspecified || device.name.is_empty() || prost::Message::encoded_len(&device) > 4096 {
-        return Err(Status::invalid_argument("a device has a role and a name, and takes at most 4 KiB"));
+    if device.role() == Role::Unspecified
+        || device.name.is_empty()
+        || prost::Message::encoded_len(&device) > 4096
+    {
+        return Err(Status::invalid_argument(
+            "a device has a role and a name, and takes at most 4 KiB",
+        ));
     }
     let why = match device.role() {
-        Role::Approver => "That device could allow any card on this machine. Compare the safety number on both.",
+        Role::Approver => {
+            "That device could allow any card on this machine. Compare the safety number on both."
+        }
         _ => "That machine could put cards in this queue. Compare the safety number on both.",
     };
     Ok(Plan {
-        what: format!("Pair with {} through {}\nSafety number {}", shown(&device.name), shown(&device.relay), shown(&device.safety_number)),
+        what: format!(
+            "Pair with {} through {}\nSafety number {}",
+            shown(&device.name),
+            shown(&device.relay),
+            shown(&device.safety_number)
+        ),
         loosens: daemon.channels.any().await.then_some(why),
-        apply: Box::new(move |daemon| daemon.channels.pair(Device { paired_at: now_millis(), ..device })),
+        apply: Box::new(move |daemon| {
+            daemon.channels.pair(Device { paired_at: now_millis(), ..device })
+        }),
     })
 }

@@ -43,13 +43,24 @@ pub(crate) fn probe(daemon: &Arc<Daemon>) {
     let daemon = daemon.clone();
     tokio::spawn(async move {
         let mut probe = tokio::process::Command::new(&daemon.approvalctl);
-        probe.args(daemon.home.flags()).args(["confine", "--probe"]).stdin(Stdio::null()).kill_on_drop(true);
+        probe
+            .args(daemon.home.flags())
+            .args(["confine", "--probe"])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let (available, detail) = match tokio::time::timeout(PROBE_TIMEOUT, probe.output()).await {
-            Ok(Ok(output)) => (output.status.success(), String::from_utf8_lossy(&output.stdout).into()),
-            Ok(Err(cause)) => (false, format!("{} cannot be run: {cause}.", daemon.approvalctl.display())),
+            Ok(Ok(output)) => {
+                (output.status.success(), String::from_utf8_lossy(&output.stdout).into())
+            }
+            Ok(Err(cause)) => {
+                (false, format!("{} cannot be run: {cause}.", daemon.approvalctl.display()))
+            }
             Err(_) => (false, "Its test did not finish.".into()),
         };
-        daemon.sandbox.found.send_replace(Some(Facility { available, detail: shown(detail.trim()) }));
+        daemon
+            .sandbox
+            .found
+            .send_replace(Some(Facility { available, detail: shown(detail.trim()) }));
     });
 }
 
@@ -60,7 +71,10 @@ pub(crate) async fn probed(daemon: &Arc<Daemon>) {
 }
 
 pub(crate) fn status(daemon: &Daemon, config: &Config) -> Facility {
-    let off = || Facility { available: false, detail: "It is turned off; `approvalctl sandbox on` turns it on.".into() };
+    let off = || Facility {
+        available: false,
+        detail: "It is turned off; `approvalctl sandbox on` turns it on.".into(),
+    };
     if config.sandbox { daemon.sandbox.found.borrow().clone().unwrap_or_default() } else { off() }
 }
 
@@ -69,7 +83,8 @@ pub(crate) fn sandbox(daemon: &Daemon, config: &Config, workspace: &Workspace) -
         _ if !config.sandbox => Sandbox::Off,
         Facility { available: false, detail } => Sandbox::Unavailable { cause: detail },
         Facility { available: true, .. } => {
-            let paths = openings(daemon, config, workspace).flat_map(|opening| opening.read.iter().chain(&opening.write));
+            let paths = openings(daemon, config, workspace)
+                .flat_map(|opening| opening.read.iter().chain(&opening.write));
             Sandbox::Works { opened: paths.map(|path| expand(daemon, path)).collect() }
         }
     }
@@ -80,11 +95,19 @@ pub(crate) fn argv(daemon: &Daemon, call: &Call, ruling: &Ruling) -> Vec<String>
     let mut argv: Vec<OsString> = vec![daemon.approvalctl.clone().into()];
     argv.extend(daemon.home.flags());
     argv.extend(["confine".into(), "--id".into(), call.request.id.clone().into()]);
-    argv.extend(ruling.workspace.root().into_iter().flat_map(|root| ["--workspace".into(), root.into()]));
+    argv.extend(
+        ruling.workspace.root().into_iter().flat_map(|root| ["--workspace".into(), root.into()]),
+    );
     for opening in openings(daemon, &ruling.config, &ruling.workspace) {
-        argv.extend(opening.read.iter().flat_map(|path| ["--read".into(), expand(daemon, path).into()]));
-        argv.extend(opening.write.iter().flat_map(|path| ["--write".into(), expand(daemon, path).into()]));
-        argv.extend(opening.ports.iter().flat_map(|port| ["--port".into(), port.to_string().into()]));
+        argv.extend(
+            opening.read.iter().flat_map(|path| ["--read".into(), expand(daemon, path).into()]),
+        );
+        argv.extend(
+            opening.write.iter().flat_map(|path| ["--write".into(), expand(daemon, path).into()]),
+        );
+        argv.extend(
+            opening.ports.iter().flat_map(|port| ["--port".into(), port.to_string().into()]),
+        );
         argv.extend(opening.env_files.then(|| "--env-files".into()));
     }
     argv.extend(ruling.judgement.conditions.hooks_only.then(|| "--hooks-only".into()));
@@ -92,8 +115,15 @@ pub(crate) fn argv(daemon: &Daemon, call: &Call, ruling: &Ruling) -> Vec<String>
     argv.iter().map(|word| word.to_string_lossy().into()).collect()
 }
 
-fn openings<'a>(daemon: &'a Daemon, config: &'a Config, workspace: &'a Workspace) -> impl Iterator<Item = &'a Opening> {
-    config.openings.iter().filter(|opening| workspace.roots.contains(&expand(daemon, &opening.path)))
+fn openings<'a>(
+    daemon: &'a Daemon,
+    config: &'a Config,
+    workspace: &'a Workspace,
+) -> impl Iterator<Item = &'a Opening> {
+    config
+        .openings
+        .iter()
+        .filter(|opening| workspace.roots.contains(&expand(daemon, &opening.path)))
 }
 
 fn expand(daemon: &Daemon, path: &Path) -> PathBuf {

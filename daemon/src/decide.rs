@@ -23,7 +23,11 @@ use crate::{
     snapshots,
 };
 
-pub(crate) async fn decide(daemon: &Arc<Daemon>, call: Arc<Call>, reply: &Reply) -> Result<Decision, Status> {
+pub(crate) async fn decide(
+    daemon: &Arc<Daemon>,
+    call: Arc<Call>,
+    reply: &Reply,
+) -> Result<Decision, Status> {
     let advice = hooks::consult(daemon, &call).await;
     let mut ruling = judge::rule(daemon, &call, &advice.findings, None).await?;
     let mut entry = journal::draft(&call, &ruling).await?;
@@ -38,21 +42,35 @@ pub(crate) async fn decide(daemon: &Arc<Daemon>, call: Arc<Call>, reply: &Reply)
         ruling = judge::rule(daemon, &call, &advice.findings, None).await?;
     }
     let mut needs_snapshot = earlier.is_none();
-    if paused.is_none() && ruling.judgement.verdict == Verdict::Allow && std::mem::take(&mut needs_snapshot) {
+    if paused.is_none()
+        && ruling.judgement.verdict == Verdict::Allow
+        && std::mem::take(&mut needs_snapshot)
+    {
         require_snapshot(daemon, &call, &mut ruling).await;
     }
 
     let mut granted = None;
-    let ending = match (paused, earlier.as_ref().and_then(|earlier| already_settled(&call, &ruling, earlier, &mut entry))) {
+    let ending = match (
+        paused,
+        earlier.as_ref().and_then(|earlier| already_settled(&call, &ruling, earlier, &mut entry)),
+    ) {
         (Some(ending), _) | (None, Some(ending)) => ending,
         (None, None) if ruling.judgement.verdict != Verdict::Ask => Ending::of_policy(&ruling),
-        (None, None) if call.request.own_prompt() == OwnPrompt::Offered && kind(&call) == Kind::ToolCall && !call.request.unconfined => {
-            Ending { channel: Channel::Host, ..Ending::new(Outcome::Delegated, card::reasons(&ruling).join(" ")) }
+        (None, None)
+            if call.request.own_prompt() == OwnPrompt::Offered
+                && kind(&call) == Kind::ToolCall
+                && !call.request.unconfined =>
+        {
+            Ending {
+                channel: Channel::Host,
+                ..Ending::new(Outcome::Delegated, card::reasons(&ruling).join(" "))
+            }
         }
         (None, None) => {
             let _not_working = budget.card_waits();
             let offered = Arc::new(ruling);
-            let (ending, preview, now) = ask_person(daemon, &call, &offered, &advice, &mut entry, reply).await?;
+            let (ending, preview, now) =
+                ask_person(daemon, &call, &offered, &advice, &mut entry, reply).await?;
             (granted, ruling) = (Some((offered, preview)), now);
             ending
         }
@@ -64,7 +82,11 @@ pub(crate) async fn decide(daemon: &Arc<Daemon>, call: Arc<Call>, reply: &Reply)
     }
 
     let reach = ending.reach;
-    let give_grant = || granted.map_or(Ok(()), |(offered, preview)| grants::give(daemon, &call, &offered, reach, &preview));
+    let give_grant = || {
+        granted.map_or(Ok(()), |(offered, preview)| {
+            grants::give(daemon, &call, &offered, reach, &preview)
+        })
+    };
     let (writes, evidence) = budget.leave(daemon, &call, &ruling, ending.outcome);
     let recorded = journal::record(daemon, entry, ending, writes, give_grant).await;
     let mut decision = Decision { evidence, ..recorded.decision };
@@ -77,7 +99,11 @@ pub(crate) async fn decide(daemon: &Arc<Daemon>, call: Arc<Call>, reply: &Reply)
 
 fn kind(call: &Call) -> Kind {
     let guarded = matches!(call.action, action::Kind::Credential(_) | action::Kind::Remote(_));
-    if guarded || !call.request.credential_sets.is_empty() { Kind::GuardedCall } else { Kind::ToolCall }
+    if guarded || !call.request.credential_sets.is_empty() {
+        Kind::GuardedCall
+    } else {
+        Kind::ToolCall
+    }
 }
 
 /// Work that cannot be saved first is never put at risk without a card.
@@ -85,12 +111,23 @@ async fn require_snapshot(daemon: &Arc<Daemon>, call: &Arc<Call>, ruling: &mut R
     if let Err(cause) = snapshots::before(daemon, call, ruling).await {
         let judgement = &mut ruling.judgement;
         judgement.verdict = if call.request.auto_approve { Verdict::Deny } else { Verdict::Ask };
-        judgement.reasons.insert(0, Reason::new(Cause::Unanalysed, format!("What it would overwrite cannot be saved for undo: {cause}.")));
+        judgement.reasons.insert(
+            0,
+            Reason::new(
+                Cause::Unanalysed,
+                format!("What it would overwrite cannot be saved for undo: {cause}."),
+            ),
+        );
     }
 }
 
 /// The ending of a host's second request for a call that the policy or the person has let through.
-fn already_settled(call: &Call, ruling: &Ruling, earlier: &Running, entry: &mut Entry) -> Option<Ending> {
+fn already_settled(
+    call: &Call,
+    ruling: &Ruling,
+    earlier: &Running,
+    entry: &mut Entry,
+) -> Option<Ending> {
     let ending = match ruling.judgement.verdict {
         Verdict::Allow | Verdict::Confine => Ending::of_policy(ruling),
         Verdict::Ask if earlier.unconfined || !call.request.unconfined => {
@@ -125,12 +162,21 @@ async fn ask_person(
         timeout_secs: call.request.timeout_secs,
         is_remote: matches!(call.action, action::Kind::Remote(_)),
     };
-    let (for_card, warnings) = ((daemon.clone(), call.clone(), ruling.clone()), advice.warnings.clone());
-    let card = async { off_thread(move || card::of_call(&for_card.0, &for_card.1, &for_card.2, &warnings)).await };
+    let (for_card, warnings) =
+        ((daemon.clone(), call.clone(), ruling.clone()), advice.warnings.clone());
+    let card = async {
+        off_thread(move || card::of_call(&for_card.0, &for_card.1, &for_card.2, &warnings)).await
+    };
     let mut gate = daemon.gate.subscribe();
     let mut waiting = match desk::raise(daemon, entry, seat, card).await? {
         Ok(waiting) => waiting,
-        Err(ending) => return Ok((ending.because(&card::reasons(ruling)), String::new(), Ruling::clone(ruling))),
+        Err(ending) => {
+            return Ok((
+                ending.because(&card::reasons(ruling)),
+                String::new(),
+                Ruling::clone(ruling),
+            ));
+        }
     };
     reply.queued(&waiting.card).await;
 
@@ -149,13 +195,21 @@ async fn ask_person(
     if let (Exit::Covered, Some(now)) = (&exit, covering) {
         return Ok((Ending::of_policy(&now), preview, now));
     }
-    let mut ending = Ending::of_exit(exit);
+    // A hook hangs up when it sees that the person has answered the host's own prompt.
+    let answered_there =
+        matches!(exit, Exit::Withdrawn) && call.request.own_prompt() == OwnPrompt::Showing;
+    let mut ending = Ending::of_exit(if answered_there { Exit::Delegated } else { exit });
     if ending.outcome == Outcome::Allowed {
         // A rule that forbids the call may have been written while the card waited.
         match judge::rule(daemon, call, &advice.findings, None).await {
             Ok(now) if now.judgement.verdict != Verdict::Deny => {}
-            Ok(now) => ending = Ending { acknowledge: ending.acknowledge, ..Ending::of_policy(&now) },
-            Err(failure) => ending = Ending { acknowledge: ending.acknowledge, ..Ending::blocked(failure.message()) },
+            Ok(now) => {
+                ending = Ending { acknowledge: ending.acknowledge, ..Ending::of_policy(&now) }
+            }
+            Err(failure) => {
+                ending =
+                    Ending { acknowledge: ending.acknowledge, ..Ending::blocked(failure.message()) }
+            }
         }
     }
     Ok((ending, preview, Ruling::clone(ruling)))

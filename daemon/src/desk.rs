@@ -10,7 +10,9 @@ use std::{
     time::Duration,
 };
 
-use approvald_proto::{Card, Entry, Line, Outcome, Progress, Reach, Settled, progress::Step, queue_change::Change};
+use approvald_proto::{
+    Card, Entry, Line, Outcome, Progress, Reach, Settled, progress::Step, queue_change::Change,
+};
 use approvald_store::{WaitingCard, Write};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
@@ -97,7 +99,14 @@ pub(crate) struct Desk {
 impl Default for Desk {
     fn default() -> Self {
         let (queue, undelivered, returning, inboxes, raised) = Default::default();
-        Self { queue, undelivered, returning, inboxes, raised, feed: broadcast::Sender::new(FEED_LENGTH) }
+        Self {
+            queue,
+            undelivered,
+            returning,
+            inboxes,
+            raised,
+            feed: broadcast::Sender::new(FEED_LENGTH),
+        }
     }
 }
 
@@ -114,12 +123,16 @@ pub(crate) async fn raise(
     let has_own_prompt = prompt != Prompt::None && kind == Kind::ToolCall;
     let routes = daemon.channels.routes(is_remote, has_own_prompt).await;
     let (id, digest) = (entry.id.clone(), entry.digest.clone());
-    let mut ticket = Ticket { id, code: entry.code.clone(), digest, kind, session, deadline: 0, prompt, routes };
+    let mut ticket =
+        Ticket { id, code: entry.code.clone(), digest, kind, session, deadline: 0, prompt, routes };
     if let Some(ending) = desk.recall(entry) {
         return Ok(Err(ending));
     }
     let is_back = |queue: &Queue<Waiter>, ticket: &Ticket| {
-        let restored = queue.find(&ticket.id).ok().filter(|(old, waiter)| waiter.is_restored && old.digest == ticket.digest);
+        let restored = queue
+            .find(&ticket.id)
+            .ok()
+            .filter(|(old, waiter)| waiter.is_restored && old.digest == ticket.digest);
         restored.map(|(old, waiter)| (old.deadline, waiter.card.clone()))
     };
     if is_back(&desk.queue.lock(), &ticket).is_none() {
@@ -134,17 +147,26 @@ pub(crate) async fn raise(
         return Ok(Err(ending));
     }
     let config = daemon.config();
-    let timeout = 1000 * u64::from(if timeout_secs == 0 { config.approval.timeout_secs.get() } else { timeout_secs });
+    let timeout = 1000
+        * u64::from(if timeout_secs == 0 {
+            config.approval.timeout_secs.get()
+        } else {
+            timeout_secs
+        });
 
     let (waiting, stored) = {
         let mut queue = desk.queue.lock();
         let back = is_back(&queue, &ticket);
-        (ticket.deadline, card.expires_at) = (uptime_millis() + timeout, now_millis() + timeout.cast_signed());
+        (ticket.deadline, card.expires_at) =
+            (uptime_millis() + timeout, now_millis() + timeout.cast_signed());
         if let Some((deadline, old)) = &back {
-            (ticket.code, ticket.deadline, card.expires_at, entry.asked_at) = (old.code.clone(), *deadline, old.expires_at, old.created_at);
+            (ticket.code, ticket.deadline, card.expires_at, entry.asked_at) =
+                (old.code.clone(), *deadline, old.expires_at, old.created_at);
         } else if !card.code.is_empty() {
             ticket.code.clone_from(&card.code);
-        } else if let Some(code) = std::iter::repeat_with(new_code).take(1000).find(|code| !queue.has_code(code)) {
+        } else if let Some(code) =
+            std::iter::repeat_with(new_code).take(1000).find(|code| !queue.has_code(code))
+        {
             ticket.code = code;
         }
         let (wake, left) = oneshot::channel();
@@ -160,14 +182,23 @@ pub(crate) async fn raise(
             shown_elsewhere: has_own_prompt || desk.inboxes.load(Ordering::Relaxed) > 0,
             ..card
         });
-        let (deadline, waiter) = (ticket.deadline, Waiter { card: card.clone(), details, wake, is_restored: false });
-        if let Err(refusal) = if back.is_some() { queue.replace(ticket, waiter) } else { queue.raise(ticket, waiter) } {
+        let (deadline, waiter) =
+            (ticket.deadline, Waiter { card: card.clone(), details, wake, is_restored: false });
+        if let Err(refusal) =
+            if back.is_some() { queue.replace(ticket, waiter) } else { queue.raise(ticket, waiter) }
+        {
             return Ok(Err(Ending::blocked(refusal)));
         }
         (entry.code, entry.carded) = (card.code.clone(), true);
         let stored = back.is_none().then(|| {
             let (entry, expires_at) = (entry.clone(), card.expires_at);
-            let kept = WaitingCard { entry, expires_at, deadline, asker_pid: asker.pid, asker_start: asker.start };
+            let kept = WaitingCard {
+                entry,
+                expires_at,
+                deadline,
+                asker_pid: asker.pid,
+                asker_start: asker.start,
+            };
             daemon.store.commit(vec![Write::Waiting(kept.into())])
         });
         desk.publish(Change::Raised(Card::clone(&card)));
@@ -198,26 +229,49 @@ impl Desk {
     }
 
     /// Answers the card with this id or code. Resolves once the decision is on disk.
-    pub(crate) async fn answer(&self, name: &str, digest: &str, by: Authority, mut answer: Ending) -> Result<Settled, Status> {
+    pub(crate) async fn answer(
+        &self,
+        name: &str,
+        digest: &str,
+        by: Authority,
+        mut answer: Ending,
+    ) -> Result<Settled, Status> {
         self.settled_in().await;
         let card = self.queue.lock().find(name)?.1.card.clone();
         let allows = answer.reach != Reach::Unspecified;
         if allows && card.offer(answer.reach).is_none() {
-            let offered: Vec<_> = card.offers.iter().map(|offer| approvald_proto::Word::word(offer.reach())).collect();
-            let offered = if offered.is_empty() { "nothing until its asker is back".into() } else { offered.join(", ") };
-            return Err(Status::failed_precondition(format!("this card does not offer that; it offers {offered}")));
+            let offered: Vec<_> = card
+                .offers
+                .iter()
+                .map(|offer| approvald_proto::Word::word(offer.reach()))
+                .collect();
+            let offered = if offered.is_empty() {
+                "nothing until its asker is back".into()
+            } else {
+                offered.join(", ")
+            };
+            return Err(Status::failed_precondition(format!(
+                "this card does not offer that; it offers {offered}"
+            )));
         }
         let (acknowledge, acknowledged) = oneshot::channel();
-        (answer.outcome, answer.acknowledge) = (if allows { Outcome::Allowed } else { Outcome::Denied }, Some(acknowledge));
+        (answer.outcome, answer.acknowledge) =
+            (if allows { Outcome::Allowed } else { Outcome::Denied }, Some(acknowledge));
         self.apply(Event::Answer { id: &card.id, digest, by, allows, answer })?;
-        acknowledged.await.map_err(|_| Status::failed_precondition("the request failed before the answer was recorded"))?
+        acknowledged.await.map_err(|_| {
+            Status::failed_precondition("the request failed before the answer was recorded")
+        })?
     }
 
     /// The waiting cards, and a feed of every change from that moment.
     pub(crate) async fn cards(&self) -> (Vec<Card>, broadcast::Receiver<Arc<Change>>) {
         self.settled_in().await;
         let queue = self.queue.lock();
-        let placed = |(position, (_, waiter)): (u32, &(Ticket, Waiter))| Card { position, total: queue.len() as u32, ..Card::clone(&waiter.card) };
+        let placed = |(position, (_, waiter)): (u32, &(Ticket, Waiter))| Card {
+            position,
+            total: queue.len() as u32,
+            ..Card::clone(&waiter.card)
+        };
         ((1..).zip(queue.iter()).map(placed).collect(), self.feed.subscribe())
     }
 
@@ -226,7 +280,12 @@ impl Desk {
         self.settled_in().await;
         let queue = self.queue.lock();
         let (ticket, Waiter { card, details, .. }) = queue.find(name)?;
-        Ok(Card { position: queue.position(&ticket.id) as u32, total: queue.len() as u32, details: details.clone(), ..Card::clone(card) })
+        Ok(Card {
+            position: queue.position(&ticket.id) as u32,
+            total: queue.len() as u32,
+            details: details.clone(),
+            ..Card::clone(card)
+        })
     }
 
     pub(crate) fn announce_settled(&self, settled: Settled) {
@@ -272,7 +331,10 @@ pub(crate) async fn keep_time(daemon: Arc<Daemon>) {
             desk.raised.notified().await;
             continue;
         };
-        tokio::time::sleep(LONGEST_NAP.min(Duration::from_millis(deadline.saturating_sub(uptime_millis())))).await;
+        tokio::time::sleep(
+            LONGEST_NAP.min(Duration::from_millis(deadline.saturating_sub(uptime_millis()))),
+        )
+        .await;
         let _ = desk.apply(Event::Tick);
         if uptime_millis() - swept < LONGEST_NAP.as_millis() as u64 {
             continue;
@@ -281,9 +343,14 @@ pub(crate) async fn keep_time(daemon: Arc<Daemon>) {
         daemon.config();
         let abandoned: Vec<_> = {
             let queue = desk.queue.lock();
-            let mut dead: HashSet<_> = queue.iter().map(|(ticket, _)| ticket.session.owner).collect();
+            let mut dead: HashSet<_> =
+                queue.iter().map(|(ticket, _)| ticket.session.owner).collect();
             dead.retain(|owner| owner.is_known() && !owner.is_alive());
-            queue.iter().filter(|(ticket, _)| dead.contains(&ticket.session.owner)).map(|(ticket, _)| ticket.id.clone()).collect()
+            queue
+                .iter()
+                .filter(|(ticket, _)| dead.contains(&ticket.session.owner))
+                .map(|(ticket, _)| ticket.id.clone())
+                .collect()
         };
         abandoned.iter().for_each(|id| drop(desk.apply(Event::Withdraw(id))));
     }

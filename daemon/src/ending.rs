@@ -56,7 +56,13 @@ impl Ending {
     /// The ending that `entry` records.
     pub(crate) fn recalled(entry: &Entry) -> Self {
         let (channel, reach, note) = (entry.channel(), entry.reach(), entry.note.clone());
-        Self { channel, reach, note, recorded_as: Some(entry.seq), ..Self::new(entry.outcome(), "") }
+        Self {
+            channel,
+            reach,
+            note,
+            recorded_as: Some(entry.seq),
+            ..Self::new(entry.outcome(), "")
+        }
     }
 
     /// Adds why a card was due, for an asker that never gets to see one.
@@ -74,25 +80,41 @@ impl Ending {
             why if why.ends_with(['.', '!', '?']) => format!(" {why}"),
             why => format!(" {why}."),
         };
-        let note = if self.note.is_empty() { String::new() } else { format!(" Their note: {}", self.note) };
+        let note = if self.note.is_empty() {
+            String::new()
+        } else {
+            format!(" Their note: {}", self.note)
+        };
         match self.outcome {
-            Outcome::Allowed if self.reach == Reach::Unspecified => format!("approvald allowed this (code {code})."),
+            Outcome::Allowed if self.reach == Reach::Unspecified => {
+                format!("approvald allowed this (code {code}).")
+            }
             Outcome::Allowed => format!("The user allowed this (approvald code {code}).{note}"),
             Outcome::Confined => format!("approvald runs this in its sandbox (code {code})."),
             Outcome::Denied => {
-                format!("The user denied this, so it did not run (approvald code {code}). Do not retry it or work around it.{note}")
+                format!(
+                    "The user denied this, so it did not run (approvald code {code}). Do not retry it or work around it.{note}"
+                )
             }
             Outcome::Lapsed => format!(
                 "Nobody answered in time, so the request lapsed and did not run (approvald code {code}). Do not work around it. \
                  Tell the user, who can answer requests with `approvalctl watch`."
             ),
             Outcome::Unattended => {
-                format!("This needs the user's approval and nobody could answer, so it did not run (approvald code {code}).{why}")
+                format!(
+                    "This needs the user's approval and nobody could answer, so it did not run (approvald code {code}).{why}"
+                )
             }
-            Outcome::Paused => format!("This run is paused by its budget, so the call did not run (approvald code {code}).{why}"),
-            Outcome::Delegated => format!("approvald asks (code {code}).{why}"),
-            Outcome::Withdrawn => format!("The request was withdrawn, and did not run (approvald code {code})."),
-            Outcome::Blocked | Outcome::Unspecified => format!("approvald blocked this, so it did not run (code {code}).{why}"),
+            Outcome::Paused => format!(
+                "This run is paused by its budget, so the call did not run (approvald code {code}).{why}"
+            ),
+            Outcome::Delegated => format!("{} (approvald code {code})", why.trim_start()),
+            Outcome::Withdrawn => {
+                format!("The request was withdrawn, and did not run (approvald code {code}).")
+            }
+            Outcome::Blocked | Outcome::Unspecified => {
+                format!("approvald blocked this, so it did not run (code {code}).{why}")
+            }
         }
     }
 }

@@ -8,7 +8,11 @@ use tonic::Status;
 
 use crate::{Daemon, budgets, queue, rpc::Peer, snapshots};
 
-pub(crate) async fn report(daemon: &Arc<Daemon>, peer: &Peer, event: Event) -> Result<Receipt, Status> {
+pub(crate) async fn report(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    event: Event,
+) -> Result<Receipt, Status> {
     let kind = event.kind.filter(|kind| !matches!(kind, Kind::Stage(stage) if Stage::try_from(*stage).unwrap_or_default() == Stage::Unspecified));
     let kind = kind.ok_or_else(|| Status::invalid_argument("the event says nothing"))?;
     let mut session = daemon.sessions.of(peer, event.session.as_ref(), false)?;
@@ -25,7 +29,9 @@ pub(crate) async fn report(daemon: &Arc<Daemon>, peer: &Peer, event: Event) -> R
                 writes.extend(finished.exit_status.map(|status| Write::Exited(call.seq, status)));
             }
         }
-        _ if !session.is_named() => return Err(Status::invalid_argument("the event names no session")),
+        _ if !session.is_named() => {
+            return Err(Status::invalid_argument("the event names no session"));
+        }
         Kind::Stage(stage) => {
             let _ = daemon.desk.apply(queue::Event::MovedOn(&session.key, None));
             if *stage == i32::from(Stage::Ended) {
@@ -38,7 +44,11 @@ pub(crate) async fn report(daemon: &Arc<Daemon>, peer: &Peer, event: Event) -> R
     let (budget, receipt) = budgets::report(daemon, &session, transcript, &kind).await?;
     writes.extend(budget);
     if !writes.is_empty() {
-        daemon.store.commit(writes).await.map_err(|cause| Status::failed_precondition(cause.to_string()))?;
+        daemon
+            .store
+            .commit(writes)
+            .await
+            .map_err(|cause| Status::failed_precondition(cause.to_string()))?;
     }
     Ok(receipt)
 }

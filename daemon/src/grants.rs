@@ -9,7 +9,9 @@ use approvald_redact::Secrets;
 use approvald_sdk::text::duration;
 use tonic::Status;
 
-use crate::{Daemon, call::Call, card::shown, config::Edit, judge::Ruling, now_millis, os::uptime_millis};
+use crate::{
+    Daemon, call::Call, card::shown, config::Edit, judge::Ruling, now_millis, os::uptime_millis,
+};
 
 #[derive(Default)]
 pub(crate) struct SessionGrants {
@@ -27,7 +29,9 @@ struct Timed {
 impl SessionGrants {
     /// Whether a timed grant covers exactly this call.
     pub(crate) fn has_timed(&mut self, call: &Call) -> bool {
-        let same = |grant: &Timed| grant.fingerprint == call.fingerprint && grant.unconfined == call.request.unconfined;
+        let same = |grant: &Timed| {
+            grant.fingerprint == call.fingerprint && grant.unconfined == call.request.unconfined
+        };
         self.timed().iter().any(same)
     }
 
@@ -44,7 +48,10 @@ pub(crate) fn once(label: &str, covers: impl Into<String>) -> Offer {
 /// The allows that the card of `call` offers.
 pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
     let possible = &ruling.judgement.offers;
-    let offer = |reach: Reach, label: &str, covers: String| Offer { reach: reach.into(), ..once(label, shown(&covers)) };
+    let offer = |reach: Reach, label: &str, covers: String| Offer {
+        reach: reach.into(),
+        ..once(label, shown(&covers))
+    };
     let mut offers = vec![once("Allow once", "this call")];
 
     let ttl_secs = ruling.config.approval.ttl_secs;
@@ -55,22 +62,45 @@ pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
     }
     // What holds a secret cannot be spelled out on a card, and must not be written to the config.
     let secrets = Secrets::of(&call.input());
-    if let Some(width) = possible.width.as_ref().map(ToString::to_string).filter(|width| secrets.mask(width) == *width) {
+    if let Some(width) = possible
+        .width
+        .as_ref()
+        .map(ToString::to_string)
+        .filter(|width| secrets.mask(width) == *width)
+    {
         if call.session.takes_grants() {
-            offers.push(offer(Reach::Session, "Allow for the session", format!("{width}, until this session ends")));
+            offers.push(offer(
+                Reach::Session,
+                "Allow for the session",
+                format!("{width}, until this session ends"),
+            ));
         }
         if let Some(root) = ruling.workspace.root() {
-            offers.push(offer(Reach::Project, "Allow in this project", format!("{width}, in {}, until revoked", root.display())));
+            offers.push(offer(
+                Reach::Project,
+                "Allow in this project",
+                format!("{width}, in {}, until revoked", root.display()),
+            ));
         }
     }
     if possible.trust_key.is_some() && secrets.is_empty() {
-        offers.push(offer(Reach::Always, "Always allow", "exactly this command, in every project, until revoked".into()));
+        offers.push(offer(
+            Reach::Always,
+            "Always allow",
+            "exactly this command, in every project, until revoked".into(),
+        ));
     }
     offers
 }
 
 /// Gives the grant that the person chose from the [`offers`] of the same call and ruling.
-pub(crate) fn give(daemon: &Daemon, call: &Call, ruling: &Ruling, reach: Reach, preview: &str) -> Result<(), String> {
+pub(crate) fn give(
+    daemon: &Daemon,
+    call: &Call,
+    ruling: &Ruling,
+    reach: Reach,
+    preview: &str,
+) -> Result<(), String> {
     let possible = &ruling.judgement.offers;
     let rules = possible.width.iter().flat_map(|width| width.0.iter().cloned());
     match reach {
@@ -87,9 +117,14 @@ pub(crate) fn give(daemon: &Daemon, call: &Call, ruling: &Ruling, reach: Reach, 
         }
         Reach::Project => {
             let root = ruling.workspace.root().ok_or("this session has no project")?;
-            Edit::apply(&daemon.home.config_file(), rules.map(|rule| Edit::AddRule(Rule { project: Some(root.into()), ..rule })))?;
+            Edit::apply(
+                &daemon.home.config_file(),
+                rules.map(|rule| Edit::AddRule(Rule { project: Some(root.into()), ..rule })),
+            )?;
         }
-        Reach::Always => Edit::apply(&daemon.home.config_file(), possible.trust_key.clone().map(Edit::Trust))?,
+        Reach::Always => {
+            Edit::apply(&daemon.home.config_file(), possible.trust_key.clone().map(Edit::Trust))?
+        }
     }
     daemon.gate.send_replace(());
     Ok(())
@@ -98,20 +133,32 @@ pub(crate) fn give(daemon: &Daemon, call: &Call, ruling: &Ruling, reach: Reach, 
 /// Shows `keep` every grant, and ends those for which it returns false.
 fn visit(daemon: &Daemon, mut keep: impl FnMut(Grant) -> bool) -> Result<(), String> {
     let grant = |reach: Reach, covers: &str, place: &str, detail: &dyn std::fmt::Debug| Grant {
-        id: hex::encode(&daemon.store.salted_hash(format!("{reach:?} {place:?} {detail:?}").as_bytes())[..4]),
+        id: hex::encode(
+            &daemon.store.salted_hash(format!("{reach:?} {place:?} {detail:?}").as_bytes())[..4],
+        ),
         reach: reach.into(),
         covers: shown(covers),
         ..Grant::default()
     };
     for session in daemon.sessions.list() {
         let (place, project) = (format!("{:?}", session.key), shown(&session.project()));
-        let here = |grant: Grant| Grant { session: shown(&session.key.id), project: project.clone(), ..grant };
+        let here = |grant: Grant| Grant {
+            session: shown(&session.key.id),
+            project: project.clone(),
+            ..grant
+        };
         let grants = &mut session.state.lock().grants;
         grants.timed().retain(|timed| {
-            let expires_at = now_millis() + timed.deadline.saturating_sub(uptime_millis()).cast_signed();
-            keep(here(Grant { expires_at, ..grant(Reach::Timed, &timed.covers, &place, &(timed.fingerprint, timed.unconfined)) }))
+            let expires_at =
+                now_millis() + timed.deadline.saturating_sub(uptime_millis()).cast_signed();
+            keep(here(Grant {
+                expires_at,
+                ..grant(Reach::Timed, &timed.covers, &place, &(timed.fingerprint, timed.unconfined))
+            }))
         });
-        grants.rules.retain(|rule| keep(here(grant(Reach::Session, &rule.to_string(), &place, rule))));
+        grants
+            .rules
+            .retain(|rule| keep(here(grant(Reach::Session, &rule.to_string(), &place, rule))));
     }
 
     let (config, mut edits) = (daemon.config(), Vec::new());
@@ -124,7 +171,11 @@ fn visit(daemon: &Daemon, mut keep: impl FnMut(Grant) -> bool) -> Result<(), Str
             edits.push(Edit::RemoveRule(rule.clone()));
         }
     }
-    let distrusted = config.policy.trusted_commands.iter().filter(|key| !keep(grant(Reach::Always, key, "", key)));
+    let distrusted = config
+        .policy
+        .trusted_commands
+        .iter()
+        .filter(|key| !keep(grant(Reach::Always, key, "", key)));
     edits.extend(distrusted.cloned().map(Edit::Distrust));
     if edits.is_empty() { Ok(()) } else { Edit::apply(&daemon.home.config_file(), edits) }
 }
@@ -146,5 +197,7 @@ pub(crate) fn revoke(daemon: &Daemon, id: &str) -> Result<(), Status> {
         grant.id != id
     });
     revoked.map_err(Status::failed_precondition)?;
-    found.then_some(()).ok_or_else(|| Status::not_found("no grant has this id; `approvalctl grants` lists them"))
+    found
+        .then_some(())
+        .ok_or_else(|| Status::not_found("no grant has this id; `approvalctl grants` lists them"))
 }

@@ -68,12 +68,22 @@ pub(crate) async fn consult(daemon: &Daemon, call: &Call) -> Advice {
         "unconfined": call.request.unconfined,
     });
     let request = format!("{request}\n");
-    for (hook, said) in config.hooks.iter().zip(join_all(config.hooks.iter().map(|hook| hear(daemon, hook, &request))).await) {
+    for (hook, said) in config
+        .hooks
+        .iter()
+        .zip(join_all(config.hooks.iter().map(|hook| hear(daemon, hook, &request))).await)
+    {
         let name = &hook.command.program;
-        let said = said.unwrap_or_else(|cause| {
-            Said { verdict: Some(Demand::Ask), message: format!("The hook {name} failed: {cause}."), warning: None }
+        let said = said.unwrap_or_else(|cause| Said {
+            verdict: Some(Demand::Ask),
+            message: format!("The hook {name} failed: {cause}."),
+            warning: None,
         });
-        let message = if said.message.is_empty() { format!("The hook {name} says so.") } else { said.message };
+        let message = if said.message.is_empty() {
+            format!("The hook {name} says so.")
+        } else {
+            said.message
+        };
         advice.warnings.extend(said.warning);
         advice.findings.extend(said.verdict.map(|demand| match demand {
             Demand::Ask => Finding::Ask(message),
@@ -86,17 +96,37 @@ pub(crate) async fn consult(daemon: &Daemon, call: &Call) -> Advice {
 async fn hear(daemon: &Daemon, hook: &Hook, request: &str) -> io::Result<Said> {
     let limit = Duration::from_millis(hook.timeout_ms.map_or(HOOK_TIMEOUT_MS, Into::into).into());
     let output = run(command(daemon, &hook.command), request, limit).await?;
-    if output.trim_ascii().is_empty() { Ok(Said::default()) } else { Ok(serde_json::from_slice(&output)?) }
+    if output.trim_ascii().is_empty() {
+        Ok(Said::default())
+    } else {
+        Ok(serde_json::from_slice(&output)?)
+    }
 }
 
 /// Tells `notify_command` that a card waits. `input` is the request's, masked for the disk.
 pub(crate) fn notify(daemon: &Arc<Daemon>, config: &Config, card: &Arc<Card>, input: &str) {
     let Some(argv) = &config.approval.notify_command else { return };
-    let (mut command, preview) = (command(daemon, argv), clip(&inert(clip(input, 200).as_ref()), 200).into_owned());
+    let (mut command, preview) =
+        (command(daemon, argv), clip(&inert(clip(input, 200).as_ref()), 200).into_owned());
     let Card { id, code, agent, project, .. } = &**card;
-    let fields = [("id", id), ("code", code), ("agent", agent), ("project", project), ("risk", &card.risk().word().into()), ("preview", &preview)];
-    command.envs(fields.map(|(name, value)| (format!("APPROVALD_{}", name.to_uppercase()), value.clone())));
-    let line = format!("{}\n", fields.into_iter().map(|(name, value)| (name, value.as_str())).collect::<serde_json::Value>());
+    let fields = [
+        ("id", id),
+        ("code", code),
+        ("agent", agent),
+        ("project", project),
+        ("risk", &card.risk().word().into()),
+        ("preview", &preview),
+    ];
+    command.envs(
+        fields.map(|(name, value)| (format!("APPROVALD_{}", name.to_uppercase()), value.clone())),
+    );
+    let line = format!(
+        "{}\n",
+        fields
+            .into_iter()
+            .map(|(name, value)| (name, value.as_str()))
+            .collect::<serde_json::Value>()
+    );
     let (daemon, id) = (daemon.clone(), id.clone());
     tokio::spawn(async move {
         let _turn = NOTIFYING.acquire().await;
@@ -110,26 +140,46 @@ pub(crate) fn notify(daemon: &Arc<Daemon>, config: &Config, card: &Arc<Card>, in
 /// It starts in the user's home, so that a relative name never finds a project's file.
 fn command(daemon: &Daemon, argv: &Argv) -> Command {
     let home = &daemon.judge.machine.home;
-    let mut command = Command::new(argv.program.strip_prefix("~/").map_or_else(|| argv.program.as_str().into(), |rest| home.join(rest)));
-    command.args(&argv.args).current_dir(home).env("HOME", home).env("PATH", &daemon.judge.search_path);
+    let mut command = Command::new(
+        argv.program
+            .strip_prefix("~/")
+            .map_or_else(|| argv.program.as_str().into(), |rest| home.join(rest)),
+    );
+    command
+        .args(&argv.args)
+        .current_dir(home)
+        .env("HOME", home)
+        .env("PATH", &daemon.judge.search_path);
     command
 }
 
 /// Feeds `input` to a program, and returns what it prints if it succeeds within `limit`.
 async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<Vec<u8>> {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).kill_on_drop(true).spawn()?;
-    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()?;
+    let (mut stdin, stdout) =
+        child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let finish = async {
         let (mut stdout, mut output) = (stdout.take(LONGEST_OUTPUT), Vec::new());
         // A program is free not to read its input.
-        let (_, read) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, stdout.read_to_end(&mut output));
+        let (_, read) = tokio::join!(
+            async move { stdin.write_all(input.as_bytes()).await },
+            stdout.read_to_end(&mut output)
+        );
         drop(stdout);
         let status = read.and(child.wait().await)?;
         if status.success() { Ok(output) } else { Err(io::Error::other(status.to_string())) }
     };
     let finished = timeout(limit, finish).await;
     finished.unwrap_or_else(|_| {
-        if let Some(group) = child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
+        if let Some(group) =
+            child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()))
+        {
             let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
         }
         Err(io::Error::other(format!("no answer within {} ms", limit.as_millis())))

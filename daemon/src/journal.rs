@@ -40,12 +40,16 @@ pub(crate) async fn draft(call: &Arc<Call>, ruling: &Ruling) -> Result<Entry, St
 fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
     let mut input = call.input().into_owned();
     if let Kind::Tool(tool) = &call.action {
-        input = format!("{input} {}", serde_json::from_str(&tool.input_json).map_or(Value::Null, without_contents));
+        input = format!(
+            "{input} {}",
+            serde_json::from_str(&tool.input_json).map_or(Value::Null, without_contents)
+        );
     }
     let secrets = Secrets::of(&input);
     let text = |text: &str| cut(inert(&secrets.mask(text)).into(), LONGEST_TEXT);
     let judgement = &ruling.judgement;
-    let mut causes: Vec<String> = judgement.reasons.iter().map(|reason| reason.cause.name().into()).collect();
+    let mut causes: Vec<String> =
+        judgement.reasons.iter().map(|reason| reason.cause.name().into()).collect();
     causes.sort();
     causes.dedup();
     let mut entry = Entry {
@@ -62,9 +66,20 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         mode: wire_mode(ruling.mode),
         verdict: wire_verdict(judgement.verdict),
         risk: wire_risk(judgement.risk),
-        reasons: judgement.reasons.iter().take(MOST_REASONS).map(|reason| text(&reason.text)).collect(),
+        reasons: judgement
+            .reasons
+            .iter()
+            .take(MOST_REASONS)
+            .map(|reason| text(&reason.text))
+            .collect(),
         causes,
-        credential_sets: call.request.credential_sets.iter().take(MOST_REASONS).map(|name| text(name)).collect(),
+        credential_sets: call
+            .request
+            .credential_sets
+            .iter()
+            .take(MOST_REASONS)
+            .map(|name| text(name))
+            .collect(),
         digest: call.digest.clone(),
         ..Entry::default()
     };
@@ -78,9 +93,13 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
 
 fn without_contents(value: Value) -> Value {
     match value {
-        Value::String(text) if text.len() > LONGEST_ARGUMENT || text.contains('\n') => format!("[{} bytes]", text.len()).into(),
+        Value::String(text) if text.len() > LONGEST_ARGUMENT || text.contains('\n') => {
+            format!("[{} bytes]", text.len()).into()
+        }
         Value::Array(items) => items.into_iter().map(without_contents).collect(),
-        Value::Object(members) => members.into_iter().map(|(name, value)| (name, without_contents(value))).collect(),
+        Value::Object(members) => {
+            members.into_iter().map(|(name, value)| (name, without_contents(value))).collect()
+        }
         other => other,
     }
 }
@@ -132,7 +151,9 @@ pub(crate) async fn record(
         earlier => daemon.store.commit(writes).await.map(|seq| earlier.unwrap_or(seq)),
     };
     let followed = match &written {
-        Ok(_) if ending.outcome == Outcome::Allowed => follow().map_err(|cause| format!("It was allowed, but {cause}")),
+        Ok(_) if ending.outcome == Outcome::Allowed => {
+            follow().map_err(|cause| format!("It was allowed, but {cause}"))
+        }
         Ok(_) => Ok(()),
         Err(cause) => {
             ending = Ending::blocked(format!("The decision could not be recorded: {cause}"));
@@ -145,10 +166,20 @@ pub(crate) async fn record(
         let settled = Settled { id: id.clone(), code: code.clone(), outcome, channel };
         daemon.desk.announce_settled(settled.clone());
         if let Some(answerer) = acknowledge {
-            let _ = answerer.send(followed.clone().map(|()| settled).map_err(Status::failed_precondition));
+            let _ = answerer
+                .send(followed.clone().map(|()| settled).map_err(Status::failed_precondition));
         }
     }
     let message = ending.message(&code);
-    let decision = Decision { id, code, outcome, message, note: ending.note, channel, reach: ending.reach.into(), ..Decision::default() };
+    let decision = Decision {
+        id,
+        code,
+        outcome,
+        message,
+        note: ending.note,
+        channel,
+        reach: ending.reach.into(),
+        ..Decision::default()
+    };
     Recorded { decision, seq: written.unwrap_or(0), followed }
 }

@@ -9,7 +9,8 @@ use std::{
 
 use approvald_facts::Disk;
 use approvald_policy::{
-    self as policy, Action, Cause, Context, Finding, Judgement, Machine, Mode, Reason, Risk, Verdict, Workspace,
+    self as policy, Action, Cause, Context, Finding, Judgement, Machine, Mode, Reason, Risk,
+    Verdict, Workspace,
 };
 use approvald_proto::{self as pb, action::Kind};
 use approvald_sdk::Home;
@@ -52,16 +53,29 @@ impl Judge {
             tokenless_data_dir: env::var_os("TOKENLESS_DATA_DIR").map(PathBuf::from),
             daemon_pid: std::process::id(),
         };
-        Ok(Self { machine, search_path: env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.into()), disk: Disk::default() })
+        Ok(Self {
+            machine,
+            search_path: env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.into()),
+            disk: Disk::default(),
+        })
     }
 
     pub(crate) fn search_path<'a>(&'a self, call: &'a Call) -> &'a str {
-        if call.request.search_path.is_empty() { &self.search_path } else { &call.request.search_path }
+        if call.request.search_path.is_empty() {
+            &self.search_path
+        } else {
+            &call.request.search_path
+        }
     }
 }
 
 /// Judges `call` under `mode`, or else the mode in force for its session.
-pub(crate) async fn rule(daemon: &Arc<Daemon>, call: &Arc<Call>, findings: &[Finding], mode: Option<Mode>) -> Result<Ruling, Status> {
+pub(crate) async fn rule(
+    daemon: &Arc<Daemon>,
+    call: &Arc<Call>,
+    findings: &[Finding],
+    mode: Option<Mode>,
+) -> Result<Ruling, Status> {
     confinement::probed(daemon).await;
     let (config, findings) = (daemon.config(), findings.to_vec());
     if call.is_small() {
@@ -71,10 +85,23 @@ pub(crate) async fn rule(daemon: &Arc<Daemon>, call: &Arc<Call>, findings: &[Fin
     off_thread(move || rule_now(&daemon, &call, config, findings, mode)).await
 }
 
-fn rule_now(daemon: &Daemon, call: &Call, config: Arc<Config>, findings: Vec<Finding>, mode: Option<Mode>) -> Ruling {
-    let workspace = call.session.workspace(Path::new(&call.request.cwd), &daemon.judge.machine.home);
+fn rule_now(
+    daemon: &Daemon,
+    call: &Call,
+    config: Arc<Config>,
+    findings: Vec<Finding>,
+    mode: Option<Mode>,
+) -> Ruling {
+    let workspace =
+        call.session.workspace(Path::new(&call.request.cwd), &daemon.judge.machine.home);
     let mode = config.mode_of(mode.or(call.session.state.lock().mode));
-    let ruling = Ruling { judgement: whole(Verdict::Ask, Cause::Mode, "A paired machine asks."), unforced: Verdict::Ask, mode, config, workspace };
+    let ruling = Ruling {
+        judgement: whole(Verdict::Ask, Cause::Mode, "A paired machine asks."),
+        unforced: Verdict::Ask,
+        mode,
+        config,
+        workspace,
+    };
     let Some(action) = action(&call.action) else { return ruling };
     let request = policy::Request {
         credential_sets: call.request.credential_sets.clone(),
@@ -86,16 +113,32 @@ fn rule_now(daemon: &Daemon, call: &Call, config: Arc<Config>, findings: Vec<Fin
     };
     let mut judgement = judge(daemon, call, &ruling, mode, &request);
     if let Some(fault) = &ruling.config.fault {
-        judgement.reasons.insert(0, Reason::new(Cause::Mode, format!("Nothing runs until approvald's settings are fixed: {fault}.")));
+        judgement.reasons.insert(
+            0,
+            Reason::new(
+                Cause::Mode,
+                format!("Nothing runs until approvald's settings are fixed: {fault}."),
+            ),
+        );
     }
-    if judgement.verdict == Verdict::Ask && judgement.offers.timed && call.session.state.lock().grants.has_timed(call) {
+    if judgement.verdict == Verdict::Ask
+        && judgement.offers.timed
+        && call.session.state.lock().grants.has_timed(call)
+    {
         (judgement.verdict, judgement.granted) = (Verdict::Allow, true);
     }
     Ruling { unforced: judgement.verdict, judgement, ..ruling }
 }
 
-fn judge(daemon: &Daemon, call: &Call, ruling: &Ruling, mode: Mode, request: &policy::Request) -> Judgement {
-    let project = ruling.workspace.root().map(|root| daemon.config.project(root)).unwrap_or_default();
+fn judge(
+    daemon: &Daemon,
+    call: &Call,
+    ruling: &Ruling,
+    mode: Mode,
+    request: &policy::Request,
+) -> Judgement {
+    let project =
+        ruling.workspace.root().map(|root| daemon.config.project(root)).unwrap_or_default();
     let grants = call.session.state.lock().grants.rules.clone();
     let context = Context {
         mode,
@@ -107,14 +150,24 @@ fn judge(daemon: &Daemon, call: &Call, ruling: &Ruling, mode: Mode, request: &po
         grants: &grants,
         facts: &daemon.judge.disk,
     };
-    panic::catch_unwind(AssertUnwindSafe(|| policy::judge(request, &context)))
-        .unwrap_or_else(|_| whole(Verdict::Deny, Cause::Unanalysed, "approvald hit a bug while judging this; try writing it another way."))
+    panic::catch_unwind(AssertUnwindSafe(|| policy::judge(request, &context))).unwrap_or_else(
+        |_| {
+            whole(
+                Verdict::Deny,
+                Cause::Unanalysed,
+                "approvald hit a bug while judging this; try writing it another way.",
+            )
+        },
+    )
 }
 
 /// Whether the session of `call` could read `path` with no card.
 pub(crate) fn may_read(daemon: &Daemon, call: &Call, ruling: &Ruling, path: &str) -> bool {
-    let read = Action::Files(vec![policy::FileAccess { path: path.into(), access: policy::Access::Read }]);
-    judge(daemon, call, ruling, Mode::Auto, &policy::Request::new(read, &call.request.cwd, "")).verdict == Verdict::Allow
+    let read =
+        Action::Files(vec![policy::FileAccess { path: path.into(), access: policy::Access::Read }]);
+    judge(daemon, call, ruling, Mode::Auto, &policy::Request::new(read, &call.request.cwd, ""))
+        .verdict
+        == Verdict::Allow
 }
 
 fn whole(verdict: Verdict, cause: Cause, why: &str) -> Judgement {
@@ -135,14 +188,18 @@ fn action(kind: &Kind) -> Option<Action> {
         },
     };
     Some(match kind {
-        Kind::Shell(shell) => Action::Shell { command: shell.command.clone(), background: shell.background },
+        Kind::Shell(shell) => {
+            Action::Shell { command: shell.command.clone(), background: shell.background }
+        }
         Kind::Files(files) => Action::Files(files.accesses.iter().map(file).collect()),
         Kind::Fetch(fetch) => Action::Fetch { urls: fetch.urls.clone() },
         Kind::Tool(tool) => Action::Tool { server: tool.server.clone(), name: tool.name.clone() },
         Kind::Credential(usage) => Action::Credential(match usage.kind() {
             pb::CredentialKind::Run => policy::CredentialKind::Run,
             pb::CredentialKind::Add => policy::CredentialKind::Add,
-            pb::CredentialKind::Reveal | pb::CredentialKind::Unspecified => policy::CredentialKind::Reveal,
+            pb::CredentialKind::Reveal | pb::CredentialKind::Unspecified => {
+                policy::CredentialKind::Reveal
+            }
             pb::CredentialKind::Request => policy::CredentialKind::Request,
         }),
         Kind::Question(_) => Action::Question,
@@ -198,7 +255,13 @@ impl Ruling {
             parts: judgement.parts.iter().map(part).collect(),
             remedies: judgement.remedies.iter().map(|remedy| shown(remedy)).collect(),
             mode: wire_mode(self.mode),
-            scopes: judgement.offers.width.iter().flat_map(|width| &width.0).map(|rule| shown(&rule.to_string())).collect(),
+            scopes: judgement
+                .offers
+                .width
+                .iter()
+                .flat_map(|width| &width.0)
+                .map(|rule| shown(&rule.to_string()))
+                .collect(),
         }
     }
 }

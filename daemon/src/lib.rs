@@ -81,6 +81,10 @@ fn now_millis() -> i64 {
 }
 
 /// Runs `work` off the daemon's thread.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, tonic::Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| tonic::Status::internal("approvald hit a bug; its log has more"))
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, tonic::Status> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| tonic::Status::internal("approvald hit a bug; its log has more"))
 }

@@ -12,8 +12,12 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 /// Starts logging at the level that `APPROVALD_LOG` names, or `info`.
 pub(crate) fn start() {
-    let level = env::var("APPROVALD_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false).with_writer(|| Masked);
+    let level =
+        env::var("APPROVALD_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(|| Masked);
     let filter = Targets::new().with_target("approvald", level).with_default(Level::WARN);
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
     // A panic's message can quote a command.

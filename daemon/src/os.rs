@@ -76,13 +76,23 @@ mod platform {
 
     pub(crate) fn find(pid: u32) -> Option<Found> {
         let (id, size) = (i32::try_from(pid).ok()?, size_of::<libc::proc_bsdinfo>() as i32);
-        #[expect(unsafe_code, reason = "all zeroes are a valid proc_bsdinfo, and the kernel is given its size")]
+        #[expect(
+            unsafe_code,
+            reason = "all zeroes are a valid proc_bsdinfo, and the kernel is given its size"
+        )]
         let info = unsafe {
             let mut info: libc::proc_bsdinfo = std::mem::zeroed();
-            (libc::proc_pidinfo(id, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size) == size).then_some(info)
+            (libc::proc_pidinfo(id, libc::PROC_PIDTBSDINFO, 0, (&raw mut info).cast(), size)
+                == size)
+                .then_some(info)
         };
         let info = info.filter(|info| info.pbi_status != libc::SZOMB)?;
-        let name = info.pbi_comm.iter().take_while(|byte| **byte != 0).map(|byte| char::from(*byte as u8)).collect();
+        let name = info
+            .pbi_comm
+            .iter()
+            .take_while(|byte| **byte != 0)
+            .map(|byte| char::from(*byte as u8))
+            .collect();
         let start = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
         Some(Found { process: Process { pid, start }, parent: info.pbi_ppid, name })
     }

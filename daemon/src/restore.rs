@@ -32,12 +32,20 @@ pub(crate) fn is_worth_delivering(entry: &Entry) -> bool {
 }
 
 pub(crate) async fn waiting_cards(daemon: &Arc<Daemon>) -> Result<(), Error> {
-    let (query, last) = (JournalQuery { limit: LAST_ENTRIES, ..JournalQuery::default() }, *daemon.store.tip().borrow());
+    let (query, last) = (
+        JournalQuery { limit: LAST_ENTRIES, ..JournalQuery::default() },
+        *daemon.store.tip().borrow(),
+    );
     let mut next = last.saturating_sub(LAST_ENTRIES.into());
     while next <= last {
         let page = daemon.store.journal_page(&query, next..=last)?;
-        let unheard = page.items.into_iter().filter(|entry| entry.carded && is_worth_delivering(entry));
-        daemon.desk.undelivered.lock().extend(unheard.map(|entry| (entry.id.clone(), brief(&entry))));
+        let unheard =
+            page.items.into_iter().filter(|entry| entry.carded && is_worth_delivering(entry));
+        daemon
+            .desk
+            .undelivered
+            .lock()
+            .extend(unheard.map(|entry| (entry.id.clone(), brief(&entry))));
         next = page.next.max(next + 1);
     }
 
@@ -79,7 +87,12 @@ fn hold_place(daemon: &Arc<Daemon>, stored: WaitingCard, asker: Process) {
         routes: Routes { passphrase: true, ..Routes::default() },
     };
     let (mut card, (wake, left)) = (card::restored(&entry, expires_at), oneshot::channel());
-    let waiter = Waiter { details: std::mem::take(&mut card.details), card: card.into(), wake, is_restored: true };
+    let waiter = Waiter {
+        details: std::mem::take(&mut card.details),
+        card: card.into(),
+        wake,
+        is_restored: true,
+    };
     if daemon.desk.queue.lock().raise(ticket, waiter).is_ok() {
         daemon.desk.returning.send_modify(|returning| *returning += 1);
     }

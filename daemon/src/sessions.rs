@@ -77,7 +77,9 @@ impl Session {
             if !self.is_named() && state.start_dir.as_deref() != Some(cwd) {
                 (state.start_dir, state.workspace) = (None, None);
             }
-            if let Some((_, workspace)) = state.workspace.as_ref().filter(|(found, _)| found.elapsed() < WORKSPACE_FRESH) {
+            if let Some((_, workspace)) =
+                state.workspace.as_ref().filter(|(found, _)| found.elapsed() < WORKSPACE_FRESH)
+            {
                 return workspace.clone();
             }
             state.start_dir.get_or_insert_with(|| cwd.into()).clone()
@@ -94,7 +96,9 @@ impl Session {
     pub(crate) fn project(&self) -> String {
         let state = self.state.lock();
         let root = state.workspace.as_ref().and_then(|(_, workspace)| workspace.root());
-        root.or(state.start_dir.as_deref()).map(|path| path.to_string_lossy().into()).unwrap_or_default()
+        root.or(state.start_dir.as_deref())
+            .map(|path| path.to_string_lossy().into())
+            .unwrap_or_default()
     }
 }
 
@@ -126,20 +130,30 @@ struct Table {
 impl Sessions {
     /// The session that `peer` speaks for. With `joins`, a peer that names none is taken into that
     /// of an agent among its ancestors.
-    pub(crate) fn of(&self, peer: &Peer, named: Option<&pb::Session>, joins: bool) -> Result<Arc<Session>, Status> {
+    pub(crate) fn of(
+        &self,
+        peer: &Peer,
+        named: Option<&pb::Session>,
+        joins: bool,
+    ) -> Result<Arc<Session>, Status> {
         let unnamed = pb::Session::default();
         let named = named.unwrap_or(&unnamed);
         if named.id.len().max(named.agent.len()) > LONGEST_ID {
-            return Err(Status::invalid_argument("a session's id and its agent's name are at most 200 bytes"));
+            return Err(Status::invalid_argument(
+                "a session's id and its agent's name are at most 200 bytes",
+            ));
         }
         if !named.start_dir.is_empty() && !Path::new(&named.start_dir).is_absolute() {
-            return Err(Status::invalid_argument("a session's starting directory must be an absolute path"));
+            return Err(Status::invalid_argument(
+                "a session's starting directory must be an absolute path",
+            ));
         }
         if let Some(session) = (joins && named.id.is_empty()).then(|| self.above(peer)).flatten() {
             return Ok(session);
         }
         let owner = if named.id.is_empty() { Owner::Caller } else { named.owner() };
-        let session = self.get_or_start(SessionKey { id: named.id.as_str().into(), owner: peer.owner(owner) });
+        let session = self
+            .get_or_start(SessionKey { id: named.id.as_str().into(), owner: peer.owner(owner) });
         let mut state = session.state.lock();
         state.is_hooked |= owner == Owner::Agent;
         if !named.agent.is_empty() {
@@ -159,7 +173,10 @@ impl Sessions {
         if table.live.len() >= table.reap_at {
             table.reap();
         }
-        let session = table.live.entry(key.clone()).or_insert_with(|| Arc::new(Session { key, state: Mutex::default() }));
+        let session = table
+            .live
+            .entry(key.clone())
+            .or_insert_with(|| Arc::new(Session { key, state: Mutex::default() }));
         session.state.lock().active_at = now_millis();
         session.clone()
     }
@@ -168,7 +185,8 @@ impl Sessions {
     pub(crate) fn list(&self) -> Vec<Arc<Session>> {
         let mut table = self.0.lock();
         table.reap();
-        let mut sessions: Vec<_> = table.live.values().filter(|session| session.is_named()).cloned().collect();
+        let mut sessions: Vec<_> =
+            table.live.values().filter(|session| session.is_named()).cloned().collect();
         sessions.sort_by_cached_key(|session| -session.state.lock().active_at);
         sessions
     }
@@ -182,7 +200,9 @@ impl Sessions {
     fn above(&self, peer: &Peer) -> Option<Arc<Session>> {
         let sessions = self.list();
         let is_hooked = |session: &&Arc<Session>| session.state.lock().is_hooked;
-        let owned_by = |owner| sessions.iter().filter(is_hooked).find(|session| session.key.owner == owner).cloned();
+        let owned_by = |owner| {
+            sessions.iter().filter(is_hooked).find(|session| session.key.owner == owner).cloned()
+        };
         peer.found.ancestors().find_map(|ancestor| owned_by(ancestor.process))
     }
 }

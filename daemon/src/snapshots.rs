@@ -5,7 +5,11 @@ use std::sync::Arc;
 use crate::{Daemon, call::Call, judge::Ruling};
 
 /// Saves what `call` may destroy, under its request's id.
-pub(crate) async fn before(_daemon: &Arc<Daemon>, _call: &Arc<Call>, _ruling: &Ruling) -> Result<(), String> {
+pub(crate) async fn before(
+    _daemon: &Arc<Daemon>,
+    _call: &Arc<Call>,
+    _ruling: &Ruling,
+) -> Result<(), String> {
     Ok(())
 }
 

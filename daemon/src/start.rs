@@ -24,8 +24,8 @@ use tokio::{
 };
 
 use crate::{
-    Daemon, DaemonArgs, HomeArgs, channels, config, confinement, desk, judge, logging, now_millis, parse_args, restore,
-    rpc,
+    Daemon, DaemonArgs, HomeArgs, channels, config, confinement, desk, judge, logging, now_millis,
+    parse_args, restore, rpc,
 };
 
 /// The daemon that decides every coding agent's tool calls. It runs in the foreground; any
@@ -67,7 +67,8 @@ pub fn main() -> ExitCode {
 
 /// Runs the daemon until it is told to stop. Call it before any other thread or file is opened.
 pub fn run(home: &HomeArgs, args: &DaemonArgs) -> ExitCode {
-    match home.resolve(Home::from_env).map_err(StartError::from).and_then(|home| start(home, args)) {
+    match home.resolve(Home::from_env).map_err(StartError::from).and_then(|home| start(home, args))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // A client that started this daemon reports the log's last line.
@@ -88,20 +89,30 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
     }
     logging::start();
     let files = process::getrlimit(Resource::Nofile);
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files });
+    let _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit { current: files.maximum.or(Some(10_240)), ..files },
+    );
 
     let lock = claim(&home)?;
     let home = home.clone().for_user(home.user_home()?);
     // The judge needs a deep stack, and runs on this thread and on those for blocking work.
-    let daemon = thread::Builder::new().name("daemon".into()).stack_size(approvald_policy::STACK_BYTES).spawn(move || {
-        let mut builder = Builder::new_current_thread();
-        let runtime = builder.enable_all().thread_stack_size(approvald_policy::STACK_BYTES).max_blocking_threads(64).build()?;
-        let served = runtime.block_on(serve(home, &lock));
-        runtime.shutdown_background();
-        // The lock must outlast sled's, which only the end of the process is sure to release.
-        std::mem::forget(lock);
-        served
-    })?;
+    let daemon = thread::Builder::new()
+        .name("daemon".into())
+        .stack_size(approvald_policy::STACK_BYTES)
+        .spawn(move || {
+            let mut builder = Builder::new_current_thread();
+            let runtime = builder
+                .enable_all()
+                .thread_stack_size(approvald_policy::STACK_BYTES)
+                .max_blocking_threads(64)
+                .build()?;
+            let served = runtime.block_on(serve(home, &lock));
+            runtime.shutdown_background();
+            // The lock must outlast sled's, which only the end of the process is sure to release.
+            std::mem::forget(lock);
+            served
+        })?;
     daemon.join().map_err(|_| io::Error::other("it hit a bug; the lines above say where"))?
 }
 
@@ -113,7 +124,7 @@ fn claim(home: &Home) -> Result<File, StartError> {
         return Err(StartError::Foreign(dir.into()));
     }
     fs::set_permissions(dir, fs::Permissions::from_mode(0o700)).map_err(at(dir))?;
-    let path = dir.join("daemon.lock");
+    let path = home.lock_file();
     let lock = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
     // A client that looks whether a daemon is starting holds the lock for an instant.
     for _ in 0..30 {
@@ -127,7 +138,8 @@ fn claim(home: &Home) -> Result<File, StartError> {
 }
 
 async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut activated = rpc::activated_sockets()?;
     let approvalctl = env::current_exe()?.with_file_name("approvalctl");
@@ -153,7 +165,11 @@ async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
     let mut listen = |path: PathBuf| rpc::listen(&path, &mut activated).map_err(at(&path));
     let (ask, answer) = (listen(daemon.home.ask_socket())?, listen(daemon.home.answer_socket())?);
     let _ = sd_notify::notify(&[NotifyState::Ready]);
-    tracing::info!("approvald {} is listening in {}", env!("CARGO_PKG_VERSION"), daemon.home.state_dir().display());
+    tracing::info!(
+        "approvald {} is listening in {}",
+        env!("CARGO_PKG_VERSION"),
+        daemon.home.state_dir().display()
+    );
     confinement::probe(&daemon);
     tokio::spawn(desk::keep_time(daemon.clone()));
     let helpers = channels::start_helpers(&daemon);

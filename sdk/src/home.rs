@@ -109,6 +109,11 @@ impl Home {
         self.state_dir.join("daemon.log")
     }
 
+    /// The file on which the daemon holds a lock for as long as it runs.
+    pub fn lock_file(&self) -> PathBuf {
+        self.state_dir.join("daemon.lock")
+    }
+
     /// The file in which `approvalctl setup` names the service manager: `systemd` or `launchd`.
     pub fn service_file(&self) -> PathBuf {
         self.state_dir.join("service")

@@ -98,8 +98,7 @@ fn command(home: &Home) -> io::Result<Option<Command>> {
 }
 
 fn daemon_holds_lock(home: &Home) -> bool {
-    File::open(home.state_dir().join("daemon.lock"))
-        .is_ok_and(|lock| lock.try_lock_shared().is_err())
+    File::open(home.lock_file()).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 async fn start_service(home: &Home) -> bool {

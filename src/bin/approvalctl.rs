@@ -1,3 +1,5 @@
 //! The `approvalctl` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    approvald_cli::main()
+}

@@ -1,3 +1,5 @@
 //! The `approvald` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    approvald_daemon::main()
+}

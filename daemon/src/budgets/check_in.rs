@@ -45,7 +45,12 @@ impl CheckIn {
 }
 
 /// The session's check-in, raised now if there is none. After a refusal, only if `insist`.
-pub(super) fn raise(daemon: &Arc<Daemon>, run: &Arc<Run>, peer: &Peer, insist: bool) -> Option<watch::Receiver<Step>> {
+pub(super) fn raise(
+    daemon: &Arc<Daemon>,
+    run: &Arc<Run>,
+    peer: &Peer,
+    insist: bool,
+) -> Option<watch::Receiver<Step>> {
     match &run.state.lock().check_in {
         CheckIn::Open(steps) => return Some(steps.clone()),
         CheckIn::Declined if !insist => return None,
@@ -55,18 +60,30 @@ pub(super) fn raise(daemon: &Arc<Daemon>, run: &Arc<Run>, peer: &Peer, insist: b
     run.state.lock().check_in = CheckIn::Open(followed.clone());
     let (daemon, run, mut entry) = (daemon.clone(), run.clone(), draft(daemon, run, peer));
     tokio::spawn(async move {
-        let ending = ask(&daemon, &run, &mut entry, &steps).await.unwrap_or_else(|failure| Ending::blocked(failure.message()));
+        let ending = ask(&daemon, &run, &mut entry, &steps)
+            .await
+            .unwrap_or_else(|failure| Ending::blocked(failure.message()));
         let decision = conclude(&daemon, &run, entry, ending).await;
-        run.state.lock().check_in = if decision.outcome() == Outcome::Denied { CheckIn::Declined } else { CheckIn::None };
+        run.state.lock().check_in =
+            if decision.outcome() == Outcome::Denied { CheckIn::Declined } else { CheckIn::None };
         steps.send_modify(|step| step.decision = Some(decision));
     });
     Some(followed)
 }
 
 /// Passes the check-in's card to an asker, and waits for its decision, or until the asker gives up.
-pub(super) async fn wait(mut steps: watch::Receiver<Step>, reply: &Reply, timeout_secs: u32) -> Option<Decision> {
+pub(super) async fn wait(
+    mut steps: watch::Receiver<Step>,
+    reply: &Reply,
+    timeout_secs: u32,
+) -> Option<Decision> {
     let follow = async {
-        let card = steps.wait_for(|step| step.card.is_some() || step.decision.is_some()).await.ok()?.card.clone();
+        let card = steps
+            .wait_for(|step| step.card.is_some() || step.decision.is_some())
+            .await
+            .ok()?
+            .card
+            .clone();
         if let Some(card) = card {
             reply.queued(&card).await;
         }
@@ -80,13 +97,20 @@ pub(super) async fn wait(mut steps: watch::Receiver<Step>, reply: &Reply, timeou
 }
 
 /// `budget extend`: at once for an admitted connection, and by the check-in for any other.
-pub(crate) async fn extend(daemon: &Arc<Daemon>, peer: &Peer, session: &str, reply: &Reply) -> Result<Decision, Status> {
+pub(crate) async fn extend(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    session: &str,
+    reply: &Reply,
+) -> Result<Decision, Status> {
     let run = daemon.budgets.run(&daemon.store, session, false)?;
     let Some(channel) = daemon.channels.admission(peer) else {
-        let steps = raise(daemon, &run, peer, true).ok_or_else(|| Status::internal("no check-in could be raised"))?;
+        let steps = raise(daemon, &run, peer, true)
+            .ok_or_else(|| Status::internal("no check-in could be raised"))?;
         return wait(steps, reply, 0).await.ok_or_else(|| Status::cancelled("the caller left"));
     };
-    let decision = conclude(daemon, &run, draft(daemon, &run, peer), changes::by_person(peer, channel)).await;
+    let decision =
+        conclude(daemon, &run, draft(daemon, &run, peer), changes::by_person(peer, channel)).await;
     run.state.lock().check_in.prompted();
     daemon.gate.send_replace(());
     Ok(decision)
@@ -95,7 +119,14 @@ pub(crate) async fn extend(daemon: &Arc<Daemon>, peer: &Peer, session: &str, rep
 fn draft(daemon: &Daemon, run: &Run, peer: &Peer) -> Entry {
     let limits = daemon.config().limits;
     let spent = run.state.lock().stored.ledger.meters(&limits).map(words::meter_line).join("\n");
-    let entry = changes::draft(daemon, approvald_sdk::new_id(), peer, CardKind::Budget, &spent, Some("A larger budget is asked for."));
+    let entry = changes::draft(
+        daemon,
+        approvald_sdk::new_id(),
+        peer,
+        CardKind::Budget,
+        &spent,
+        Some("A larger budget is asked for."),
+    );
     let evidence: Vec<_> = run.pause(&limits).into_iter().map(|evidence| evidence.text).collect();
     let session = daemon.sessions.list().into_iter().find(|session| session.key.id == run.id);
     let text = |text: &str| card::shown(&mask(text));
@@ -105,18 +136,33 @@ fn draft(daemon: &Daemon, run: &Run, peer: &Peer) -> Entry {
     Entry { agent, project, session: text(&run.id), risk: Risk::Medium.into(), reasons, ..entry }
 }
 
-async fn ask(daemon: &Arc<Daemon>, run: &Run, entry: &mut Entry, steps: &watch::Sender<Step>) -> Result<Ending, Status> {
+async fn ask(
+    daemon: &Arc<Daemon>,
+    run: &Run,
+    entry: &mut Entry,
+    steps: &watch::Sender<Step>,
+) -> Result<Ending, Status> {
     let limits = daemon.config().limits;
     let mut extended = run.state.lock().stored.ledger.clone();
     let (was_paused, extensions) = (!extended.pause(&limits).is_empty(), extended.extensions());
     extended.extend(&limits);
-    let offers = vec![grants::once("Go on", format!("raises the limits to {}", words::limits(extended.meters(&limits))))];
+    let offers = vec![grants::once(
+        "Go on",
+        format!("raises the limits to {}", words::limits(extended.meters(&limits))),
+    )];
     let mut card = Card { offers, ..card::of_entry(entry) };
     card.preview = entry.reasons.join(" ");
 
     let asker = crate::os::find(std::process::id()).unwrap_or_default().process;
     let session = SessionKey { id: run.id.clone(), ..SessionKey::default() };
-    let seat = Seat { kind: Kind::Budget, session, asker, prompt: Prompt::None, timeout_secs: 0, is_remote: false };
+    let seat = Seat {
+        kind: Kind::Budget,
+        session,
+        asker,
+        prompt: Prompt::None,
+        timeout_secs: 0,
+        is_remote: false,
+    };
     let mut gate = daemon.gate.subscribe();
     let mut waiting = match desk::raise(daemon, entry, seat, async { Ok(card) }).await? {
         Ok(waiting) => waiting,

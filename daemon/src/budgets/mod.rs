@@ -13,7 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_budget::{Activity, Format, Ledger, Limits, ModelCall, Spend, Tally, Tokens, Transcripts, WorkClock};
+use approvald_budget::{
+    Activity, Format, Ledger, Limits, ModelCall, Spend, Tally, Tokens, Transcripts, WorkClock,
+};
 use approvald_proto::{self as pb, Receipt, Stage, TranscriptFormat, event, queue_change::Change};
 use approvald_store::{Store, Write};
 use parking_lot::Mutex;
@@ -79,14 +81,22 @@ impl Budgets {
         if let Some(run) = runs.get(id) {
             return Ok(run.clone());
         }
-        let unreadable = |cause: &dyn std::fmt::Display| Status::failed_precondition(format!("the session's budget cannot be read: {cause}"));
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Status::failed_precondition(format!("the session's budget cannot be read: {cause}"))
+        };
         let key = hex::encode(&store.salted_hash(id.as_bytes())[..16]);
         let stored: Stored = match store.budget(&key).map_err(|cause| unreadable(&cause))? {
             Some(json) => serde_json::from_slice(&json).map_err(|cause| unreadable(&cause))?,
             None if create => Stored::default(),
-            None => return Err(Status::not_found("no session has this id; `approvalctl sessions` lists them")),
+            None => {
+                return Err(Status::not_found(
+                    "no session has this id; `approvalctl sessions` lists them",
+                ));
+            }
         };
-        let reading = Option::<Reading>::deserialize(&stored.reading).map_err(|cause| unreadable(&cause))?.unwrap_or_default();
+        let reading = Option::<Reading>::deserialize(&stored.reading)
+            .map_err(|cause| unreadable(&cause))?
+            .unwrap_or_default();
         if runs.len().is_power_of_two() {
             runs.retain(|_, run| Arc::strong_count(run) > 1 || run.state.lock().is_in_use());
         }
@@ -131,9 +141,14 @@ impl Run {
     }
 
     /// Counts what is new in the session's transcripts.
-    async fn read(self: &Arc<Self>, config: Arc<Config>, transcript: Option<&pb::Transcript>) -> Result<(), Status> {
+    async fn read(
+        self: &Arc<Self>,
+        config: Arc<Config>,
+        transcript: Option<&pb::Transcript>,
+    ) -> Result<(), Status> {
         let mut reading = self.reading.clone().lock_owned().await;
-        if let Some((format, path)) = transcript.and_then(|file| Some((format(file.format())?, Path::new(&file.path))))
+        if let Some((format, path)) =
+            transcript.and_then(|file| Some((format(file.format())?, Path::new(&file.path))))
             && path.is_absolute()
         {
             reading.transcripts.follow(format, path, &self.id);
@@ -142,11 +157,13 @@ impl Run {
         if changed.is_empty() {
             return Ok(());
         }
-        let (run, is_small) = (self.clone(), changed.iter().map(|(_, bytes)| bytes).sum::<u64>() <= SMALL_READ);
+        let (run, is_small) =
+            (self.clone(), changed.iter().map(|(_, bytes)| bytes).sum::<u64>() <= SMALL_READ);
         let mut read = move || {
             let (Reading { transcripts, tally }, mut sum) = (&mut *reading, None::<Spend>);
             for (path, _) in &changed {
-                let count = |call| sum = Some(sum.unwrap_or_default() + tally.count(&call, &config.prices));
+                let count =
+                    |call| sum = Some(sum.unwrap_or_default() + tally.count(&call, &config.prices));
                 if let Err(cause) = transcripts.read(path, count) {
                     tracing::debug!("{} cannot be read: {cause}", path.display());
                 }
@@ -158,17 +175,27 @@ impl Run {
                 state.spend(sum);
             }
         };
-        if is_small { read() } else { off_thread(read).await? }
+        if is_small {
+            read()
+        } else {
+            off_thread(read).await?
+        }
         Ok(())
     }
 
     /// The evidence that the agent has not heard yet. The person is told too.
     fn news(&self, daemon: &Daemon, session: &Session, limits: &Limits) -> Vec<pb::Evidence> {
         let mut state = self.state.lock();
-        let news: Vec<_> = state.stored.ledger.news(limits).into_iter().map(words::evidence).collect();
+        let news: Vec<_> =
+            state.stored.ledger.news(limits).into_iter().map(words::evidence).collect();
         state.is_dirty |= !news.is_empty();
         for evidence in &news {
-            let notice = shown(&format!("{} (session {}): {}", session.state.lock().agent, self.id, evidence.text));
+            let notice = shown(&format!(
+                "{} (session {}): {}",
+                session.state.lock().agent,
+                self.id,
+                evidence.text
+            ));
             tracing::info!("{notice}");
             daemon.desk.publish(Change::Notice(notice));
         }
@@ -200,7 +227,8 @@ pub(crate) async fn report(
     if !session.is_named() {
         return Ok(Default::default());
     }
-    let (run, config) = (daemon.budgets.run(&daemon.store, &session.key.id, true)?, daemon.config());
+    let (run, config) =
+        (daemon.budgets.run(&daemon.store, &session.key.id, true)?, daemon.config());
     run.read(config.clone(), transcript).await?;
     let mut state = run.state.lock();
     match event {
@@ -219,15 +247,31 @@ pub(crate) async fn report(
             state.spend(Spend { usd_micros, unpriced_tokens: tokens, tokens, turns, active_ms: 0 });
             if let Some(call) = usage.call.clone() {
                 let (input, output) = (call.input_tokens, call.output_tokens);
-                let tokens = Tokens { input, output, cache_read: call.cache_read_tokens, cache_write: call.cache_write_tokens, cache_write_hour: 0 };
-                let spend = state.stored.tally.count(&ModelCall { id: call.id, model: call.model, tokens }, &config.prices);
+                let tokens = Tokens {
+                    input,
+                    output,
+                    cache_read: call.cache_read_tokens,
+                    cache_write: call.cache_write_tokens,
+                    cache_write_hour: 0,
+                };
+                let spend = state
+                    .stored
+                    .tally
+                    .count(&ModelCall { id: call.id, model: call.model, tokens }, &config.prices);
                 state.spend(spend);
             }
         }
     }
     drop(state);
-    let evidence = if matches!(event, event::Kind::Stage(_)) { Vec::new() } else { run.news(daemon, session, &config.limits) };
-    Ok((run.unsaved(UNSAVED_MILLIS), Receipt { evidence, paused: !run.pause(&config.limits).is_empty() }))
+    let evidence = if matches!(event, event::Kind::Stage(_)) {
+        Vec::new()
+    } else {
+        run.news(daemon, session, &config.limits)
+    };
+    Ok((
+        run.unsaved(UNSAVED_MILLIS),
+        Receipt { evidence, paused: !run.pause(&config.limits).is_empty() },
+    ))
 }
 
 /// Reads what the session's transcripts have gained since its last call.

@@ -17,12 +17,20 @@ fn name(limit: Limit) -> (pb::Limit, &'static str) {
 
 fn amount(limit: Limit, amount: u64) -> String {
     match limit {
-        Limit::Cost if (1..100_000).contains(&amount) => format!("$0.{amount:06}").trim_end_matches('0').into(),
+        Limit::Cost if (1..100_000).contains(&amount) => {
+            format!("$0.{amount:06}").trim_end_matches('0').into()
+        }
         Limit::Cost => format!("${}.{:02}", amount / 1_000_000, amount / 10_000 % 100),
         Limit::ActiveTime => duration(amount / 1000),
         Limit::UnpricedTokens | Limit::Turns => {
             let digits = amount.to_string();
-            digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+            digits
+                .as_bytes()
+                .rchunks(3)
+                .rev()
+                .map(String::from_utf8_lossy)
+                .collect::<Vec<_>>()
+                .join(",")
         }
     }
 }
@@ -48,7 +56,11 @@ pub(super) fn evidence(evidence: Evidence) -> pb::Evidence {
     let about = |kind: EvidenceKind, state: Meter, how: &str| pb::Evidence {
         kind: kind.into(),
         limit: name(state.limit).0.into(),
-        text: format!("The run's budget for {} is {how}: {}.", name(state.limit).1, meter(state).text),
+        text: format!(
+            "The run's budget for {} is {how}: {}.",
+            name(state.limit).1,
+            meter(state).text
+        ),
     };
     match evidence {
         Evidence::Warning(state) => about(EvidenceKind::Warning, state, "running low"),
@@ -64,12 +76,30 @@ pub(super) fn evidence(evidence: Evidence) -> pb::Evidence {
 /// The shell line that extends a session's budget, from any terminal of the user's.
 pub(crate) fn resume_line(daemon: &Daemon, session: &str) -> String {
     let home = &daemon.home;
-    let is_default = home.state_dir() == home.user_home().unwrap_or_default().join(".local/state/approvald");
-    let flags = if is_default { Vec::new() } else { Home::split(home.config_dir(), home.state_dir()).flags() };
-    let on_path = |dir: &str| std::fs::canonicalize(std::path::Path::new(dir).join("approvalctl")).is_ok_and(|found| found == daemon.approvalctl);
-    let program = if daemon.judge.search_path.split(':').any(on_path) { "approvalctl".into() } else { daemon.approvalctl.to_string_lossy() };
-    let session = if session.starts_with('-') { vec![format!("--session={session}")] } else { vec!["--session".into(), session.into()] };
-    let words = [program.into()].into_iter().chain(flags.iter().map(|flag| flag.to_string_lossy().into()));
-    let words: Vec<String> = words.chain(["budget".into(), "extend".into()]).chain(session).collect();
+    let is_default =
+        home.state_dir() == home.user_home().unwrap_or_default().join(".local/state/approvald");
+    let flags = if is_default {
+        Vec::new()
+    } else {
+        Home::split(home.config_dir(), home.state_dir()).flags()
+    };
+    let on_path = |dir: &str| {
+        std::fs::canonicalize(std::path::Path::new(dir).join("approvalctl"))
+            .is_ok_and(|found| found == daemon.approvalctl)
+    };
+    let program = if daemon.judge.search_path.split(':').any(on_path) {
+        "approvalctl".into()
+    } else {
+        daemon.approvalctl.to_string_lossy()
+    };
+    let session = if session.starts_with('-') {
+        vec![format!("--session={session}")]
+    } else {
+        vec!["--session".into(), session.into()]
+    };
+    let words =
+        [program.into()].into_iter().chain(flags.iter().map(|flag| flag.to_string_lossy().into()));
+    let words: Vec<String> =
+        words.chain(["budget".into(), "extend".into()]).chain(session).collect();
     shown(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
 }

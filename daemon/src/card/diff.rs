@@ -22,13 +22,19 @@ pub(super) fn of_files(files: &Files, cwd: &str, may_read: impl Fn(&str) -> bool
         let mut heading = format!("{} {}", file.access().word(), file.path);
         let path = Path::new(cwd).join(&file.path);
         let present = fs::metadata(&path).ok().filter(|_| file.access() == Access::Write);
-        let is_shown = present.as_ref().is_some_and(|old| old.is_file() && old.len() <= LARGEST_OLD_FILE) && may_read(&file.path);
+        let is_shown =
+            present.as_ref().is_some_and(|old| old.is_file() && old.len() <= LARGEST_OLD_FILE)
+                && may_read(&file.path);
         let old = is_shown.then(|| fs::read_to_string(&path).ok()).flatten();
         if present.is_some() && old.is_none() {
             heading += " (replaces all that it holds now, which is not shown)";
         }
         lines.push(Line::note(&heading));
-        lines.extend(of_change(old.as_ref().unwrap_or(&file.old_text), &file.new_text, MOST_LINES.saturating_sub(lines.len())));
+        lines.extend(of_change(
+            old.as_ref().unwrap_or(&file.old_text),
+            &file.new_text,
+            MOST_LINES.saturating_sub(lines.len()),
+        ));
     }
     lines
 }
@@ -49,10 +55,15 @@ fn of_change(old: &str, new: &str, room: usize) -> Vec<Line> {
                 ChangeTag::Insert => LineKind::Added,
                 ChangeTag::Delete => LineKind::Removed,
             };
-            let text = change.value().strip_suffix('\n').map_or(change.value(), |line| line.strip_suffix('\r').unwrap_or(line));
+            let text = change
+                .value()
+                .strip_suffix('\n')
+                .map_or(change.value(), |line| line.strip_suffix('\r').unwrap_or(line));
             lines.push(Line { kind, runs: vec![Run { text: visible(text), rank: 0 }] });
         }
     }
-    lines.extend((left_out > 0).then(|| Line::note(&format!("… {left_out} more lines, too many to show"))));
+    lines.extend(
+        (left_out > 0).then(|| Line::note(&format!("… {left_out} more lines, too many to show"))),
+    );
     lines
 }

@@ -20,7 +20,10 @@ pub(super) fn of(lines: &[Line]) -> (Vec<pb::Line>, bool) {
     for at in chosen(lines).into_iter().chain([lines.len()]) {
         if at > next {
             let count = at - next;
-            excerpt.push(Line::note(&format!("… {count} more line{}", if count == 1 { "" } else { "s" })).to_wire());
+            excerpt.push(
+                Line::note(&format!("… {count} more line{}", if count == 1 { "" } else { "s" }))
+                    .to_wire(),
+            );
             shortened = true;
         }
         if let Some(line) = lines.get(at) {
@@ -58,16 +61,19 @@ fn chosen(lines: &[Line]) -> BTreeSet<usize> {
     let begins = |at: usize| at == 0 || lines[at - 1].rank() != lines[at].rank();
     let mut risky: Vec<_> = (0..lines.len()).filter(|at| lines[*at].rank() > 0).collect();
     risky.sort_by_key(|at| (Reverse(lines[*at].rank()), !begins(*at)));
-    let (first_risky, later_risky): (Vec<_>, Vec<_>) = risky.into_iter().partition(|at| begins(*at));
+    let (first_risky, later_risky): (Vec<_>, Vec<_>) =
+        risky.into_iter().partition(|at| begins(*at));
     let last = (0..lines.len()).rev().find(is_text).filter(|at| lines[*at].kind == LineKind::Text);
-    let wanted = first_risky.into_iter().chain([0]).chain(last).chain(later_risky).chain(0..lines.len());
+    let wanted =
+        first_risky.into_iter().chain([0]).chain(last).chain(later_risky).chain(0..lines.len());
 
     let mut chosen = BTreeSet::new();
     for at in wanted.take(20 * LINES) {
         let is_new = chosen.insert(at);
         // Each gap takes a line of its own.
         let gaps = chosen.iter().filter(|at| **at > 0 && !chosen.contains(&(**at - 1))).count();
-        if is_new && chosen.len() + gaps + usize::from(!chosen.contains(&(lines.len() - 1))) > LINES {
+        if is_new && chosen.len() + gaps + usize::from(!chosen.contains(&(lines.len() - 1))) > LINES
+        {
             chosen.remove(&at);
         }
     }
@@ -101,7 +107,10 @@ fn fit(runs: &[Run], columns: usize) -> Vec<Run> {
             _ if room == width => fitted.push(run.clone()),
             0 if fitted.last().is_some_and(|last| last.text == "…") => {}
             0 => fitted.push(Run { text: "…".into(), rank: 0 }),
-            _ => fitted.push(Run { text: clip(&run.text, room - room / 3).into_owned() + tail(&run.text, room / 3), rank: run.rank }),
+            _ => fitted.push(Run {
+                text: clip(&run.text, room - room / 3).into_owned() + tail(&run.text, room / 3),
+                rank: run.rank,
+            }),
         }
     }
     fitted

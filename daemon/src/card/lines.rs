@@ -44,7 +44,10 @@ impl Line {
     }
 
     pub(super) fn from_wire(line: &pb::Line) -> Self {
-        let run = |segment: &pb::Segment| Run { text: visible(&approvald_redact::mask_for_card(&segment.text)), rank: segment.risky.into() };
+        let run = |segment: &pb::Segment| Run {
+            text: visible(&approvald_redact::mask_for_card(&segment.text)),
+            rank: segment.risky.into(),
+        };
         Self { kind: line.kind(), runs: line.segments.iter().map(run).collect() }
     }
 }
@@ -52,13 +55,23 @@ impl Line {
 pub(super) fn of_text(text: &str, marks: &[Mark], kind: LineKind) -> Vec<Line> {
     let mut ranks = vec![0; text.len()];
     for mark in marks {
-        ranks.get_mut(mark.span.clone()).into_iter().flatten().for_each(|rank| *rank = mark.rank.max(*rank));
+        ranks
+            .get_mut(mark.span.clone())
+            .into_iter()
+            .flatten()
+            .for_each(|rank| *rank = mark.rank.max(*rank));
     }
     // Whatever it looks like, the start of a command is never masked.
-    let mut starts: Vec<_> = marks.iter().filter(|mark| !mark.span.is_empty()).map(|mark| mark.span.start).collect();
+    let mut starts: Vec<_> =
+        marks.iter().filter(|mark| !mark.span.is_empty()).map(|mark| mark.span.start).collect();
     starts.sort_unstable();
-    let holds_a_start = |span: &Range<usize>| starts.get(starts.partition_point(|start| *start < span.start)).is_some_and(|start| *start < span.end);
-    let mut secrets = spans_for_card(text).into_iter().filter(|span| !holds_a_start(span)).peekable();
+    let holds_a_start = |span: &Range<usize>| {
+        starts
+            .get(starts.partition_point(|start| *start < span.start))
+            .is_some_and(|start| *start < span.end)
+    };
+    let mut secrets =
+        spans_for_card(text).into_iter().filter(|span| !holds_a_start(span)).peekable();
 
     let (mut lines, mut runs, mut masked_to) = (Vec::new(), Vec::<Run>::new(), 0);
     let mut end_line = |runs: &mut Vec<Run>| {

@@ -7,7 +7,9 @@ mod lines;
 mod tests;
 
 use approvald_policy::Verdict;
-use approvald_proto::{self as pb, Card, CredentialKind, CredentialSet, Entry, LineKind, Offer, Remote, action::Kind};
+use approvald_proto::{
+    self as pb, Card, CredentialKind, CredentialSet, Entry, LineKind, Offer, Remote, action::Kind,
+};
 use approvald_redact::mask_for_card;
 use approvald_sdk::text::{clip, inert};
 
@@ -39,7 +41,9 @@ fn items<'a>(texts: impl IntoIterator<Item = &'a String>, most: usize) -> Vec<St
             items.push(text);
         }
     }
-    items.extend(Some(texts.count()).filter(|more| *more > 0).map(|more| format!("… and {more} more.")));
+    items.extend(
+        Some(texts.count()).filter(|more| *more > 0).map(|more| format!("… and {more} more.")),
+    );
     items
 }
 
@@ -52,18 +56,35 @@ pub(crate) fn reasons(ruling: &Ruling) -> Vec<String> {
 pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &[String]) -> Card {
     let (request, judgement) = (&call.request, &ruling.judgement);
     let input = call.input();
-    let mut credential_kind = if request.credential_sets.is_empty() { CredentialKind::Unspecified } else { CredentialKind::Run };
+    let mut credential_kind = if request.credential_sets.is_empty() {
+        CredentialKind::Unspecified
+    } else {
+        CredentialKind::Run
+    };
     let lines = match &call.action {
         Kind::Remote(remote) => return of_remote(remote),
         Kind::Shell(_) => {
-            let rank = |part: &approvald_policy::Part| if part.verdict >= Verdict::Ask { 2 + part.risk as u8 } else { part.opaque.into() };
-            let marks: Vec<_> = judgement.parts.iter().map(|part| Mark { span: part.span.clone(), rank: rank(part) }).collect();
+            let rank = |part: &approvald_policy::Part| {
+                if part.verdict >= Verdict::Ask { 2 + part.risk as u8 } else { part.opaque.into() }
+            };
+            let marks: Vec<_> = judgement
+                .parts
+                .iter()
+                .map(|part| Mark { span: part.span.clone(), rank: rank(part) })
+                .collect();
             lines::of_text(&input, &marks, LineKind::Text)
         }
-        Kind::Files(files) => diff::of_files(files, &request.cwd, |path| judge::may_read(daemon, call, ruling, path)),
+        Kind::Files(files) => {
+            diff::of_files(files, &request.cwd, |path| judge::may_read(daemon, call, ruling, path))
+        }
         Kind::Tool(tool) => {
-            let pretty = serde_json::from_str::<serde_json::Value>(&tool.input_json).map(|json| format!("{json:#}"));
-            lines::of_text(format!("{input} {}", pretty.as_ref().unwrap_or(&tool.input_json)).trim_end(), &[], LineKind::Text)
+            let pretty = serde_json::from_str::<serde_json::Value>(&tool.input_json)
+                .map(|json| format!("{json:#}"));
+            lines::of_text(
+                format!("{input} {}", pretty.as_ref().unwrap_or(&tool.input_json)).trim_end(),
+                &[],
+                LineKind::Text,
+            )
         }
         other => {
             if let Kind::Credential(usage) = other {
@@ -74,7 +95,14 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
     };
     let set = |name: &String| CredentialSet {
         name: shown(name),
-        variables: ruling.config.credentials.get(name).into_iter().flatten().map(|(variable, _)| variable.0.clone()).collect(),
+        variables: ruling
+            .config
+            .credentials
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|(variable, _)| variable.0.clone())
+            .collect(),
     };
     let agent = shown(&call.session.state.lock().agent);
     let mut card = Card {
@@ -87,7 +115,10 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
         reasons: reasons(ruling),
         consequences: items(&consequences::measure(daemon, call, ruling), MOST_ITEMS),
         warnings: items(warnings.iter().chain(&request.warnings), MOST_ITEMS),
-        unconfined_parts: items(judgement.parts.iter().filter(|part| part.opaque).map(|part| &part.text), 3 * MOST_ITEMS),
+        unconfined_parts: items(
+            judgement.parts.iter().filter(|part| part.opaque).map(|part| &part.text),
+            3 * MOST_ITEMS,
+        ),
         credentials: request.credential_sets.iter().map(set).collect(),
         description: clip(&shown(&request.description), ITEM_COLUMNS).into(),
         offers: grants::offers(call, ruling),
@@ -103,7 +134,13 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
 
 fn with_input(lines: &[Line]) -> Card {
     let (excerpt, shortened) = excerpt::of(lines);
-    Card { preview: excerpt::preview(lines), excerpt, shortened, details: lines.iter().map(Line::to_wire).collect(), ..Card::default() }
+    Card {
+        preview: excerpt::preview(lines),
+        excerpt,
+        shortened,
+        details: lines.iter().map(Line::to_wire).collect(),
+        ..Card::default()
+    }
 }
 
 /// The card of a change or a check-in, without its offers.
@@ -139,8 +176,15 @@ fn of_remote(remote: &Remote) -> Card {
     let far = remote.card.clone().unwrap_or_default();
     let label = |text: &str| clip(&shown(text), ITEM_COLUMNS).into_owned();
     let list = |texts: &[String]| items(texts, 3 * MOST_ITEMS + 1);
-    let set = |set: &CredentialSet| CredentialSet { name: label(&set.name), variables: list(&set.variables) };
-    let offer = |offer: &Offer| Offer { label: clip(&label(&offer.label), 30).into(), covers: shown(&offer.covers), ..*offer };
+    let set = |set: &CredentialSet| CredentialSet {
+        name: label(&set.name),
+        variables: list(&set.variables),
+    };
+    let offer = |offer: &Offer| Offer {
+        label: clip(&label(&offer.label), 30).into(),
+        covers: shown(&offer.covers),
+        ..*offer
+    };
     let whole: &[pb::Line] = if far.details.is_empty() { &far.excerpt } else { &far.details };
     let is_code = far.code.len() == 4 && far.code.bytes().all(|byte| byte.is_ascii_digit());
     let input = with_input(&whole.iter().map(Line::from_wire).collect::<Vec<_>>());

@@ -4,31 +4,59 @@ use super::*;
 
 /// The card of `text`, in which each of `parts` has its rank.
 fn card(text: &str, parts: &[(&str, u8)]) -> Card {
-    let marks = parts.iter().flat_map(|(part, rank)| text.match_indices(part).map(|(at, _)| Mark { span: at..at + part.len(), rank: *rank }));
+    let marks = parts.iter().flat_map(|(part, rank)| {
+        text.match_indices(part).map(|(at, _)| Mark { span: at..at + part.len(), rank: *rank })
+    });
     with_input(&lines::of_text(text, &marks.collect::<Vec<_>>(), LineKind::Text))
 }
 
 fn risky(lines: &[pb::Line]) -> Vec<&str> {
-    lines.iter().flat_map(|line| &line.segments).filter(|segment| segment.risky).map(|segment| segment.text.as_str()).collect()
+    lines
+        .iter()
+        .flat_map(|line| &line.segments)
+        .filter(|segment| segment.risky)
+        .map(|segment| segment.text.as_str())
+        .collect()
 }
 
 #[test]
 fn a_short_command_is_shown_whole_with_its_risky_part_marked() {
     let card = card("ls && rm -rf src\necho \x1b[2K", &[("rm -rf src", 4)]);
     assert_eq!(card.preview, "ls && rm -rf src ⏎ echo ⟨U+001B⟩[2K");
-    assert_eq!((risky(&card.excerpt), card.shortened, card.excerpt.len()), (vec!["rm -rf src"], false, 2));
+    assert_eq!(
+        (risky(&card.excerpt), card.shortened, card.excerpt.len()),
+        (vec!["rm -rf src"], false, 2)
+    );
     assert_eq!(card.excerpt, card.details);
 }
 
 #[test]
 fn no_padding_pushes_the_riskiest_part_out_of_view() {
-    let paddings = [" ".repeat(5000), "\n".repeat(30_000), "echo 日本語; ".repeat(900), "touch /x; ".repeat(900), "touch /x\nls\n".repeat(900)];
+    let paddings = [
+        " ".repeat(5000),
+        "\n".repeat(30_000),
+        "echo 日本語; ".repeat(900),
+        "touch /x; ".repeat(900),
+        "touch /x\nls\n".repeat(900),
+    ];
     for padding in paddings {
-        for text in [format!("ls; {padding}rm -rf src"), format!("ls; {padding}rm -rf src; {padding}ls")] {
+        for text in
+            [format!("ls; {padding}rm -rf src"), format!("ls; {padding}rm -rf src; {padding}ls")]
+        {
             let card = card(&text, &[("rm -rf src", 4), ("touch /x", 3)]);
-            assert!(card.preview.contains("rm -rf src") && card.preview.width() <= 100, "{}", card.preview);
-            assert!(risky(&card.excerpt).contains(&"rm -rf src") && risky(&card.details).contains(&"rm -rf src"));
-            assert!(card.excerpt.len() <= 10 && card.excerpt.iter().all(|line| line.text().width() <= 200));
+            assert!(
+                card.preview.contains("rm -rf src") && card.preview.width() <= 100,
+                "{}",
+                card.preview
+            );
+            assert!(
+                risky(&card.excerpt).contains(&"rm -rf src")
+                    && risky(&card.details).contains(&"rm -rf src")
+            );
+            assert!(
+                card.excerpt.len() <= 10
+                    && card.excerpt.iter().all(|line| line.text().width() <= 200)
+            );
             assert_eq!(card.shortened, card.excerpt != card.details);
         }
     }
@@ -38,7 +66,11 @@ fn no_padding_pushes_the_riskiest_part_out_of_view() {
 fn both_ends_of_a_long_risky_part_are_shown() {
     let text = format!("rm -rf {}/home", "build/a ".repeat(500));
     let card = card(&text, &[(&text, 4)]);
-    assert!(card.preview.starts_with("rm -rf build") && card.preview.ends_with("/home") && card.shortened);
+    assert!(
+        card.preview.starts_with("rm -rf build")
+            && card.preview.ends_with("/home")
+            && card.shortened
+    );
 }
 
 #[test]
@@ -51,11 +83,26 @@ fn a_secret_is_masked_but_never_the_start_of_a_command() {
 fn a_write_shows_the_old_content_only_where_it_could_be_read() {
     let dir = tempfile::TempDir::new().unwrap();
     std::fs::write(dir.path().join("a"), "same\nprivate\n").unwrap();
-    let write = pb::FileAccess { path: "a".into(), access: pb::Access::Write.into(), new_text: "same\r\nnew\n".into(), ..Default::default() };
+    let write = pb::FileAccess {
+        path: "a".into(),
+        access: pb::Access::Write.into(),
+        new_text: "same\r\nnew\n".into(),
+        ..Default::default()
+    };
     let shown = |may_read| {
-        let lines = diff::of_files(&pb::Files { accesses: vec![write.clone()] }, dir.path().to_str().unwrap(), |_| may_read);
+        let lines = diff::of_files(
+            &pb::Files { accesses: vec![write.clone()] },
+            dir.path().to_str().unwrap(),
+            |_| may_read,
+        );
         lines.iter().map(|line| (line.kind, line.to_wire().text())).collect::<Vec<_>>()
     };
-    assert!(shown(true).contains(&(LineKind::Removed, "private".into())) && shown(true).contains(&(LineKind::Added, "new".into())));
-    assert!(shown(false).iter().all(|(_, text)| text != "private") && shown(false)[0].1.contains("not shown"));
+    assert!(
+        shown(true).contains(&(LineKind::Removed, "private".into()))
+            && shown(true).contains(&(LineKind::Added, "new".into()))
+    );
+    assert!(
+        shown(false).iter().all(|(_, text)| text != "private")
+            && shown(false)[0].1.contains("not shown")
+    );
 }

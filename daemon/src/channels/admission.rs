@@ -44,7 +44,9 @@ pub(super) struct Throttle(Mutex<(u32, Option<Instant>)>);
 
 pub(crate) async fn hash_passphrase(passphrase: String) -> Result<String, Status> {
     if passphrase.trim().is_empty() || passphrase.len() > LONGEST_PASSPHRASE {
-        return Err(Status::invalid_argument("a passphrase is not blank, and has at most 1,024 bytes"));
+        return Err(Status::invalid_argument(
+            "a passphrase is not blank, and has at most 1,024 bytes",
+        ));
     }
     let _turn = HASHING.acquire().await;
     let hash = off_thread(move || {
@@ -59,7 +61,9 @@ impl Channels {
     pub(crate) fn admission(&self, peer: &Peer) -> Option<Channel> {
         match &*peer.admission.lock() {
             Admission::Held(channel) => Some(*channel),
-            Admission::Passphrase(hash) if hash == self.keyring.lock().passphrase() => Some(Channel::Passphrase),
+            Admission::Passphrase(hash) if hash == self.keyring.lock().passphrase() => {
+                Some(Channel::Passphrase)
+            }
             _ => None,
         }
     }
@@ -67,7 +71,9 @@ impl Channels {
     pub(crate) async fn admit(&self, peer: &Peer, proof: proof::Kind) -> Result<(), Status> {
         let hash = self.keyring.lock().passphrase().to_owned();
         if matches!(proof, proof::Kind::Passphrase(_)) && hash.is_empty() {
-            return Err(Status::permission_denied("no passphrase is set; `approvalctl passphrase` sets one"));
+            return Err(Status::permission_denied(
+                "no passphrase is set; `approvalctl passphrase` sets one",
+            ));
         }
         let mut throttle = self.throttle.0.lock().await;
         if let Some(not_before) = throttle.1 {
@@ -81,7 +87,10 @@ impl Channels {
             proof::Kind::Passphrase(passphrase) => {
                 let verify = move || {
                     let parsed = PasswordHash::new(&hash).ok()?;
-                    Argon2::default().verify_password(passphrase.as_bytes(), &parsed).ok().map(|()| Admission::Passphrase(hash))
+                    Argon2::default()
+                        .verify_password(passphrase.as_bytes(), &parsed)
+                        .ok()
+                        .map(|()| Admission::Passphrase(hash))
                 };
                 off_thread(verify).await?.ok_or("the passphrase is wrong")
             }
@@ -90,7 +99,9 @@ impl Channels {
                 let shown = std::mem::take(&mut *peer.admission.lock());
                 self.admission_code.send_replace(AdmissionCode::default());
                 let right = matches!(shown, Admission::CodeShown(code, until) if code == typed && uptime_millis() < until);
-                right.then_some(Admission::Held(Channel::DesktopCode)).ok_or("the code is wrong or has expired")
+                right
+                    .then_some(Admission::Held(Channel::DesktopCode))
+                    .ok_or("the code is wrong or has expired")
             }
         };
         match admitted {
@@ -110,10 +121,14 @@ impl Channels {
     pub(crate) async fn show_code(&self, peer: &Peer) -> Result<(), Status> {
         let desktop = self.desktop().await;
         if !desktop.available {
-            return Err(Status::failed_precondition(format!("no code can be shown. {}", desktop.detail)));
+            return Err(Status::failed_precondition(format!(
+                "no code can be shown. {}",
+                desktop.detail
+            )));
         }
         let code = format!("{:06}", rand::random_range(0..1_000_000));
-        *peer.admission.lock() = Admission::CodeShown(code.clone(), uptime_millis() + CODE_LASTS_MILLIS);
+        *peer.admission.lock() =
+            Admission::CodeShown(code.clone(), uptime_millis() + CODE_LASTS_MILLIS);
         self.admission_code.send_replace(AdmissionCode { code, requester: peer.describe() });
         Ok(())
     }

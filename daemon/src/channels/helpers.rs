@@ -32,7 +32,11 @@ pub(crate) fn start_helpers(daemon: &Arc<Daemon>) -> mpsc::UnboundedReceiver<Con
     made
 }
 
-async fn supervise(daemon: Arc<Daemon>, route: Route, connections: mpsc::UnboundedSender<Connection>) {
+async fn supervise(
+    daemon: Arc<Daemon>,
+    route: Route,
+    connections: mpsc::UnboundedSender<Connection>,
+) {
     let (name, args, channel): (_, &[&str], _) = match route {
         Route::Desktop => ("notifier", &["notifier"], Channel::Desktop),
         Route::Device => ("relay link", &["relay", "link"], Channel::Device),
@@ -49,10 +53,17 @@ async fn supervise(daemon: Arc<Daemon>, route: Route, connections: mpsc::Unbound
                 continue;
             }
         };
-        pause = if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+        pause = if started.elapsed() > LONGEST_PAUSE {
+            FIRST_PAUSE
+        } else {
+            LONGEST_PAUSE.min(pause * 2)
+        };
         let why = match &ended {
             Ok(status) => format!("The {name} stopped ({status})."),
-            Err(cause) => format!("The {name} cannot be started from {}: {cause}.", daemon.approvalctl.display()),
+            Err(cause) => format!(
+                "The {name} cannot be started from {}: {cause}.",
+                daemon.approvalctl.display()
+            ),
         };
         if pause < LONGEST_PAUSE {
             tracing::warn!("{why}");
@@ -67,10 +78,20 @@ async fn supervise(daemon: Arc<Daemon>, route: Route, connections: mpsc::Unbound
     }
 }
 
-async fn run(daemon: &Daemon, args: &[&str], channel: Channel, connections: &mpsc::UnboundedSender<Connection>) -> io::Result<ExitStatus> {
+async fn run(
+    daemon: &Daemon,
+    args: &[&str],
+    channel: Channel,
+    connections: &mpsc::UnboundedSender<Connection>,
+) -> io::Result<ExitStatus> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(&daemon.approvalctl);
-    command.args(daemon.home.flags()).args(args).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).kill_on_drop(true);
+    command
+        .args(daemon.home.flags())
+        .args(args)
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null())
+        .kill_on_drop(true);
     let mut helper = command.spawn()?;
     drop(command);
     let _ = connections.send(Connection::of_helper(ours, helper.id().unwrap_or(0), channel)?);

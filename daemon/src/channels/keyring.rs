@@ -29,7 +29,11 @@ impl Keyring {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read?,
         };
-        let damaged = |_| io::Error::other("it is damaged; remove it, then set the passphrase and pair devices again");
+        let damaged = |_| {
+            io::Error::other(
+                "it is damaged; remove it, then set the passphrase and pair devices again",
+            )
+        };
         Ok(Self { keys: Keys::decode(bytes.as_slice()).map_err(damaged)?, path, version: 0 })
     }
 
@@ -45,7 +49,8 @@ impl Keyring {
     pub(super) fn change(&mut self, change: impl FnOnce(&mut Keys)) -> Result<(), String> {
         let mut keys = self.keys.clone();
         change(&mut keys);
-        write_atomically(&self.path, &keys.encode_to_vec()).map_err(|cause| format!("{} was not changed: {cause}", self.path.display()))?;
+        write_atomically(&self.path, &keys.encode_to_vec())
+            .map_err(|cause| format!("{} was not changed: {cause}", self.path.display()))?;
         (self.keys, self.version) = (keys, self.version + 1);
         Ok(())
     }

@@ -4,7 +4,11 @@ mod admission;
 mod helpers;
 mod keyring;
 
-use std::{io, path::PathBuf, time::{Duration, Instant}};
+use std::{
+    io,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use approvald_proto::{AdmissionCode, ChannelSettings, Device, Facility, Role};
 use parking_lot::Mutex;
@@ -36,14 +40,22 @@ pub(crate) struct Channels {
 impl Channels {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
         let (throttle, desktop, settings, admission_code) = Default::default();
-        Ok(Self { keyring: Mutex::new(Keyring::open(path)?), throttle, desktop, looked: Mutex::new(Instant::now()), settings, admission_code })
+        Ok(Self {
+            keyring: Mutex::new(Keyring::open(path)?),
+            throttle,
+            desktop,
+            looked: Mutex::new(Instant::now()),
+            settings,
+            admission_code,
+        })
     }
 
     /// The ways by which a new card could be answered. A remote card is never sent on.
     pub(crate) async fn routes(&self, is_remote: bool, has_own_prompt: bool) -> Routes {
         let (passphrase, device) = (self.has_passphrase(), !is_remote && self.approvers() > 0);
         let mut desktop = self.desktop.subscribe();
-        let is_missing = desktop.borrow_and_update().as_ref().is_some_and(|desktop| !desktop.available);
+        let is_missing =
+            desktop.borrow_and_update().as_ref().is_some_and(|desktop| !desktop.available);
         let look_again = is_missing && self.looked.lock().elapsed() > LOOK_AGAIN_AFTER;
         if look_again {
             *self.looked.lock() = Instant::now();
@@ -71,8 +83,14 @@ impl Channels {
 
     pub(crate) async fn desktop(&self) -> Facility {
         let mut desktop = self.desktop.subscribe();
-        let said = timeout(FIRST_WORD, desktop.wait_for(Option::is_some)).await.ok().and_then(|said| said.ok()?.clone());
-        said.unwrap_or_else(|| Facility { available: false, detail: "The notifier has not started.".into() })
+        let said = timeout(FIRST_WORD, desktop.wait_for(Option::is_some))
+            .await
+            .ok()
+            .and_then(|said| said.ok()?.clone());
+        said.unwrap_or_else(|| Facility {
+            available: false,
+            detail: "The notifier has not started.".into(),
+        })
     }
 
     pub(crate) fn set_desktop(&self, desktop: Facility) {
@@ -80,7 +98,9 @@ impl Channels {
     }
 
     pub(crate) fn set_remind_secs(&self, seconds: u32) {
-        self.settings.send_if_modified(|settings| std::mem::replace(&mut settings.remind_secs, seconds) != seconds);
+        self.settings.send_if_modified(|settings| {
+            std::mem::replace(&mut settings.remind_secs, seconds) != seconds
+        });
     }
 
     pub(crate) fn has_passphrase(&self) -> bool {
@@ -101,18 +121,28 @@ impl Channels {
     }
 
     pub(crate) fn approvers(&self) -> usize {
-        self.keyring.lock().devices().iter().filter(|device| device.role() == Role::Approver).count()
+        self.keyring
+            .lock()
+            .devices()
+            .iter()
+            .filter(|device| device.role() == Role::Approver)
+            .count()
     }
 
     /// A new pairing replaces one of the same role that has its key or its name.
     pub(crate) fn pair(&self, new: Device) -> Result<(), String> {
         self.change_devices(|devices| {
-            devices.retain(|old| old.role != new.role || (old.signing_key != new.signing_key && old.name != new.name));
+            devices.retain(|old| {
+                old.role != new.role || (old.signing_key != new.signing_key && old.name != new.name)
+            });
             devices.push(new);
         })
     }
 
-    pub(crate) fn change_devices(&self, change: impl FnOnce(&mut Vec<Device>)) -> Result<(), String> {
+    pub(crate) fn change_devices(
+        &self,
+        change: impl FnOnce(&mut Vec<Device>),
+    ) -> Result<(), String> {
         self.keyring.lock().change(|keys| change(&mut keys.devices))?;
         self.settings.send_modify(|settings| settings.devices_version += 1);
         Ok(())

@@ -27,12 +27,14 @@ impl Edit {
     /// Makes all of `edits`, or leaves the file alone and says why.
     pub(crate) fn apply(path: &Path, edits: impl IntoIterator<Item = Self>) -> Result<(), String> {
         let before = parse::read(path)?;
-        let failed = |cause: &dyn std::fmt::Display| format!("{} was not changed: {cause}", path.display());
+        let failed =
+            |cause: &dyn std::fmt::Display| format!("{} was not changed: {cause}", path.display());
         parse::parse::<toml::Table>(path, &before)?;
         let plain = before.trim_start_matches(parse::BOM).replace("\r\n", "\n");
         let mut document: DocumentMut = plain.parse().map_err(|cause| failed(&cause))?;
         for edit in edits {
-            edit.make(&mut document).ok_or_else(|| failed(&"a setting in it has the wrong type"))?;
+            edit.make(&mut document)
+                .ok_or_else(|| failed(&"a setting in it has the wrong type"))?;
         }
         let mut after = document.to_string();
         if before.contains("\r\n") {
@@ -47,7 +49,9 @@ impl Edit {
 
     fn make(self, document: &mut DocumentMut) -> Option<()> {
         match self {
-            Self::Mode(mode) => set(setting(document, "shell", "approval_mode")?, mode.name().into()),
+            Self::Mode(mode) => {
+                set(setting(document, "shell", "approval_mode")?, mode.name().into())
+            }
             Self::Sandbox(enabled) => set(setting(document, "sandbox", "enabled")?, enabled.into()),
             Self::Trust(key) => {
                 let keys = trusted_commands(document)?;
@@ -55,7 +59,9 @@ impl Edit {
                     keys.push(key);
                 }
             }
-            Self::Distrust(key) => trusted_commands(document)?.retain(|known| known.as_str() != Some(&key)),
+            Self::Distrust(key) => {
+                trusted_commands(document)?.retain(|known| known.as_str() != Some(&key))
+            }
             Self::AddRule(rule) => {
                 let rules = rules(document)?;
                 if !rules.iter().any(|table| is(table, &rule)) {
@@ -94,7 +100,8 @@ fn rules(document: &mut DocumentMut) -> Option<&mut ArrayOfTables> {
 }
 
 fn is(table: &Table, rule: &Rule) -> bool {
-    Rule::deserialize(toml_edit::de::Deserializer::from(DocumentMut::from(table.clone()))).is_ok_and(|found| found == *rule)
+    Rule::deserialize(toml_edit::de::Deserializer::from(DocumentMut::from(table.clone())))
+        .is_ok_and(|found| found == *rule)
 }
 
 /// Replaces the file at `path`, or the one that it links to, durably and in one step.

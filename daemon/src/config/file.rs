@@ -131,7 +131,10 @@ impl TryFrom<Vec<String>> for Argv {
     fn try_from(words: Vec<String>) -> Result<Self, Self::Error> {
         let mut words = words.into_iter();
         let program = words.next().filter(|program| !program.is_empty());
-        Ok(Self { program: program.ok_or(r#"a command is a list such as ["program", "argument"]"#)?, args: words.collect() })
+        Ok(Self {
+            program: program.ok_or(r#"a command is a list such as ["program", "argument"]"#)?,
+            args: words.collect(),
+        })
     }
 }
 
@@ -146,6 +149,10 @@ impl TryFrom<String> for Variable {
     fn try_from(name: String) -> Result<Self, String> {
         let valid = name.starts_with(|first: char| !first.is_ascii_digit())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if valid { Ok(Self(name)) } else { Err(format!("{name:?} cannot be the name of a variable")) }
+        if valid {
+            Ok(Self(name))
+        } else {
+            Err(format!("{name:?} cannot be the name of a variable"))
+        }
     }
 }

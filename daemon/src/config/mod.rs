@@ -62,16 +62,29 @@ impl Config {
     fn new(file: Result<File, String>, overrides: &Overrides) -> Self {
         let file = file.and_then(|mut file| {
             if let Some(mode) = &overrides.mode {
-                file.shell.approval_mode = mode.parse().map_err(|cause| format!("{MODE_VARIABLE}: {cause}"))?;
+                file.shell.approval_mode =
+                    mode.parse().map_err(|cause| format!("{MODE_VARIABLE}: {cause}"))?;
             }
             if let Some(seconds) = &overrides.input_wait {
-                let invalid = |_| format!("{INPUT_WAIT_VARIABLE}: {seconds:?} is not a number of seconds");
+                let invalid =
+                    |_| format!("{INPUT_WAIT_VARIABLE}: {seconds:?} is not a number of seconds");
                 file.shell.input_wait_timeout_secs = seconds.trim().parse().map_err(invalid)?;
             }
             Ok(file)
         });
         let fault = file.as_ref().err().cloned();
-        let File { shell, approval, sandbox, run_budget, audit, rule, program, hook, credentials, prices } = file.unwrap_or_default();
+        let File {
+            shell,
+            approval,
+            sandbox,
+            run_budget,
+            audit,
+            rule,
+            program,
+            hook,
+            credentials,
+            prices,
+        } = file.unwrap_or_default();
         let demoted = shell.approval_mode == Mode::Always && sandbox.enabled == Some(true);
         let mode = match shell.approval_mode {
             _ if fault.is_some() => Mode::Recommend,
@@ -82,7 +95,8 @@ impl Config {
             mode,
             mode_is_overridden: overrides.mode.is_some(),
             fault,
-            remark: demoted.then_some("mode always acts as auto, because the config turns the sandbox on"),
+            remark: demoted
+                .then_some("mode always acts as auto, because the config turns the sandbox on"),
             policy: Settings {
                 trusted_commands: shell.trusted_commands,
                 workspace_redirects: shell.workspace_redirects,
@@ -111,7 +125,10 @@ impl Config {
     /// What the store keeps. While the config is broken its retention is unknown, so all is kept.
     pub(crate) fn keep(&self) -> Keep {
         let days = Some(self.audit.retention_days).filter(|days| *days > 0 && self.fault.is_none());
-        Keep { audit: self.audit.enabled, retention: days.map(|days| Duration::from_secs(u64::from(days) * 86_400)) }
+        Keep {
+            audit: self.audit.enabled,
+            retention: days.map(|days| Duration::from_secs(u64::from(days) * 86_400)),
+        }
     }
 }
 
@@ -124,8 +141,12 @@ pub(crate) struct Live {
 
 impl Live {
     pub(crate) fn new(path: PathBuf) -> Self {
-        let variable = |name| Some(env::var_os(name)?.to_string_lossy().into_owned()).filter(|value| !value.is_empty());
-        let overrides = Overrides { mode: variable(MODE_VARIABLE), input_wait: variable(INPUT_WAIT_VARIABLE) };
+        let variable = |name| {
+            Some(env::var_os(name)?.to_string_lossy().into_owned())
+                .filter(|value| !value.is_empty())
+        };
+        let overrides =
+            Overrides { mode: variable(MODE_VARIABLE), input_wait: variable(INPUT_WAIT_VARIABLE) };
         Self { overrides, user: Mutex::new(Watched::new(path)), projects: Mutex::default() }
     }
 
@@ -144,7 +165,9 @@ impl Live {
         if projects.len() > PROJECTS_REMEMBERED {
             projects.clear();
         }
-        let watched = projects.entry(root.into()).or_insert_with(|| Watched::new(root.join(ProjectRules::FILE_NAME)));
+        let watched = projects
+            .entry(root.into())
+            .or_insert_with(|| Watched::new(root.join(ProjectRules::FILE_NAME)));
         watched.get(|rules| rules.unwrap_or_else(ProjectRules::unreadable)).0
     }
 }

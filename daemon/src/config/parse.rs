@@ -17,8 +17,14 @@ pub(super) const BOM: char = '\u{feff}';
 pub(super) fn read(path: &Path) -> Result<String, String> {
     let read = || {
         // A project can make its rules a pipe, or a link to a device.
-        let file = match File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(Vec::new()),
+        let file = match File::options()
+            .read(true)
+            .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+            .open(path)
+        {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => {
+                return Ok(Vec::new());
+            }
             opened => opened?,
         };
         let metadata = file.metadata()?;
@@ -40,9 +46,15 @@ pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, S
     toml::from_str(text).map_err(|error| {
         let line = line_of(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let message = error.message().trim();
-        let odd = text.lines().nth(line - 1).unwrap_or_default().contains(['“', '”', '‘', '’', '\u{a0}']);
-        let hint = if odd { " (the line holds a curly quote or a no-break space; retype it)" } else { "" };
-        format!("{}, line {line}: {}{hint}", path.display(), unknown_key(message).unwrap_or_else(|| message.into()))
+        let odd =
+            text.lines().nth(line - 1).unwrap_or_default().contains(['“', '”', '‘', '’', '\u{a0}']);
+        let hint =
+            if odd { " (the line holds a curly quote or a no-break space; retype it)" } else { "" };
+        format!(
+            "{}, line {line}: {}{hint}",
+            path.display(),
+            unknown_key(message).unwrap_or_else(|| message.into())
+        )
     })
 }
 

@@ -15,15 +15,23 @@ fn config(text: &str) -> Config {
 
 #[test]
 fn crlf_a_bom_and_another_letter_case_read_like_a_clean_file() {
-    let config = config("\u{feff}[shell]\r\napproval_mode = \"Ask\"\r\n\r\n[run_budget]\r\nescalation = \"PAUSE\"");
+    let config = config(
+        "\u{feff}[shell]\r\napproval_mode = \"Ask\"\r\n\r\n[run_budget]\r\nescalation = \"PAUSE\"",
+    );
     assert_eq!((config.fault, config.mode), (None, Mode::Ask));
 }
 
 #[test]
 fn balanced_suggest_and_strict_mean_recommend_and_off_means_ask() {
-    for (word, mode) in [("balanced", Mode::Recommend), ("suggest", Mode::Recommend), ("strict", Mode::Recommend), ("off", Mode::Ask)] {
+    for (word, mode) in [
+        ("balanced", Mode::Recommend),
+        ("suggest", Mode::Recommend),
+        ("strict", Mode::Recommend),
+        ("off", Mode::Ask),
+    ] {
         let from_file = config(&format!("shell.approval_mode = {word:?}"));
-        let from_environment = config_under("", &Overrides { mode: Some(word.into()), input_wait: None });
+        let from_environment =
+            config_under("", &Overrides { mode: Some(word.into()), input_wait: None });
         assert_eq!((from_file.fault, from_file.mode, from_environment.mode), (None, mode, mode));
     }
 }
@@ -31,7 +39,10 @@ fn balanced_suggest_and_strict_mean_recommend_and_off_means_ask() {
 #[test]
 fn anything_wrong_names_its_line_and_fails_closed() {
     for (text, expected) in [
-        ("[shell]\naproval_mode = \"auto\"", "line 2: unknown key `aproval_mode`; the nearest known key here is `approval_mode`"),
+        (
+            "[shell]\naproval_mode = \"auto\"",
+            "line 2: unknown key `aproval_mode`; the nearest known key here is `approval_mode`",
+        ),
         ("\n\n[sandbx]", "line 3: unknown key `sandbx`; the nearest known key here is `sandbox`"),
         ("[shell]\r\n\r\napproval_mode = \"yolo\"", "line 3: \"yolo\" is not a mode"),
         ("[shell]\napproval_mode = “auto”", "curly quote"),
@@ -40,7 +51,11 @@ fn anything_wrong_names_its_line_and_fails_closed() {
         ("[credentials.x]\n\"A B\" = { command = [\"true\"] }", "line 2: \"A B\" cannot be"),
     ] {
         let config = config(text);
-        assert!(config.fault.as_ref().is_some_and(|fault| fault.contains(expected)), "{:?}", config.fault);
+        assert!(
+            config.fault.as_ref().is_some_and(|fault| fault.contains(expected)),
+            "{:?}",
+            config.fault
+        );
         assert_eq!(config.mode_of(Some(Mode::Trust)), Mode::Recommend);
         assert_eq!(config.keep().retention, None);
     }
@@ -49,7 +64,10 @@ fn anything_wrong_names_its_line_and_fails_closed() {
 #[test]
 fn an_invalid_override_fails_closed() {
     let config = config_under("", &Overrides { mode: None, input_wait: Some("soon".into()) });
-    assert!(config.fault.is_some_and(|fault| fault.contains(INPUT_WAIT_VARIABLE)) && config.mode == Mode::Recommend);
+    assert!(
+        config.fault.is_some_and(|fault| fault.contains(INPUT_WAIT_VARIABLE))
+            && config.mode == Mode::Recommend
+    );
 }
 
 #[test]
@@ -82,13 +100,27 @@ fn edits_keep_comments_line_endings_and_links_and_can_be_taken_back() {
     let before = "\u{feff}# Mine.\r\n[shell]\r\napproval_mode = \"auto\" # usual\r\ntrusted_commands = []\r\n";
     fs::write(&real, before).unwrap();
     std::os::unix::fs::symlink(&real, &link).unwrap();
-    let rule: Rule = toml::from_str("action = \"allow\"\ncommand = \"make *\"\nproject = '/a \"b\"'").unwrap();
+    let rule: Rule =
+        toml::from_str("action = \"allow\"\ncommand = \"make *\"\nproject = '/a \"b\"'").unwrap();
     let key = "echo \"]\"\n[sandbox]".to_owned();
 
-    Edit::apply(&link, [Edit::Mode(Mode::Ask), Edit::Trust(key.clone()), Edit::AddRule(rule.clone()), Edit::AddRule(rule.clone())]).unwrap();
+    Edit::apply(
+        &link,
+        [
+            Edit::Mode(Mode::Ask),
+            Edit::Trust(key.clone()),
+            Edit::AddRule(rule.clone()),
+            Edit::AddRule(rule.clone()),
+        ],
+    )
+    .unwrap();
     let edited = config(&fs::read_to_string(&real).unwrap());
-    assert_eq!((edited.mode, edited.policy.rules, edited.policy.trusted_commands), (Mode::Ask, vec![rule.clone()], vec![key.clone()]));
-    Edit::apply(&link, [Edit::Mode(Mode::Auto), Edit::Distrust(key), Edit::RemoveRule(rule)]).unwrap();
+    assert_eq!(
+        (edited.mode, edited.policy.rules, edited.policy.trusted_commands),
+        (Mode::Ask, vec![rule.clone()], vec![key.clone()])
+    );
+    Edit::apply(&link, [Edit::Mode(Mode::Auto), Edit::Distrust(key), Edit::RemoveRule(rule)])
+        .unwrap();
     assert_eq!(fs::read_to_string(&real).unwrap(), before);
     assert!(link.is_symlink());
 }

@@ -34,7 +34,10 @@ impl<T> Watched<T> {
     }
 
     /// The value that `build` makes of the parsed file, and whether it is a new one.
-    pub(super) fn get<F: DeserializeOwned>(&mut self, build: impl FnOnce(Result<F, String>) -> T) -> (Arc<T>, bool) {
+    pub(super) fn get<F: DeserializeOwned>(
+        &mut self,
+        build: impl FnOnce(Result<F, String>) -> T,
+    ) -> (Arc<T>, bool) {
         let stamp = self.look();
         let unchanged = stamp.is_some() && stamp == self.stamp;
         self.stamp = stamp;
@@ -45,7 +48,8 @@ impl<T> Watched<T> {
         match &self.loaded {
             Some((known, value)) if *known == text => (value.clone(), false),
             _ => {
-                let value = Arc::new(build(text.clone().and_then(|text| parse::parse(&self.path, &text))));
+                let value =
+                    Arc::new(build(text.clone().and_then(|text| parse::parse(&self.path, &text))));
                 (self.loaded.insert((text, value)).1.clone(), true)
             }
         }
@@ -55,9 +59,17 @@ impl<T> Watched<T> {
         let file = match fs::symlink_metadata(&self.path) {
             Ok(link) if link.is_symlink() => fs::metadata(&self.path).ok()?,
             Ok(file) => file,
-            Err(cause) => return (cause.kind() == std::io::ErrorKind::NotFound).then_some(Stamp::Missing),
+            Err(cause) => {
+                return (cause.kind() == std::io::ErrorKind::NotFound).then_some(Stamp::Missing);
+            }
         };
-        let age = SystemTime::now().duration_since(file.modified().ok()?).unwrap_or_else(|ahead| ahead.duration());
-        (age > SETTLES).then(|| Stamp::Present { inode: file.ino(), length: file.len(), changed: (file.ctime(), file.ctime_nsec()) })
+        let age = SystemTime::now()
+            .duration_since(file.modified().ok()?)
+            .unwrap_or_else(|ahead| ahead.duration());
+        (age > SETTLES).then(|| Stamp::Present {
+            inode: file.ino(),
+            length: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
     }
 }

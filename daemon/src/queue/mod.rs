@@ -65,7 +65,10 @@ impl Ticket {
     /// Whether anyone could answer it.
     pub(crate) fn is_attended(&self) -> bool {
         let Routes { desktop, device, passphrase } = self.routes;
-        desktop || device || passphrase || (self.prompt != Prompt::None && self.kind == Kind::ToolCall)
+        desktop
+            || device
+            || passphrase
+            || (self.prompt != Prompt::None && self.kind == Kind::ToolCall)
     }
 }
 
@@ -81,7 +84,13 @@ pub(crate) enum Authority {
 }
 
 pub(crate) enum Event<'a, A> {
-    Answer { id: &'a str, digest: &'a str, by: Authority, allows: bool, answer: A },
+    Answer {
+        id: &'a str,
+        digest: &'a str,
+        by: Authority,
+        allows: bool,
+        answer: A,
+    },
     /// The asker has gone.
     Withdraw(&'a str),
     /// A grant or a setting now answers the card.
@@ -89,7 +98,12 @@ pub(crate) enum Event<'a, A> {
     /// The session has gone past the call with this key, or past all its calls.
     MovedOn(&'a SessionKey, Option<&'a str>),
     /// A route to the person has opened or failed, for one card or for all.
-    Route { id: Option<&'a str>, route: Route, open: bool, why: &'a str },
+    Route {
+        id: Option<&'a str>,
+        route: Route,
+        open: bool,
+        why: &'a str,
+    },
     Tick,
 }
 
@@ -172,7 +186,11 @@ impl<T> Queue<T> {
         Ok(())
     }
 
-    pub(crate) fn apply<A>(&mut self, event: Event<'_, A>, now: u64) -> Result<Effects<T, A>, Refusal> {
+    pub(crate) fn apply<A>(
+        &mut self,
+        event: Event<'_, A>,
+        now: u64,
+    ) -> Result<Effects<T, A>, Refusal> {
         let place = |id: &str| self.ids.get(id).copied().ok_or(Refusal::NotWaiting);
         let exits = match event {
             Event::Answer { id, digest, by, allows, answer } => {
@@ -180,7 +198,9 @@ impl<T> Queue<T> {
                 let ticket = &self.cards[&place].0;
                 let may_allow = match by {
                     Authority::Anyone => false,
-                    Authority::Asker(own) => ticket.prompt == Prompt::Terminal(own) && ticket.kind == Kind::ToolCall,
+                    Authority::Asker(own) => {
+                        ticket.prompt == Prompt::Terminal(own) && ticket.kind == Kind::ToolCall
+                    }
                     Authority::Person => true,
                 };
                 if now >= ticket.deadline {
@@ -195,13 +215,20 @@ impl<T> Queue<T> {
             Event::Withdraw(id) => vec![(place(id)?, Exit::Withdrawn)],
             Event::Cover(id) => {
                 let place = place(id)?;
-                vec![(place, if now < self.cards[&place].0.deadline { Exit::Covered } else { Exit::Lapsed })]
+                vec![(
+                    place,
+                    if now < self.cards[&place].0.deadline { Exit::Covered } else { Exit::Lapsed },
+                )]
             }
             Event::MovedOn(session, call) => {
-                let passed = |place: &&u64| {
-                    matches!(&self.cards[place].0.prompt, Prompt::Host(key) if call.is_none_or(|call| call == key))
-                };
-                self.sessions.get(session).into_iter().flatten().filter(passed).map(|place| (*place, Exit::Delegated)).collect()
+                let passed = |place: &&u64| matches!(&self.cards[place].0.prompt, Prompt::Host(key) if call.is_none_or(|call| call == key));
+                self.sessions
+                    .get(session)
+                    .into_iter()
+                    .flatten()
+                    .filter(passed)
+                    .map(|place| (*place, Exit::Delegated))
+                    .collect()
             }
             Event::Route { id, route, open, why } => {
                 let places = id.map(place).transpose()?.map_or(0..=u64::MAX, |place| place..=place);
@@ -214,9 +241,16 @@ impl<T> Queue<T> {
                 });
                 cut_off.collect()
             }
-            Event::Tick => self.deadlines.range(..=(now, u64::MAX)).map(|(_, place)| (*place, Exit::Lapsed)).collect(),
+            Event::Tick => self
+                .deadlines
+                .range(..=(now, u64::MAX))
+                .map(|(_, place)| (*place, Exit::Lapsed))
+                .collect(),
         };
-        Ok(exits.into_iter().filter_map(|(place, exit)| Some((self.remove(place)?, exit))).collect())
+        Ok(exits
+            .into_iter()
+            .filter_map(|(place, exit)| Some((self.remove(place)?, exit)))
+            .collect())
     }
 
     /// The card with this id or code.
@@ -256,7 +290,9 @@ impl<T> Queue<T> {
     }
 
     fn with_code(&self, code: &str) -> impl Iterator<Item = u64> {
-        self.codes.range((code.to_owned(), 0)..=(code.to_owned(), u64::MAX)).map(|(_, place)| *place)
+        self.codes
+            .range((code.to_owned(), 0)..=(code.to_owned(), u64::MAX))
+            .map(|(_, place)| *place)
     }
 
     fn insert(&mut self, place: u64, ticket: Ticket, kept: T) {
@@ -272,7 +308,11 @@ impl<T> Queue<T> {
         self.ids.remove(&ticket.id);
         self.codes.remove(&(ticket.code, place));
         self.deadlines.remove(&(ticket.deadline, place));
-        if self.sessions.get_mut(&ticket.session).is_some_and(|places| places.remove(&place) && places.is_empty()) {
+        if self
+            .sessions
+            .get_mut(&ticket.session)
+            .is_some_and(|places| places.remove(&place) && places.is_empty())
+        {
             self.sessions.remove(&ticket.session);
         }
         Some(kept)

@@ -30,7 +30,10 @@ fn answer(by: Authority, allows: bool) -> Event<'static, bool> {
 #[test]
 fn the_first_answer_wins() {
     let mut queue = queue_of([ticket("a")]);
-    assert_eq!(queue.apply(answer(Authority::Anyone, false), 0), Ok(vec![("a".into(), Exit::Answered(false))]));
+    assert_eq!(
+        queue.apply(answer(Authority::Anyone, false), 0),
+        Ok(vec![("a".into(), Exit::Answered(false))])
+    );
     assert_eq!(queue.apply(answer(Authority::Person, true), 0), Err(Refusal::NotWaiting));
     assert_eq!((queue.len(), queue.next_deadline(), queue.has_code("1234")), (0, None, false));
 }
@@ -40,7 +43,13 @@ fn an_allow_needs_the_person_and_the_digest_of_what_was_shown() {
     let mut queue = queue_of([ticket("a")]);
     assert_eq!(queue.apply(answer(Authority::Anyone, true), 0), Err(Refusal::NotAllowed));
     assert_eq!(queue.apply(answer(Authority::Asker(7), true), 0), Err(Refusal::NotAllowed));
-    let stale = Event::Answer { id: "a", digest: "other", by: Authority::Person, allows: true, answer: true };
+    let stale = Event::Answer {
+        id: "a",
+        digest: "other",
+        by: Authority::Person,
+        allows: true,
+        answer: true,
+    };
     assert_eq!(queue.apply(stale, 0), Err(Refusal::WrongDigest));
     assert!(queue.apply(answer(Authority::Person, true), 0).is_ok());
 }
@@ -50,7 +59,10 @@ fn an_asker_may_allow_only_its_own_plain_tool_call() {
     for kind in [Kind::ToolCall, Kind::GuardedCall, Kind::PolicyChange, Kind::Budget] {
         let mut queue = queue_of([Ticket { kind, prompt: Prompt::Terminal(7), ..ticket("a") }]);
         assert_eq!(queue.apply(answer(Authority::Asker(8), true), 0), Err(Refusal::NotAllowed));
-        assert_eq!(queue.apply(answer(Authority::Asker(7), true), 0).is_ok(), kind == Kind::ToolCall);
+        assert_eq!(
+            queue.apply(answer(Authority::Asker(7), true), 0).is_ok(),
+            kind == Kind::ToolCall
+        );
     }
 }
 
@@ -68,23 +80,37 @@ fn nothing_allows_a_card_past_its_deadline_even_before_the_tick() {
 fn a_card_goes_when_its_last_route_fails() {
     let both = Routes { desktop: true, device: true, passphrase: false };
     let mut queue = queue_of([ticket("a"), Ticket { routes: both, ..ticket("b") }]);
-    let fail = |id, route| Event::<'_, bool>::Route { id, route, open: false, why: "gone" };
-    assert_eq!(queue.apply(fail(None, Route::Desktop), 0), Ok(vec![("a".into(), Exit::Unattended("gone".into()))]));
+    let fail = |id, route| Event::Route::<bool> { id, route, open: false, why: "gone" };
+    assert_eq!(
+        queue.apply(fail(None, Route::Desktop), 0),
+        Ok(vec![("a".into(), Exit::Unattended("gone".into()))])
+    );
     assert_eq!(queue.apply(fail(Some("b"), Route::Device), 0).unwrap().len(), 1);
 }
 
 #[test]
 fn moving_on_clears_only_that_sessions_host_prompts() {
-    let prompted = |id, of| Ticket { prompt: Prompt::Host(String::from(id)), session: session(of), ..ticket(id) };
+    let prompted = |id, of| Ticket {
+        prompt: Prompt::Host(String::from(id)),
+        session: session(of),
+        ..ticket(id)
+    };
     let mut queue = queue_of([prompted("a", 0), prompted("b", 0), prompted("c", 1), ticket("d")]);
-    assert_eq!(queue.apply::<bool>(Event::MovedOn(&session(0), Some("b")), 0), Ok(vec![("b".into(), Exit::Delegated)]));
-    assert_eq!(queue.apply::<bool>(Event::MovedOn(&session(0), None), 0), Ok(vec![("a".into(), Exit::Delegated)]));
+    assert_eq!(
+        queue.apply::<bool>(Event::MovedOn(&session(0), Some("b")), 0),
+        Ok(vec![("b".into(), Exit::Delegated)])
+    );
+    assert_eq!(
+        queue.apply::<bool>(Event::MovedOn(&session(0), None), 0),
+        Ok(vec![("a".into(), Exit::Delegated)])
+    );
     assert_eq!(queue.find("1234").unwrap_err(), Refusal::Ambiguous);
 }
 
 #[test]
 fn the_limits_refuse_the_next_card() {
-    let nth = |n: usize| Ticket { session: session(n / MOST_IN_A_SESSION), ..ticket(&n.to_string()) };
+    let nth =
+        |n: usize| Ticket { session: session(n / MOST_IN_A_SESSION), ..ticket(&n.to_string()) };
     let mut queue = queue_of((0..MOST_IN_ALL).map(nth));
     assert_eq!(queue.raise(ticket("more"), String::new()), Err(Refusal::SessionFull));
     assert_eq!(queue.raise(nth(MOST_IN_ALL), String::new()), Err(Refusal::Full));

@@ -3,8 +3,8 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use approvald_proto::{
-    Card, CardAnswer, CardName, Cards, Channel, Done, Facility, Presence, Proof, QueueChange, Role, Settled,
-    WatchRequest, answering_server::Answering, queue_change::Change,
+    Card, CardAnswer, CardName, Cards, Channel, Done, Facility, Presence, Proof, QueueChange, Role,
+    Settled, WatchRequest, answering_server::Answering, queue_change::Change,
 };
 use approvald_sdk::text::inert;
 use tokio::sync::mpsc;
@@ -24,7 +24,10 @@ const LONGEST_NOTE: usize = 4000;
 impl Answering for Service {
     async fn admit(&self, request: Request<Proof>) -> Returned<Done> {
         let peer = peer(&request)?;
-        let proof = request.into_inner().kind.ok_or_else(|| Status::invalid_argument("the proof is empty"))?;
+        let proof = request
+            .into_inner()
+            .kind
+            .ok_or_else(|| Status::invalid_argument("the proof is empty"))?;
         self.0.channels.admit(&peer, proof).await.map(|()| Response::new(Done {}))
     }
 
@@ -53,7 +56,9 @@ impl Answering for Service {
                 () = changes.closed() => {}
             }
             daemon.desk.inboxes.fetch_sub(inboxes, Ordering::Relaxed);
-            let _ = changes.send(Err(Status::aborted("this watcher fell too far behind; watch again"))).await;
+            let _ = changes
+                .send(Err(Status::aborted("this watcher fell too far behind; watch again")))
+                .await;
         });
         Ok(Response::new(feed(sent)))
     }
@@ -62,21 +67,45 @@ impl Answering for Service {
         let peer = peer(&request)?;
         let channel = self.0.channels.admission(&peer).unwrap_or(Channel::Anyone);
         let refusal = Ending { channel, by: peer.describe(), ..Ending::default() };
-        self.0.desk.answer(&request.get_ref().id, "", Authority::Anyone, refusal).await.map(Response::new)
+        self.0
+            .desk
+            .answer(&request.get_ref().id, "", Authority::Anyone, refusal)
+            .await
+            .map(Response::new)
     }
 
     async fn answer(&self, request: Request<CardAnswer>) -> Returned<Settled> {
         let (peer, answer) = (peer(&request)?, request.into_inner());
-        let channel = self.0.channels.admission(&peer).ok_or_else(|| Status::permission_denied("the admission has ended"))?;
-        let is_paired = || self.0.channels.devices().iter().any(|device| device.role() == Role::Approver && device.name == answer.device);
+        let channel = self
+            .0
+            .channels
+            .admission(&peer)
+            .ok_or_else(|| Status::permission_denied("the admission has ended"))?;
+        let is_paired = || {
+            self.0
+                .channels
+                .devices()
+                .iter()
+                .any(|device| device.role() == Role::Approver && device.name == answer.device)
+        };
         if channel == Channel::Device && !is_paired() {
             return Err(Status::permission_denied("that device is not paired"));
         } else if answer.note.len() > LONGEST_NOTE {
             return Err(Status::invalid_argument("a note has at most 4,000 bytes"));
         }
         let by = if channel == Channel::Device { shown(&answer.device) } else { peer.describe() };
-        let ending = Ending { channel, by, reach: answer.reach(), note: inert(answer.note.trim()).into(), ..Ending::default() };
-        self.0.desk.answer(&answer.id, &answer.digest, Authority::Person, ending).await.map(Response::new)
+        let ending = Ending {
+            channel,
+            by,
+            reach: answer.reach(),
+            note: inert(answer.note.trim()).into(),
+            ..Ending::default()
+        };
+        self.0
+            .desk
+            .answer(&answer.id, &answer.digest, Authority::Person, ending)
+            .await
+            .map(Response::new)
     }
 
     async fn announce(&self, request: Request<Presence>) -> Returned<Done> {
@@ -93,9 +122,14 @@ impl Answering for Service {
 }
 
 /// Returns when the watcher has gone, or has fallen behind.
-async fn send_changes(daemon: &Arc<Daemon>, is_notifier: bool, to: &mpsc::Sender<Result<QueueChange, Status>>) -> Option<()> {
+async fn send_changes(
+    daemon: &Arc<Daemon>,
+    is_notifier: bool,
+    to: &mpsc::Sender<Result<QueueChange, Status>>,
+) -> Option<()> {
     let send = async |change| to.send(Ok(QueueChange { change: Some(change) })).await.ok();
-    let (mut settings, mut code) = (daemon.channels.settings.subscribe(), daemon.channels.admission_code.subscribe());
+    let (mut settings, mut code) =
+        (daemon.channels.settings.subscribe(), daemon.channels.admission_code.subscribe());
     let first = *settings.borrow_and_update();
     send(Change::Settings(first)).await?;
     let (cards, mut changes) = daemon.desk.cards().await;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use approvald_proto::{
-    self as pb, Channel, CheckRequest, Done, Event, Judgement, OwnAnswer, Progress, Reach, Receipt, asking_server::Asking,
+    self as pb, Channel, CheckRequest, Done, Event, Judgement, OwnAnswer, Progress, Reach, Receipt,
+    asking_server::Asking,
 };
 use tonic::{Request, Response, Status};
 
@@ -14,11 +15,19 @@ use crate::{call::Call, decide::decide, ending::Ending, events, hooks, judge, qu
 impl Asking for Service {
     async fn check(&self, request: Request<CheckRequest>) -> Returned<Judgement> {
         let (peer, mode) = (peer(&request)?, judge::mode_from_wire(request.get_ref().mode()));
-        let request = request.into_inner().request.ok_or_else(|| Status::invalid_argument("there is no request to check"))?;
+        let request = request
+            .into_inner()
+            .request
+            .ok_or_else(|| Status::invalid_argument("there is no request to check"))?;
         let call = Arc::new(Call::new(&self.0, peer, request)?);
         let advice = hooks::consult(&self.0, &call).await;
         let mut judgement = judge::rule(&self.0, &call, &advice.findings, mode).await?.explained();
-        judgement.reasons.extend(advice.warnings.iter().map(|warning| format!("A hook warns: {}", crate::card::shown(warning))));
+        judgement.reasons.extend(
+            advice
+                .warnings
+                .iter()
+                .map(|warning| format!("A hook warns: {}", crate::card::shown(warning))),
+        );
         Ok(Response::new(judgement))
     }
 
@@ -33,7 +42,8 @@ impl Asking for Service {
     async fn answer_own(&self, request: Request<OwnAnswer>) -> Returned<Done> {
         let (peer, OwnAnswer { id, digest, allow }) = (peer(&request)?, request.into_inner());
         let reach = if allow { Reach::Once } else { Reach::Unspecified };
-        let answer = Ending { channel: Channel::Here, by: peer.describe(), reach, ..Ending::default() };
+        let answer =
+            Ending { channel: Channel::Here, by: peer.describe(), reach, ..Ending::default() };
         self.0.desk.answer(&id, &digest, Authority::Asker(peer.connection), answer).await?;
         Ok(Response::new(Done {}))
     }

@@ -1,8 +1,8 @@
 //! The `Control` service.
 
 use approvald_proto::{
-    self as pb, AuditEntry, AuditQuery, AuditReport, Budget, Change, Devices, Done, Entry, Grants, JournalQuery, Name,
-    Progress, SessionInfo, Sessions, control_server::Control,
+    self as pb, AuditEntry, AuditQuery, AuditReport, Budget, Change, Devices, Done, Entry, Grants,
+    JournalQuery, Name, Progress, SessionInfo, Sessions, control_server::Control,
 };
 use tonic::{Request, Response, Status};
 
@@ -15,9 +15,17 @@ impl Control for Service {
         let daemon = &self.0;
         confinement::probed(daemon).await;
         let (desktop, config) = (daemon.channels.desktop().await, daemon.config());
-        let fault = config.fault.iter().map(|fault| format!("nothing runs until the settings are fixed: {fault}"));
+        let fault = config
+            .fault
+            .iter()
+            .map(|fault| format!("nothing runs until the settings are fixed: {fault}"));
         let set_aside = daemon.store.set_aside().into_iter();
-        let set_aside = set_aside.map(|dir| format!("a damaged store was set aside in {}; remove it when you no longer need it", dir.display()));
+        let set_aside = set_aside.map(|dir| {
+            format!(
+                "a damaged store was set aside in {}; remove it when you no longer need it",
+                dir.display()
+            )
+        });
         let waiting = daemon.desk.queue.lock().len() as u32;
         Ok(Response::new(pb::Status {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -30,7 +38,11 @@ impl Control for Service {
             desktop: Some(desktop),
             passphrase: daemon.channels.has_passphrase(),
             devices: daemon.channels.approvers() as u32,
-            problems: fault.chain(config.remark.map(Into::into)).chain(set_aside).map(|problem| shown(&problem)).collect(),
+            problems: fault
+                .chain(config.remark.map(Into::into))
+                .chain(set_aside)
+                .map(|problem| shown(&problem))
+                .collect(),
         }))
     }
 
@@ -44,13 +56,19 @@ impl Control for Service {
 
     async fn propose(&self, request: Request<Change>) -> Returned<Feed<Progress>> {
         let (daemon, peer) = (self.0.clone(), peer(&request)?);
-        progress(|reply| async move { changes::propose(&daemon, &peer, request.into_inner(), &reply).await }).await
+        progress(|reply| async move {
+            changes::propose(&daemon, &peer, request.into_inner(), &reply).await
+        })
+        .await
     }
 
     async fn list_sessions(&self, _: Request<Done>) -> Returned<Sessions> {
         let (daemon, config) = (&self.0, self.0.config());
         let describe = |session: &std::sync::Arc<crate::sessions::Session>| {
-            let (project, waiting) = (shown(&session.project()), daemon.desk.queue.lock().waiting_in(&session.key) as u32);
+            let (project, waiting) = (
+                shown(&session.project()),
+                daemon.desk.queue.lock().waiting_in(&session.key) as u32,
+            );
             let budget = budgets::show(daemon, &session.key.id).ok();
             let state = session.state.lock();
             SessionInfo {
@@ -64,7 +82,9 @@ impl Control for Service {
                 budget,
             }
         };
-        Ok(Response::new(Sessions { sessions: daemon.sessions.list().iter().map(describe).collect() }))
+        Ok(Response::new(Sessions {
+            sessions: daemon.sessions.list().iter().map(describe).collect(),
+        }))
     }
 
     async fn list_grants(&self, _: Request<Done>) -> Returned<Grants> {
@@ -87,9 +107,14 @@ impl Control for Service {
     async fn remove_device(&self, request: Request<Name>) -> Returned<Done> {
         let name = &request.get_ref().name;
         if !self.0.channels.devices().iter().any(|device| device.name == *name) {
-            return Err(Status::not_found("no paired device has this name; `approvalctl devices` lists them"));
+            return Err(Status::not_found(
+                "no paired device has this name; `approvalctl devices` lists them",
+            ));
         }
-        self.0.channels.change_devices(|devices| devices.retain(|device| device.name != *name)).map_err(Status::failed_precondition)?;
+        self.0
+            .channels
+            .change_devices(|devices| devices.retain(|device| device.name != *name))
+            .map_err(Status::failed_precondition)?;
         Ok(Response::new(Done {}))
     }
 

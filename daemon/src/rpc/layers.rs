@@ -23,7 +23,11 @@ fn peer(request: &Request) -> Option<&Peer> {
 /// Logs each call and its caller, at the `debug` level.
 pub(super) fn trace() -> MapRequestLayer<fn(Request) -> Request> {
     MapRequestLayer::new(|request| {
-        tracing::debug!("{} from {}", request.uri().path(), peer(&request).map(Peer::describe).unwrap_or_default());
+        tracing::debug!(
+            "{} from {}",
+            request.uri().path(),
+            peer(&request).map(Peer::describe).unwrap_or_default()
+        );
         request
     })
 }
@@ -49,11 +53,17 @@ impl<S> Layer<S> for Admit<()> {
 
 impl<S> Admit<S> {
     fn objection(&self, request: &Request) -> Option<&'static str> {
-        let Some(peer) = peer(request).filter(|peer| peer.is_same_user) else { return Some("this approvald is another user's") };
+        let Some(peer) = peer(request).filter(|peer| peer.is_same_user) else {
+            return Some("this approvald is another user's");
+        };
         match (request.uri().path(), self.daemon.channels.admission(peer)) {
-            ("/approvald.v1.Answering/Answer", None) => Some("only a connection that gave the passphrase or a desktop code can answer"),
+            ("/approvald.v1.Answering/Answer", None) => {
+                Some("only a connection that gave the passphrase or a desktop code can answer")
+            }
             ("/approvald.v1.Answering/Announce", Some(Channel::Desktop | Channel::Device)) => None,
-            ("/approvald.v1.Answering/Announce", _) => Some("only the daemon's own helpers can announce"),
+            ("/approvald.v1.Answering/Announce", _) => {
+                Some("only the daemon's own helpers can announce")
+            }
             _ => None,
         }
     }
@@ -71,7 +81,9 @@ impl<S: Service<Request, Response = http::Response<Body>>> Service<Request> for 
     fn call(&mut self, request: Request) -> Self::Future {
         match self.objection(&request) {
             None => Either::Left(self.inner.call(request)),
-            Some(objection) => Either::Right(ready(Ok(Status::permission_denied(objection).into_http()))),
+            Some(objection) => {
+                Either::Right(ready(Ok(Status::permission_denied(objection).into_http())))
+            }
         }
     }
 }

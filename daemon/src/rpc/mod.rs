@@ -10,23 +10,19 @@ mod socket;
 use std::{io, sync::Arc};
 
 use approvald_proto::{
-    DESCRIPTOR, Decision, MAX_REQUEST_BYTES, Progress, answering_server::AnsweringServer, asking_server::AskingServer,
-    control_server::ControlServer, progress::Step,
+    DESCRIPTOR, Decision, MAX_REQUEST_BYTES, Progress, answering_server::AnsweringServer,
+    asking_server::AskingServer, control_server::ControlServer, progress::Step,
 };
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use tokio::sync::mpsc;
-use tonic::{
-    Request, Response, Status,
-    service::Routes,
-    transport::Server,
-};
+use tonic::{Request, Response, Status, service::Routes, transport::Server};
 use tonic_health::ServingStatus;
 
-pub(crate) use self::socket::{Connection, Peer, activated_sockets, listen};
 use self::socket::Listener;
+pub(crate) use self::socket::{Connection, Peer, activated_sockets, listen};
 use crate::{Daemon, desk::Reply};
 
 /// How many calls of one connection are worked on at once. Waiting cards do not count.
@@ -48,17 +44,30 @@ pub(crate) async fn serve(
 ) -> io::Result<()> {
     let service = Service(daemon.clone());
     // A little over the limit, so that most requests past it get our own message.
-    let asking = Routes::new(AskingServer::new(service.clone()).max_decoding_message_size(MAX_REQUEST_BYTES + 1024));
-    let answering = Routes::new(AnsweringServer::new(service.clone())).add_service(ControlServer::new(service));
+    let asking = Routes::new(
+        AskingServer::new(service.clone()).max_decoding_message_size(MAX_REQUEST_BYTES + 1024),
+    );
+    let answering =
+        Routes::new(AnsweringServer::new(service.clone())).add_service(ControlServer::new(service));
     let helpers = stream::poll_fn(move |context| helpers.poll_recv(context));
     tokio::try_join!(
         serve_one(daemon, asking, &["approvald.v1.Asking"], socket::accept(ask).boxed()),
-        serve_one(daemon, answering, &["approvald.v1.Answering", "approvald.v1.Control"], stream::select(socket::accept(answer), helpers).boxed()),
+        serve_one(
+            daemon,
+            answering,
+            &["approvald.v1.Answering", "approvald.v1.Control"],
+            stream::select(socket::accept(answer), helpers).boxed()
+        ),
     )
     .map(drop)
 }
 
-async fn serve_one(daemon: &Arc<Daemon>, routes: Routes, names: &[&str], connections: BoxStream<'static, Connection>) -> io::Result<()> {
+async fn serve_one(
+    daemon: &Arc<Daemon>,
+    routes: Routes,
+    names: &[&str],
+    connections: BoxStream<'static, Connection>,
+) -> io::Result<()> {
     let (reporter, health) = tonic_health::server::health_reporter();
     for name in names {
         reporter.set_service_status(name, ServingStatus::Serving).await;
@@ -67,7 +76,10 @@ async fn serve_one(daemon: &Arc<Daemon>, routes: Routes, names: &[&str], connect
         let described = tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTOR)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
-        names.iter().chain(&["grpc.health.v1.Health"]).fold(described, |builder, name| builder.with_service_name(*name))
+        names
+            .iter()
+            .chain(&["grpc.health.v1.Health"])
+            .fold(described, |builder, name| builder.with_service_name(*name))
     };
     let routes = routes
         .add_service(health)
@@ -86,7 +98,11 @@ async fn serve_one(daemon: &Arc<Daemon>, routes: Routes, names: &[&str], connect
 }
 
 fn peer<T>(request: &Request<T>) -> Result<Arc<Peer>, Status> {
-    request.extensions().get::<Arc<Peer>>().cloned().ok_or_else(|| Status::permission_denied("the caller is unknown"))
+    request
+        .extensions()
+        .get::<Arc<Peer>>()
+        .cloned()
+        .ok_or_else(|| Status::permission_denied("the caller is unknown"))
 }
 
 fn feed<T: Send + 'static>(mut items: mpsc::Receiver<Result<T, Status>>) -> Feed<T> {
@@ -106,6 +122,9 @@ where
         let last = decided.await.map(|decision| Progress { step: Some(Step::Decision(decision)) });
         let _ = reply.0.send(last).await;
     });
-    let first = sent.recv().await.ok_or_else(|| Status::internal("approvald hit a bug; its log has more"))??;
+    let first = sent
+        .recv()
+        .await
+        .ok_or_else(|| Status::internal("approvald hit a bug; its log has more"))??;
     Ok(Response::new(stream::iter([Ok(first)]).chain(feed(sent)).boxed()))
 }

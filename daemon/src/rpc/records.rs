@@ -15,17 +15,27 @@ pub(super) async fn read<T: Send + 'static>(
     read: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Status> {
     let daemon = daemon.clone();
-    off_thread(move || read(&daemon.store)).await?.map_err(|cause| Status::failed_precondition(cause.to_string()))
+    off_thread(move || read(&daemon.store))
+        .await?
+        .map_err(|cause| Status::failed_precondition(cause.to_string()))
 }
 
 pub(super) fn journal(daemon: Arc<Daemon>, query: JournalQuery) -> Feed<Entry> {
-    let (last, follow, first) = (query.before.checked_sub(1).unwrap_or(u64::MAX), query.follow, query.clone());
-    stream(daemon, last, follow, move |store, last| store.journal_start(&first, last), move |store, seqs| store.journal_page(&query, seqs))
+    let (last, follow, first) =
+        (query.before.checked_sub(1).unwrap_or(u64::MAX), query.follow, query.clone());
+    stream(
+        daemon,
+        last,
+        follow,
+        move |store, last| store.journal_start(&first, last),
+        move |store, seqs| store.journal_page(&query, seqs),
+    )
 }
 
 pub(super) fn audit(daemon: Arc<Daemon>, query: AuditQuery) -> Feed<AuditEntry> {
     let first = query.after.saturating_add(1);
-    let start = move |store: &Store, last| Ok(store.audit_start(query.limit, first..=last)?.max(first));
+    let start =
+        move |store: &Store, last| Ok(store.audit_start(query.limit, first..=last)?.max(first));
     stream(daemon, u64::MAX, query.follow, start, Store::audit_page)
 }
 

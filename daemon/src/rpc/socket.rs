@@ -61,11 +61,15 @@ impl Peer {
     }
 
     pub(crate) fn owner(&self, owner: Owner) -> Process {
-        let first = |wanted: fn(&Found) -> bool| self.found.ancestors().find(wanted).unwrap_or_default().process;
+        let first = |wanted: fn(&Found) -> bool| {
+            self.found.ancestors().find(wanted).unwrap_or_default().process
+        };
         match owner {
             Owner::Caller => self.found.process,
             Owner::Parent => *self.parent.get_or_init(|| first(|_| true)),
-            Owner::Agent => *self.agent.get_or_init(|| first(|found| !LAUNCHERS.contains(&found.name.as_str()) || found.parent <= 1)),
+            Owner::Agent => *self.agent.get_or_init(|| {
+                first(|found| !LAUNCHERS.contains(&found.name.as_str()) || found.parent <= 1)
+            }),
         }
     }
 
@@ -80,15 +84,29 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn of_helper(stream: net::UnixStream, pid: u32, channel: Channel) -> io::Result<Self> {
+    pub(crate) fn of_helper(
+        stream: net::UnixStream,
+        pid: u32,
+        channel: Channel,
+    ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        Ok(Self { stream: OwnedFd::from(stream).try_into()?, peer: Peer::new(true, pid, Admission::Held(channel)) })
+        Ok(Self {
+            stream: OwnedFd::from(stream).try_into()?,
+            peer: Peer::new(true, pid, Admission::Held(channel)),
+        })
     }
 
     fn accepted(stream: Stream) -> io::Result<Self> {
         let credentials = stream.inner().peer_cred()?;
         let is_same_user = credentials.uid() == rustix::process::geteuid().as_raw();
-        Ok(Self { stream, peer: Peer::new(is_same_user, credentials.pid().map_or(0, i32::unsigned_abs), Admission::None) })
+        Ok(Self {
+            stream,
+            peer: Peer::new(
+                is_same_user,
+                credentials.pid().map_or(0, i32::unsigned_abs),
+                Admission::None,
+            ),
+        })
     }
 
     fn inner(self: Pin<&mut Self>) -> Pin<&mut tokio::net::UnixStream> {
@@ -105,7 +123,10 @@ pub(crate) fn activated_sockets() -> io::Result<Vec<net::UnixListener>> {
 /// Listens at `path`, on the activated socket of that name if there is one.
 pub(crate) fn listen(path: &Path, activated: &mut Vec<net::UnixListener>) -> io::Result<Listener> {
     let is_at_path = |socket: &net::UnixListener| {
-        let bound = socket.local_addr().ok().and_then(|address| fs::canonicalize(address.as_pathname()?).ok());
+        let bound = socket
+            .local_addr()
+            .ok()
+            .and_then(|address| fs::canonicalize(address.as_pathname()?).ok());
         bound.is_some() && bound == fs::canonicalize(path).ok()
     };
     if let Some(at) = activated.iter().position(is_at_path) {
@@ -140,17 +161,29 @@ impl Connected for Connection {
 }
 
 impl AsyncRead for Connection {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         self.inner().poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Connection {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.inner().poll_write(context, bytes)
     }
 
-    fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         self.inner().poll_write_vectored(context, slices)
     }
 

@@ -1,0 +1,36 @@
+//! Times the real programs through each interface.
+//!
+//! `cargo bench` runs every topic, and `cargo bench -- hook sdk` only those named. Topics that take
+//! minutes run only when named.
+#![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+
+mod hook;
+mod measure;
+mod sdk;
+
+struct Topic {
+    name: &'static str,
+    run: fn(),
+    is_long: bool,
+}
+
+const TOPICS: &[Topic] = &[
+    Topic { name: "hook", run: hook::run, is_long: false },
+    Topic { name: "sdk", run: sdk::run, is_long: false },
+];
+
+fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let known: Vec<_> = TOPICS.iter().map(|topic| topic.name).collect();
+    assert!(
+        named.iter().all(|name| known.contains(&name.as_str())),
+        "the topics are {}",
+        known.join(", ")
+    );
+    for topic in TOPICS.iter().filter(|topic| {
+        if named.is_empty() { !topic.is_long } else { named.iter().any(|name| name == topic.name) }
+    }) {
+        println!("\n{}", topic.name);
+        (topic.run)();
+    }
+}

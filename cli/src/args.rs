@@ -1,0 +1,83 @@
+//! The commands of `approvalctl`. Each one's own flags are beside its code.
+
+use approvald_daemon::{DaemonArgs, HomeArgs};
+use approvald_sdk::Word;
+use clap::{
+    Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+
+use crate::{ask, budget, cards, check, gate, hook, records, run, sessions};
+
+/// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
+#[derive(Parser)]
+#[command(name = "approvalctl", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 allowed, 1 refused, 2 budget pause, 64 usage, 69 no daemon.")]
+pub(crate) struct Cli {
+    #[command(flatten, next_help_heading = "Common options")]
+    pub(crate) home: HomeArgs,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Common options")]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Judge a command and explain the verdict, without running it or asking anyone
+    Check(check::Args),
+    /// Ask whether a command may run, and wait for the decision
+    Ask(ask::Args),
+    /// Ask, then run the command
+    Run(run::Args),
+
+    /// List the waiting cards
+    Queue(cards::QueueArgs),
+    /// Show a waiting card in full
+    Show(cards::ShowArgs),
+    /// Allow a waiting card
+    Approve(cards::ApproveArgs),
+    /// Refuse a waiting card
+    Deny(cards::DenyArgs),
+
+    /// Set the passphrase that lets you answer from a terminal
+    Passphrase(gate::PassphraseArgs),
+    /// Show or set how much runs without a card
+    Mode(gate::ModeArgs),
+    /// Turn the sandbox on or off
+    Sandbox(gate::SandboxArgs),
+    /// List the live agent sessions
+    Sessions,
+    /// List or revoke grants
+    Grants(sessions::GrantsArgs),
+    /// Show, report to or extend a session's budget
+    #[command(subcommand)]
+    Budget(budget::Command),
+
+    /// Read the journal
+    Log(records::LogArgs),
+    /// Read, check or export the audit timeline
+    #[command(subcommand)]
+    Audit(records::AuditCommand),
+
+    /// Describe the daemon
+    Status,
+    /// Stop the daemon
+    Stop,
+    /// Answer an agent's hook event on standard input
+    Hook(hook::Args),
+    /// Run the daemon
+    #[command(hide = true)]
+    Daemon(DaemonArgs),
+    /// Show cards on the desktop. Only the daemon can start it
+    #[command(hide = true)]
+    Notifier,
+}
+
+/// Parses one of the API's words, such as an outcome, and lists them in the help.
+pub(crate) fn word<W: Word + Default + Send + Sync + 'static>() -> impl TypedValueParser<Value = W>
+{
+    PossibleValuesParser::new(W::WORDS.iter().filter(|word| **word != "unspecified"))
+        .map(|word| W::from_word(&word.to_lowercase()).unwrap_or_default())
+}

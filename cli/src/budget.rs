@@ -1,0 +1,120 @@
+//! `approvalctl budget`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use approvald_sdk::{
+    Session, Word,
+    proto::{Budget, Meter, Owner, Usage, change, event},
+};
+use serde_json::json;
+
+use crate::{
+    admit::Admit,
+    gate,
+    ui::{self, Ui},
+};
+
+const BAR: u64 = 20;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show what a session has spent
+    Show {
+        /// The session. Without it, every live one
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+    },
+    /// Add model usage to a session
+    Report {
+        /// The session
+        #[arg(long, value_name = "ID")]
+        session: String,
+        /// Cost, in millionths of a dollar
+        #[arg(long, value_name = "N", default_value_t, allow_negative_numbers = true)]
+        usd_micros: u64,
+        /// Tokens with no known price
+        #[arg(long, value_name = "N", default_value_t, allow_negative_numbers = true)]
+        tokens: u64,
+        /// Model requests
+        #[arg(long, value_name = "N", default_value_t, allow_negative_numbers = true)]
+        turns: u64,
+    },
+    /// Add half the original limits, so that a paused run can go on
+    Extend {
+        /// The session
+        #[arg(long, value_name = "ID")]
+        session: String,
+        #[command(flatten)]
+        admit: Admit,
+    },
+}
+
+pub(crate) async fn budget(ui: &Ui, command: Command) -> Result<ExitCode> {
+    let answerer = ui.answerer().await?;
+    match command {
+        Command::Show { session: Some(session) } => {
+            let budget = answerer.budget(&session).await?;
+            ui.result(&budget, || bars(&budget))
+        }
+        Command::Show { session: None } => {
+            let budgets: Vec<_> = answerer
+                .sessions()
+                .await?
+                .into_iter()
+                .filter_map(|session| session.budget)
+                .collect();
+            let all = || budgets.iter().map(bars).collect::<Vec<_>>().join("\n");
+            ui.result(&budgets, || {
+                if budgets.is_empty() { "No agent session is live.".into() } else { all() }
+            })
+        }
+        Command::Report { session, usd_micros, tokens, turns } => {
+            let (run, usage) = (
+                Session { owner: Owner::Parent.into(), ..Session::new("", &session) },
+                Usage { usd_micros, tokens, turns, call: None },
+            );
+            let receipt = ui.asker().await?.report(Some(run), event::Kind::Usage(usage)).await?;
+            receipt
+                .evidence
+                .iter()
+                .filter(|_| !ui.json)
+                .for_each(|evidence| ui::note(&evidence.text));
+            let budget = answerer.budget(&session).await?;
+            ui.result(&receipt, || bars(&budget))
+        }
+        Command::Extend { session, admit } => {
+            let decision =
+                admit.change(ui, &answerer, change::Kind::ExtendBudget(session.clone())).await?;
+            let budget = answerer.budget(&session).await?;
+            gate::tell(ui, &decision, json!({"budget": budget}), &bars(&budget))
+        }
+    }
+}
+
+fn bars(budget: &Budget) -> String {
+    let bar = |meter: &Meter| {
+        let full = (u128::from(meter.used) * u128::from(BAR))
+            .checked_div(meter.max.into())
+            .map_or(0, |full| full.min(BAR.into())) as usize;
+        let name = meter.limit().word().replace('_', " ");
+        format!(
+            "  {name:<15}  {}{}  {}\n",
+            "█".repeat(full),
+            "░".repeat(BAR as usize - full),
+            meter.text
+        )
+    };
+    let state = match budget.extensions {
+        _ if budget.paused => ": paused".into(),
+        0 => String::new(),
+        1 => ", extended once".into(),
+        times => format!(", extended {times} times"),
+    };
+    let evidence = budget.evidence.iter().map(|evidence| format!("{}\n", evidence.text));
+    [format!("Session {}{state}\n", budget.session)]
+        .into_iter()
+        .chain(budget.meters.iter().map(bar))
+        .chain(evidence)
+        .collect()
+}

@@ -1,0 +1,163 @@
+//! `approvalctl queue`, `show`, `approve` and `deny`.
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use approvald_sdk::{
+    Card, Outcome, Reach, Word,
+    proto::{CardAnswer, JournalQuery},
+    text::duration,
+};
+use approvald_view::{Terminal, now, seconds_left};
+
+use crate::{
+    admit::Admit,
+    args::word,
+    table::{folder, local_time, table},
+    ui::{self, Ui},
+};
+
+const MISSED_WITHIN_MILLIS: i64 = 24 * 3_600_000;
+const MOST_MISSED: u32 = 100;
+
+#[derive(clap::Args)]
+pub(crate) struct QueueArgs {
+    /// List what lapsed, or found nobody to ask, in the last 24 hours
+    #[arg(long)]
+    missed: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ShowArgs {
+    /// The card's id or code
+    id: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ApproveArgs {
+    /// The card's id or code
+    id: String,
+    /// How far the allow reaches. `show` says what each would cover
+    #[arg(long = "for", value_name = "REACH", default_value = "once", value_parser = word::<Reach>())]
+    reach: Reach,
+    /// A note for the agent
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    #[command(flatten)]
+    admit: Admit,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DenyArgs {
+    /// The card's id or code
+    id: String,
+    /// A note for the agent. It needs the passphrase
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    #[command(flatten)]
+    admit: Admit,
+}
+
+pub(crate) async fn queue(ui: &Ui, args: QueueArgs) -> Result<ExitCode> {
+    if args.missed {
+        return missed(ui).await;
+    }
+    let cards = ui.answerer().await?.cards().await?;
+    let row = |card: &Card| {
+        let who = if card.remote_host.is_empty() {
+            card.agent.clone()
+        } else {
+            format!("{}@{}", card.agent, card.remote_host)
+        };
+        let left = duration(seconds_left(card.expires_at, now()));
+        [
+            card.code.clone(),
+            card.risk().word().into(),
+            left,
+            who,
+            folder(&card.project),
+            card.preview.clone(),
+        ]
+    };
+    // A preview keeps its risky part in view, so it is never cut again.
+    let whole = || {
+        table(
+            ["CODE", "RISK", "LEFT", "AGENT", "PROJECT", "REQUEST"],
+            cards.iter().map(row),
+            "No card is waiting.",
+            false,
+        )
+    };
+    ui.result(&cards, whole)
+}
+
+async fn missed(ui: &Ui) -> Result<ExitCode> {
+    let outcomes = vec![Outcome::Lapsed.into(), Outcome::Unattended.into()];
+    let query = JournalQuery {
+        limit: MOST_MISSED,
+        since_at: now() - MISSED_WITHIN_MILLIS,
+        outcomes,
+        ..JournalQuery::default()
+    };
+    let (mut feed, mut entries) = (ui.answerer().await?.journal(query).await?, Vec::new());
+    while let Some(entry) = feed.next().await? {
+        entries.push(entry);
+    }
+    let rows = entries.iter().map(|entry| {
+        [
+            local_time(entry.at),
+            entry.code.clone(),
+            entry.outcome().word().into(),
+            entry.agent.clone(),
+            folder(&entry.project),
+            entry.input.clone(),
+        ]
+    });
+    let headings = ["TIME", "CODE", "OUTCOME", "AGENT", "PROJECT", "REQUEST"];
+    ui.result(&entries, || table(headings, rows, "Nothing was missed in the last 24 hours.", true))
+}
+
+pub(crate) async fn show(ui: &Ui, args: ShowArgs) -> Result<ExitCode> {
+    let card = ui.answerer().await?.card(&args.id).await?;
+    ui.result(&card, || Terminal::of(io::stdout()).card(&card))
+}
+
+pub(crate) async fn approve(ui: &Ui, args: ApproveArgs) -> Result<ExitCode> {
+    let answerer = ui.answerer().await?;
+    let card = answerer.card(&args.id).await?;
+    // Whoever is about to type the passphrase sees first what it will allow.
+    if !args.admit.passphrase_stdin && io::stderr().is_terminal() {
+        ui::note(Terminal::of(io::stderr()).card(&card));
+    }
+    args.admit.admit(&answerer).await?;
+    let answer = CardAnswer {
+        reach: args.reach.into(),
+        note: args.note.unwrap_or_default(),
+        ..CardAnswer::to(&card)
+    };
+    let settled = answerer.answer(answer).await?;
+    let covers = card.offer(args.reach).map_or("", |offer| &offer.covers);
+    ui.result(&settled, || match settled.outcome() {
+        Outcome::Allowed => format!("Allowed {}: {covers}.", card.code),
+        _ => format!(
+            "{} was blocked all the same, by a setting that changed while it waited.",
+            card.code
+        ),
+    })?;
+    Ok(ui::exit_code(settled.outcome()))
+}
+
+pub(crate) async fn deny(ui: &Ui, args: DenyArgs) -> Result<ExitCode> {
+    let answerer = ui.answerer().await?;
+    let settled = if args.note.is_some() || args.admit.passphrase_stdin {
+        let card = answerer.card(&args.id).await?;
+        args.admit.admit(&answerer).await?;
+        answerer.deny(&card, &args.note.unwrap_or_default()).await?
+    } else {
+        answerer.refuse(&args.id).await?
+    };
+    ui.result(&settled, || format!("Denied {}.", settled.code))
+}

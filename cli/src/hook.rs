@@ -1,0 +1,60 @@
+//! `approvalctl hook`. It runs before every tool call, so it skips the rest of the command line's
+//! grammar, and it takes nothing from the environment, which a project can set.
+
+use std::{env, io::Write, process::ExitCode, time::Duration};
+
+use approvald_daemon::HomeArgs;
+use approvald_hosts::{Host, hook};
+use approvald_sdk::{Home, Launch};
+use clap::{
+    Parser,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+
+/// The status that every host reads as a refusal. They let a call through on any other failure.
+const REFUSED: u8 = 2;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The agent that calls
+    #[arg(value_parser = PossibleValuesParser::new(Host::ALL.map(|host| host.name)).try_map(|name| Host::named(&name).ok_or("no such host")))]
+    host: Host,
+    /// How long the host waits for this hook
+    #[arg(long, value_name = "SECS")]
+    host_timeout: Option<u64>,
+}
+
+/// Answer an agent's hook event on standard input
+#[derive(Parser)]
+#[command(name = "approvalctl hook", bin_name = "approvalctl hook")]
+struct CommandLine {
+    #[command(flatten)]
+    home: HomeArgs,
+    #[command(flatten)]
+    args: Args,
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+/// Runs the hook, if that is the command.
+pub(crate) fn run_if_called() -> Option<ExitCode> {
+    let mut words: Vec<_> = env::args_os().collect();
+    let mut at = 1;
+    while let Some(flag) = words.get(at)?.as_encoded_bytes().strip_prefix(b"--") {
+        at += if flag == b"json" || flag.contains(&b'=') { 1 } else { 2 };
+    }
+    (words.remove(at) == "hook").then(|| match CommandLine::try_parse_from(words) {
+        Ok(CommandLine { home, args, .. }) => match home.resolve(Home::of_account) {
+            Ok(home) => {
+                let home =
+                    home.launching(Launch::Approvalctl { program: None, inherit_env: false });
+                hook::run(args.host, &home, args.host_timeout.map(Duration::from_secs))
+            }
+            Err(cause) => hook::refuse(args.host, &cause),
+        },
+        Err(mistake) => {
+            let _ = mistake.print().and_then(|()| std::io::stdout().flush());
+            ExitCode::from(if mistake.use_stderr() { REFUSED } else { 0 })
+        }
+    })
+}

@@ -1,0 +1,76 @@
+//! `approvalctl`. Every command is a thin client of the daemon, built on the SDK.
+
+mod admit;
+mod args;
+mod ask;
+mod budget;
+mod cards;
+mod check;
+mod gate;
+mod hook;
+mod records;
+mod run;
+mod sessions;
+mod status;
+mod table;
+mod ui;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use approvald_sdk::{Home, Launch};
+
+use crate::{
+    args::{Cli, Command},
+    ui::Ui,
+};
+
+/// The `approvalctl` program.
+pub fn main() -> ExitCode {
+    if let Some(exit) = hook::run_if_called() {
+        return exit;
+    }
+    let Cli { home, json, command } = approvald_daemon::parse_args();
+    if let Command::Daemon(args) = &command {
+        return approvald_daemon::run(&home, args);
+    }
+    let run = || {
+        let home = home
+            .resolve(Home::from_env)?
+            .launching(Launch::Approvalctl { program: None, inherit_env: true });
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let exit = runtime.block_on(dispatch(&Ui { home, json }, command));
+        // A read of standard input may still be blocked.
+        runtime.shutdown_background();
+        exit
+    };
+    run().unwrap_or_else(|error| ui::fail(&error, json))
+}
+
+async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Check(args) => check::check(ui, args).await,
+        Command::Ask(args) => ask::ask(ui, args).await,
+        Command::Run(args) => run::run(ui, args).await,
+        Command::Queue(args) => cards::queue(ui, args).await,
+        Command::Show(args) => cards::show(ui, args).await,
+        Command::Approve(args) => cards::approve(ui, args).await,
+        Command::Deny(args) => cards::deny(ui, args).await,
+        Command::Passphrase(args) => gate::passphrase(ui, args).await,
+        Command::Mode(args) => gate::mode(ui, args).await,
+        Command::Sandbox(args) => gate::sandbox(ui, args).await,
+        Command::Sessions => sessions::sessions(ui).await,
+        Command::Grants(args) => sessions::grants(ui, args).await,
+        Command::Budget(command) => budget::budget(ui, command).await,
+        Command::Log(args) => records::log(ui, args).await,
+        Command::Audit(command) => records::audit(ui, command).await,
+        Command::Status => status::status(ui).await,
+        Command::Stop => status::stop(ui).await,
+        Command::Notifier => {
+            Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)
+        }
+        Command::Hook(_) | Command::Daemon(_) => {
+            anyhow::bail!("put this command before any flag but --home")
+        }
+    }
+}

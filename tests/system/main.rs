@@ -1,0 +1,2 @@
+//! Tests that need other programs: bubblewrap, zenity, tmux and more. `.ci/run` installs them.
+#![cfg(test)]
