@@ -35,7 +35,7 @@ pub async fn run(home: &Home) -> Result<(), Error> {
         daemon,
         approvers: Vec::new(),
         devices_version: None,
-        reported: HashSet::new(),
+        reported: HashSet::new(), unusable: String::new(),
     };
     loop {
         match link.watch().await {
@@ -55,6 +55,8 @@ struct Link<'a> {
     devices_version: Option<u64>,
     /// The cards that the daemon has been told no approver can answer.
     reported: HashSet<String>,
+    /// Why the last pairing that could not be used could not.
+    unusable: String,
 }
 
 impl Link<'_> {
@@ -84,7 +86,8 @@ impl Link<'_> {
                             return Ok(());
                         }
                     }
-                    Some(Change::Raised(card)) if card.remote_host.is_empty() => {
+                    // A card without offers is one whose asker is not back after a restart.
+                    Some(Change::Raised(card)) if card.remote_host.is_empty() && !card.offers.is_empty() => {
                         self.forward(&card.id).await?;
                         if let Some(listed) = &mut listed { listed.insert(card.id); }
                     }
@@ -106,7 +109,6 @@ impl Link<'_> {
         devices.retain(|device| device.role() == Role::Approver);
         self.approvers.retain(|(_, outbox)| devices.contains(outbox.device()));
         devices.retain(|device| self.approvers.iter().all(|(_, outbox)| outbox.device() != device));
-        let mut why_not = String::from("no device is paired");
         for device in devices {
             let connect = keyring::load(self.home).and_then(|keys| {
                 let from = keys.public().signing_text();
@@ -117,15 +119,23 @@ impl Link<'_> {
             });
             match connect {
                 Ok(approver) => self.approvers.push(approver),
-                Err(error) => why_not = error.to_string(),
+                Err(error) => self.unusable = error.to_string(),
             }
         }
+        self.reported.clear();
+        self.daemon.announce(self.presence("")).await
+    }
+
+    fn presence(&self, card_id: &str) -> Presence {
         let available = !self.approvers.is_empty();
-        let why_not = if available { String::new() } else { why_not };
-        self.daemon.announce(Presence { available, why_not, card_id: String::new() }).await
+        let why_not = if available { String::new() } else { self.unusable.clone() };
+        Presence { available, why_not, card_id: card_id.into() }
     }
 
     async fn forward(&mut self, id: &str) -> Result<(), DaemonError> {
+        if self.approvers.is_empty() {
+            return self.daemon.announce(self.presence(id)).await;
+        }
         let card = match self.daemon.card(id).await {
             Err(DaemonError::NotFound(_)) => return Ok(()),
             card => card?,
@@ -173,11 +183,7 @@ impl Link<'_> {
         }
         reasons.retain(|_, reasons| reasons.len() == self.approvers.len());
         let back = self.reported.iter().filter(|id| !reasons.contains_key(*id));
-        let back = back.map(|id| Presence {
-            available: true,
-            why_not: String::new(),
-            card_id: id.clone(),
-        });
+        let back = back.map(|id| self.presence(id));
         let lost = reasons.iter().filter(|(id, _)| !self.reported.contains(*id));
         let lost = lost.map(|(id, reasons)| Presence {
             available: false,
@@ -185,10 +191,7 @@ impl Link<'_> {
             card_id: id.clone(),
         });
         for presence in back.chain(lost) {
-            match self.daemon.announce(presence).await {
-                Ok(()) | Err(DaemonError::NotFound(_)) => {}
-                Err(error) => return Err(error),
-            }
+            self.daemon.announce(presence).await?;
         }
         self.reported = reasons.into_keys().collect();
         Ok(())

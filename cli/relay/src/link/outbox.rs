@@ -39,6 +39,8 @@ const GRACE_MS: i64 = 5000;
 const LAST_CALL_MS: i64 = 1500;
 /// A clock that is less ahead than this is not worth blaming.
 const SLIGHT_SKEW_MS: i64 = 5000;
+/// The daemon takes no answer with a longer note.
+const NOTE_BYTES: usize = 4000;
 
 /// What one approver has been sent, and has said.
 pub struct Outbox {
@@ -299,7 +301,7 @@ impl Entry {
         };
         (reach == Reach::Unspecified || self.card.offer(reach).is_some()).then(|| CardAnswer {
             reach: reach.into(),
-            note: extra.note,
+            note: extra.note[..extra.note.floor_char_boundary(NOTE_BYTES)].into(),
             device: device.name.clone(),
             ..CardAnswer::to(&self.card)
         })
