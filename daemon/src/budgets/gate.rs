@@ -108,7 +108,11 @@ impl Gate {
         let Some(run) = &self.run else { return Default::default() };
         let waits = matches!(outcome, Outcome::Delegated | Outcome::Paused);
         run.state.lock().note(if waits { Activity::Waiting } else { Activity::Working });
-        let news = run.news(daemon, &call.session, &ruling.config.limits);
+        let news = if call.request.hold_evidence {
+            Vec::new()
+        } else {
+            run.news(daemon, &call.session, &ruling.config.limits)
+        };
         let evidence =
             if outcome == Outcome::Paused { run.pause(&ruling.config.limits) } else { news };
         (run.unsaved(UNSAVED_MILLIS).into_iter().collect(), evidence)

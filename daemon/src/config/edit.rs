@@ -30,8 +30,8 @@ impl Edit {
         let failed =
             |cause: &dyn std::fmt::Display| format!("{} was not changed: {cause}", path.display());
         parse::parse::<toml::Table>(path, &before)?;
-        let plain = before.trim_start_matches(parse::BOM).replace("\r\n", "\n");
-        let mut document: DocumentMut = plain.parse().map_err(|cause| failed(&cause))?;
+        let mut document: DocumentMut =
+            parse::plain(&before).parse().map_err(|cause| failed(&cause))?;
         for edit in edits {
             edit.make(&mut document)
                 .ok_or_else(|| failed(&"a setting in it has the wrong type"))?;

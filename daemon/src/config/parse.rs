@@ -41,9 +41,14 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
     })
 }
 
+/// `text` without what Windows editors add, inside strings of several lines too.
+pub(super) fn plain(text: &str) -> String {
+    text.trim_start_matches(BOM).replace("\r\n", "\n")
+}
+
 pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, String> {
-    let text = text.trim_start_matches(BOM);
-    toml::from_str(text).map_err(|error| {
+    let text = plain(text);
+    toml::from_str(&text).map_err(|error| {
         let line = line_of(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let message = error.message().trim();
         let odd =
