@@ -6,6 +6,7 @@
 
 mod hook;
 mod measure;
+mod relay;
 mod sdk;
 
 struct Topic {
@@ -17,6 +18,7 @@ struct Topic {
 const TOPICS: &[Topic] = &[
     Topic { name: "hook", run: hook::run, is_long: false },
     Topic { name: "sdk", run: sdk::run, is_long: false },
+    Topic { name: "relay", run: relay::run, is_long: false },
 ];
 
 fn main() {

@@ -7,7 +7,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
-use crate::{ask, budget, cards, check, gate, hook, records, run, sessions};
+use crate::{ask, budget, cards, check, gate, hook, records, remote, run, sessions};
 
 /// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
 #[derive(Parser)]
@@ -54,6 +54,18 @@ pub(crate) enum Command {
     /// Show, report to or extend a session's budget
     #[command(subcommand)]
     Budget(budget::Command),
+
+    /// Let another machine answer this one's cards
+    Pair(remote::PairArgs),
+    /// Take a pairing code, to answer another machine's cards here
+    Accept(remote::AcceptArgs),
+    /// Put the cards of paired machines in this queue
+    Listen,
+    /// List or remove paired machines
+    Devices(remote::DevicesArgs),
+    /// Run the mailbox through which paired machines talk
+    #[command(subcommand)]
+    Relay(remote::RelayCommand),
 
     /// Read the journal
     Log(records::LogArgs),

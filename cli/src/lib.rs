@@ -9,6 +9,7 @@ mod check;
 mod gate;
 mod hook;
 mod records;
+mod remote;
 mod run;
 mod sessions;
 mod status;
@@ -62,6 +63,11 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Sessions => sessions::sessions(ui).await,
         Command::Grants(args) => sessions::grants(ui, args).await,
         Command::Budget(command) => budget::budget(ui, command).await,
+        Command::Pair(args) => remote::pair(ui, args).await,
+        Command::Accept(args) => remote::accept(ui, args).await,
+        Command::Listen => remote::listen(ui).await,
+        Command::Devices(args) => remote::devices(ui, args).await,
+        Command::Relay(command) => remote::relay(ui, command).await,
         Command::Log(args) => records::log(ui, args).await,
         Command::Audit(command) => records::audit(ui, command).await,
         Command::Status => status::status(ui).await,

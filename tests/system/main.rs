@@ -1,2 +1,4 @@
 //! Tests that need other programs: bubblewrap, zenity, tmux and more. `.ci/run` installs them.
 #![cfg(test)]
+mod clock;
+mod relay;

@@ -4,6 +4,7 @@
 //! their own, with no desktop and no service manager. Dropping it ends its daemon.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "here a panic is how a test fails")]
 
+mod pairing;
 mod process;
 mod site;
 
@@ -12,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use pairing::Relay;
 pub use process::{Output, Running, Runs};
 pub use site::{PASSPHRASE, Site, program};
 

@@ -35,7 +35,8 @@ pub async fn run(home: &Home) -> Result<(), Error> {
         daemon,
         approvers: Vec::new(),
         devices_version: None,
-        reported: HashSet::new(), unusable: String::new(),
+        reported: HashSet::new(),
+        unusable: String::new(),
     };
     loop {
         match link.watch().await {

@@ -1,0 +1,94 @@
+//! Pairing, and each way in which it can go wrong.
+
+use approvald_harness::{Relay, Runs, Site};
+
+use crate::{Machines, PUSH, outcome};
+
+#[test]
+fn both_sides_show_the_same_safety_number_and_list_each_other() {
+    let (relay, server, laptop) = (Relay::start(), Site::new(), Site::with_passphrase());
+    let mut pair = server.ctl(["pair", "--name", "build\x1b[2Jbox", "--relay", &relay.url]).start();
+    assert!(pair.line().contains('█'), "a QR code comes first");
+    let code = std::iter::repeat_with(|| pair.line()).find(|line| line.starts_with("hushpair1:"));
+    let accepted = laptop.as_person(["accept", &code.unwrap()]).ok();
+
+    let listed = |site: &Site| site.ctl(["--json", "devices"]).run().ok().json()[0].take();
+    let requester = listed(&laptop);
+    let number = requester["safety_number"].as_str().unwrap();
+    accepted.says(number);
+    pair.finish().ok().says(number);
+    let approver = listed(&server);
+    assert_eq!((&approver["role"], &requester["role"]), (&"approver".into(), &"requester".into()));
+    assert_eq!(requester["name"], "build⟨U+001B⟩[2Jbox");
+    assert!(approver["to_approver"].is_null());
+    server.ctl(["devices"]).run().ok().says(number);
+}
+
+#[test]
+fn where_a_channel_exists_a_pairing_is_a_card_with_the_safety_number() {
+    let (relay, server, laptop) = (Relay::start(), Site::with_passphrase(), Site::new());
+    let (mut pair, code) = server.invite(&relay.url);
+    laptop.ctl(["accept", &code]).run().ok();
+    let (met, queued) = (pair.json(), pair.json());
+    let card = queued["code"].as_str().unwrap();
+    let details = server.ctl(["--json", "show", card]).run().ok();
+    details.says(met["safety_number"].as_str().unwrap());
+    server.ctl(["deny", card]).run().ok();
+    assert_eq!(outcome(pair), "denied");
+    server.ctl(["devices"]).run().ok().says("No machine is paired");
+}
+
+#[test]
+fn a_pairing_outlasts_a_restart_of_the_relay_and_of_the_daemon() {
+    let (mut relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+    let (pair, code) = server.invite(&relay.url);
+    server.kill_daemon();
+    relay.restart();
+    approvald_harness::eventually("the hello to be posted again", || {
+        (laptop.ctl(["accept", &code]).run().code == 0).then_some(())
+    });
+    assert_eq!(outcome(pair), "allowed");
+}
+
+#[test]
+fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
+    let (relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+    let (pair, code) = server.invite(&relay.url);
+    let accept = |site: &Site, code: &str| site.ctl(["accept", "--name", "first", code]).run();
+    accept(&laptop, &code.replacen(':', ":x", 1)).exits(64).says("mistyped: it has 44 characters");
+    laptop.ctl(["accept", &code[..20], &code[20..]]).run().exits(64).says("line break");
+    let other = if &code[10..11] == "A" { "B" } else { "A" };
+    accept(&laptop, &[&code[..10], other, &code[11..]].concat())
+        .exits(1)
+        .says("mistyped or has expired");
+    accept(&server, &code).exits(1).says("was made here");
+    accept(&laptop, &code).ok();
+    pair.finish().ok();
+    accept(&Site::new(), &code).exits(1).says("already been used, by `first`");
+
+    let unused = server.ctl(["--json", "pair", "--timeout", "1", "--relay", &relay.url]).run();
+    let unused = unused.exits(1).says("nobody accepted it").lines().remove(0);
+    accept(&laptop, unused["code"].as_str().unwrap()).exits(1).says("the pairing code has expired");
+}
+
+#[test]
+fn a_relay_that_is_remote_and_plain_or_absent_or_something_else_is_named_as_such() {
+    let (mut relay, site) = (Relay::start(), Site::new());
+    let pair = |url: &str| site.ctl(["pair", "--relay", url]).run();
+    pair("http://relay.invalid:8787").exits(64).says("plain HTTP");
+    pair(&format!("{}/elsewhere", relay.url)).exits(1).says("no mailbox there");
+    site.ctl(["relay", "serve", "--port", &relay.port.to_string()]).run().exits(1).says("in use");
+    relay.process = None;
+    pair(&relay.url).exits(1).says("is unreachable: Connection refused");
+}
+
+#[test]
+fn removing_the_only_device_refuses_its_cards_at_once() {
+    let machines = Machines::new();
+    let (asker, code) = machines.ask(["--", PUSH]);
+    machines.server.ctl(["devices", "remove", "laptop"]).run().ok();
+    machines.laptop.as_person(["approve", &code]);
+    assert_eq!(outcome(asker), "unattended");
+    assert_eq!(outcome(machines.server.ctl(["--json", "ask", "--", PUSH]).start()), "unattended");
+    machines.server.ctl(["devices", "remove", "laptop"]).run().exits(1);
+}
