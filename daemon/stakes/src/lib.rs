@@ -70,9 +70,9 @@ pub fn measure(stakes: &[Stake], bounds: &Bounds) -> Vec<Consequence> {
             Stake::ThroughLink { written, target } => {
                 found.push(format!("the link points to {} ({written})", target.display()).into());
             }
-            Stake::DiscardChanges { dir, pathspecs, .. } => {
+            Stake::DiscardChanges { dir, pathspecs, staged } => {
                 found.extend(repositories.with(dir, "discards uncommitted changes", |git| {
-                    work_tree::discard(git, pathspecs, true)
+                    work_tree::discard(git, pathspecs, *staged)
                 }))
             }
             Stake::Clean { dir, flags, pathspecs } => {

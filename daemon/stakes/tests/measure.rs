@@ -63,7 +63,7 @@ impl Project {
     }
 
     fn discard(&self, pathspecs: &[&str]) -> Stake {
-        Stake::DiscardChanges { dir: self.work.clone(), pathspecs: owned(pathspecs) }
+        Stake::DiscardChanges { dir: self.work.clone(), pathspecs: owned(pathspecs), staged: true }
     }
 
     fn clean(&self, flags: &[&'static str], pathspecs: &[&str]) -> Stake {
@@ -141,6 +141,9 @@ fn discarding_counts_changed_files_and_not_merely_touched_ones() {
     assert_eq!(project.says(project.discard(&[])), "discards uncommitted changes in 2 files");
     assert_eq!(project.says(project.discard(&["src"])), "discards uncommitted changes in 1 file");
     assert!(project.says(project.discard(&["b"])).starts_with("discards nothing"));
+    let unstaged =
+        Stake::DiscardChanges { dir: project.work.clone(), pathspecs: vec![], staged: false };
+    assert_eq!(project.says(unstaged), "discards uncommitted changes in 1 file");
 }
 
 #[test]
