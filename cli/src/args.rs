@@ -7,7 +7,9 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
-use crate::{ask, budget, cards, check, gate, hook, records, remote, run, sessions};
+use crate::{
+    acp, ask, budget, cards, check, gate, hook, manual, records, remote, run, sessions, setup,
+};
 
 /// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
 #[derive(Parser)]
@@ -72,6 +74,19 @@ pub(crate) enum Command {
     /// Read, check or export the audit timeline
     #[command(subcommand)]
     Audit(records::AuditCommand),
+
+    /// Put every agent on this machine behind approvald
+    Setup(setup::Args),
+    /// Check that the daemon, the sandbox and each agent's hook really work here
+    Doctor,
+    /// Take back what `setup` did
+    Uninstall(setup::UninstallArgs),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages
+    Man(manual::ManArgs),
+    /// Guard an editor's agent, as an Agent Client Protocol proxy
+    Acp(acp::Args),
 
     /// Describe the daemon
     Status,

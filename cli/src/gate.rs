@@ -8,6 +8,7 @@ use approvald_sdk::{
     proto::{Mode, ModeChange, change::Kind},
 };
 use serde_json::{Value, json};
+use zeroize::Zeroizing;
 
 use crate::{
     admit::{self, Admit},
@@ -63,15 +64,20 @@ pub(crate) async fn passphrase(ui: &Ui, args: PassphraseArgs) -> Result<ExitCode
             _ => first,
         }
     } else {
-        let new = admit::typed("New passphrase: ")?;
-        if admit::typed("The same again: ")? != new {
-            bail!("the two differ, so nothing was changed");
-        }
-        new
+        new_passphrase()?
     };
     let unadmitted = Admit { passphrase_stdin: false, desktop_code: false };
     let decision = unadmitted.change(ui, &answerer, Kind::Passphrase(new.to_string())).await?;
     tell(ui, &decision, json!({}), "The passphrase is set. Answer cards with `approvalctl watch`.")
+}
+
+/// A new passphrase, typed twice.
+pub(crate) fn new_passphrase() -> Result<Zeroizing<String>> {
+    let new = admit::typed("New passphrase: ")?;
+    if admit::typed("The same again: ")? != new {
+        bail!("the two differ, so nothing was changed");
+    }
+    Ok(new)
 }
 
 pub(crate) async fn mode(ui: &Ui, args: ModeArgs) -> Result<ExitCode> {

@@ -17,7 +17,7 @@ const REFUSED: u8 = 2;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The agent that calls
-    #[arg(value_parser = PossibleValuesParser::new(Host::ALL.map(|host| host.name)).try_map(|name| Host::named(&name).ok_or("no such host")))]
+    #[arg(value_parser = host())]
     host: Host,
     /// How long the host waits for this hook
     #[arg(long, value_name = "SECS")]
@@ -34,6 +34,12 @@ struct CommandLine {
     args: Args,
     #[arg(long, hide = true)]
     json: bool,
+}
+
+/// Parses a host's name, and lists them in the help.
+pub(crate) fn host() -> impl TypedValueParser<Value = Host> {
+    PossibleValuesParser::new(Host::ALL.map(|host| host.name))
+        .try_map(|name| Host::named(&name).ok_or("no such host"))
 }
 
 /// Runs the hook, if that is the command.

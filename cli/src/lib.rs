@@ -1,5 +1,6 @@
 //! `approvalctl`. Every command is a thin client of the daemon, built on the SDK.
 
+mod acp;
 mod admit;
 mod args;
 mod ask;
@@ -8,10 +9,12 @@ mod cards;
 mod check;
 mod gate;
 mod hook;
+mod manual;
 mod records;
 mod remote;
 mod run;
 mod sessions;
+mod setup;
 mod status;
 mod table;
 mod ui;
@@ -71,6 +74,12 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Log(args) => records::log(ui, args).await,
         Command::Audit(command) => records::audit(ui, command).await,
         Command::Status => status::status(ui).await,
+        Command::Setup(args) => setup::setup(ui, args).await,
+        Command::Doctor => setup::doctor(ui).await,
+        Command::Uninstall(args) => setup::uninstall(ui, args).await,
+        Command::Completions(args) => manual::completions(ui, args),
+        Command::Man(args) => manual::man(ui, args),
+        Command::Acp(args) => acp::acp(ui, args).await,
         Command::Stop => status::stop(ui).await,
         Command::Notifier => {
             Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)

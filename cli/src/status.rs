@@ -4,7 +4,7 @@ use std::{fs::File, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 use approvald_sdk::{
-    Answerer, Error, Launch, Word,
+    Answerer, Error, Home, Launch, Word,
     proto::{Facility, Status},
 };
 use approvald_view::{Row, Tone};
@@ -67,10 +67,15 @@ fn describe(status: &Status) -> Vec<Row> {
 }
 
 pub(crate) async fn stop(ui: &Ui) -> Result<ExitCode> {
-    let answerer = match Answerer::connect(&ui.home.clone().launching(Launch::Never)).await {
-        Err(Error::NotRunning) => {
-            return ui.result(&json!({"stopped": false}), || "approvald was not running.".into());
-        }
+    let stopped = stop_daemon(&ui.home).await?;
+    let text = if stopped { "approvald has stopped." } else { "approvald was not running." };
+    ui.result(&json!({"stopped": stopped}), || text.into())
+}
+
+/// Stops the daemon and waits until it has gone. Says whether one was running.
+pub(crate) async fn stop_daemon(home: &Home) -> Result<bool> {
+    let answerer = match Answerer::connect(&home.clone().launching(Launch::Never)).await {
+        Err(Error::NotRunning) => return Ok(false),
         connected => connected?,
     };
     match answerer.stop().await {
@@ -78,7 +83,7 @@ pub(crate) async fn stop(ui: &Ui) -> Result<ExitCode> {
         Err(failure) => return Err(failure.into()),
     }
     // The daemon holds its lock until it has exited, so the next one can start at once.
-    let lock = File::open(ui.home.lock_file())?;
+    let lock = File::open(home.lock_file())?;
     let exited = async {
         while lock.try_lock_shared().is_err() {
             sleep(Duration::from_millis(5)).await;
@@ -87,5 +92,5 @@ pub(crate) async fn stop(ui: &Ui) -> Result<ExitCode> {
     timeout(STOP_WITHIN, exited)
         .await
         .context("approvald was told to stop, and is still running")?;
-    ui.result(&json!({"stopped": true}), || "approvald has stopped.".into())
+    Ok(true)
 }

@@ -38,6 +38,7 @@ const FILE: HookFile = HookFile {
     timeout: ("timeout", 1),
     fails_closed_by: Some("onFailure"),
     takes_comments: false,
+    takes_bom: true,
 };
 
 /// Tools whose whole purpose is to wait for the person.

@@ -40,7 +40,11 @@ const FILE: HookFile = HookFile {
     timeout: ("timeout", 1),
     fails_closed_by: Some("onFailure"),
     takes_comments: false,
+    takes_bom: false,
 };
+
+/// Succeeds only in Codex's sandbox, with the network off. No payload says whether that is so.
+const IN_SANDBOX: &str = r#"test "${CODEX_SANDBOX_NETWORK_DISABLED-}" = 1"#;
 
 /// How much of the end of a transcript is searched for the call that is being made.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -146,6 +150,7 @@ impl Adapter for Codex {
                 Event::from(Request {
                     description: justification.into(),
                     unconfined: shell && escapes(),
+                    host_sandbox: shell && payload.text("permission_mode") != "bypassPermissions",
                     again,
                     ..run.request(payload.text("tool_name"), action, payload.need("cwd")?)
                 })
@@ -171,9 +176,9 @@ impl Adapter for Codex {
             Ruling::Refuse { why, .. } | Ruling::Prompt(why) if prompting => dialect::withheld(why),
             Ruling::Refuse { why, .. } | Ruling::Prompt(why) => dialect::decision("deny", why),
             Ruling::Go { by_person: true, confined: None } if prompting => dialect::granted(),
-            Ruling::Go { confined: Some(confined), .. } if !prompting => {
-                dialect::rewritten(with_command(payload.at("tool_input"), confined.line()))
-            }
+            Ruling::Go { confined: Some(confined), .. } if !prompting => dialect::rewritten(
+                with_command(payload.at("tool_input"), confined.line_or_guard(IN_SANDBOX)),
+            ),
             Ruling::Go { .. } | Ruling::Untouched => Value::Null,
         };
         dialect::answer(event, specific, reply)

@@ -38,6 +38,7 @@ const FILE: HookFile = HookFile {
     timeout: ("timeoutSec", 1),
     fails_closed_by: None,
     takes_comments: false,
+    takes_bom: false,
 };
 
 const PROJECT_SETTINGS: [&str; 2] =

@@ -40,6 +40,7 @@ const FILE: HookFile = HookFile {
     timeout: ("timeout", 1000),
     fails_closed_by: None,
     takes_comments: true,
+    takes_bom: false,
 };
 
 /// Gemini CLI has no fail-closed switch, but takes status 2 with a message for a refusal.
@@ -136,6 +137,7 @@ impl Adapter for Gemini {
                 Event::from(Request {
                     description: input.text("description").into(),
                     own_prompt: own_prompt.into(),
+                    hold_evidence: true,
                     ..run.request(payload.text("tool_name"), action, cwd)
                 })
             }

@@ -97,17 +97,20 @@ fn key(request: &Request) -> String {
 }
 
 /// What a reply needs to know of its request.
+#[derive(Default)]
 pub(crate) struct Call {
     pub(crate) key: String,
     /// The shell line, if it is one.
     pub(crate) command: Option<String>,
     pub(crate) bookkeeping: bool,
+    pub(crate) host_sandbox: bool,
 }
 
 impl Call {
     pub(super) fn of(request: &Request) -> Self {
         Self {
             key: request.call.clone(),
+            host_sandbox: request.host_sandbox,
             command: match request.kind() {
                 Some(action::Kind::Shell(shell)) => Some(shell.command.clone()),
                 _ => None,

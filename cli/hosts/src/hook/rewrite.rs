@@ -12,22 +12,41 @@ use super::{Call, Fields};
 /// Starts every rewritten line. The key of the original call follows.
 const MARK: &str = ": approvald-confined-";
 
+const NO_SANDBOX: &str = "approvald: no sandbox works here, so this did not run. \
+                          `approvalctl run --unconfined -- COMMAND` asks the user.";
+
 /// A command and the argv that runs it in the sandbox.
 pub(crate) struct Confined {
     key: String,
     command: String,
+    /// Empty where the host's own sandbox stands in.
     launcher: String,
 }
 
 impl Confined {
     pub(super) fn new(call: Call, argv: Vec<String>) -> Option<Self> {
         let launcher = shlex::try_join(argv.iter().map(String::as_str)).ok()?;
-        (!argv.is_empty()).then_some(Self { key: call.key, command: call.command?, launcher })
+        (!argv.is_empty() || call.host_sandbox).then_some(Self {
+            key: call.key,
+            command: call.command?,
+            launcher,
+        })
     }
 
     /// The line for a host that starts a new shell for each command.
     pub(crate) fn line(&self) -> String {
         format!("{MARK}{}; {}; exit\n{}", self.key, self.launcher, self.command)
+    }
+
+    /// The line for a host with a sandbox that may stand in. `in_sandbox` tests for that sandbox.
+    pub(crate) fn line_or_guard(&self, in_sandbox: &str) -> String {
+        if !self.launcher.is_empty() {
+            return self.line();
+        }
+        let (key, command) = (&self.key, &self.command);
+        format!(
+            "{MARK}{key}; {in_sandbox} || echo '{NO_SANDBOX}' >&2; {in_sandbox} || exit 126\n{command}"
+        )
     }
 
     /// The line for a host that remembers the directory in which a command ends, and so must not
@@ -75,7 +94,7 @@ mod tests {
 
     /// What bash prints for the rewritten `command`, where the launcher prints "inside".
     fn printed(command: &str, line: fn(&Confined) -> String) -> String {
-        let call = Call { key: "k".into(), command: Some(command.into()), bookkeeping: false };
+        let call = Call { key: "k".into(), command: Some(command.into()), ..Call::default() };
         let argv = ["sh", "-c", "echo inside", command].map(String::from).into();
         let line = line(&Confined::new(call, argv).unwrap());
         String::from_utf8(Command::new("bash").args(["-c", &line]).output().unwrap().stdout)

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::Error;
 
-const BOM: &str = "\u{feff}";
+pub(super) const BOM: &str = "\u{feff}";
 
 /// One file's text before and after. `None` means that there is no file.
 #[derive(Clone, Debug, Deserialize, Serialize)]

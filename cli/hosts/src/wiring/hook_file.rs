@@ -8,7 +8,11 @@ use jsonc_parser::{
 };
 use serde_json::Value;
 
-use super::{Draft, Error, Fault, Site, site::words_of};
+use super::{
+    Draft, Error, Fault, Site,
+    draft::{BOM, on_disk},
+    site::words_of,
+};
 
 /// JSON, with the two liberties that people take in settings.
 const SYNTAX: ParseOptions = ParseOptions {
@@ -36,6 +40,8 @@ pub(crate) struct HookFile {
     pub(crate) fails_closed_by: Option<&'static str>,
     /// The host can read the file with comments in it.
     pub(crate) takes_comments: bool,
+    /// The host can read the file with a byte order mark.
+    pub(crate) takes_bom: bool,
 }
 
 /// A handler, and where it stands.
@@ -119,8 +125,7 @@ impl HookFile {
 
     /// Why the file's entry would let a tool call through undecided.
     pub(crate) fn faults(&self, site: &Site) -> Result<Vec<Fault>, Error> {
-        let mut draft = Draft::default();
-        let mut handlers = self.handlers(site, &mut draft)?.into_iter();
+        let mut handlers = self.handlers(site, &mut Draft::default())?.into_iter();
         let Some(Handler { handler, matcher, .. }) =
             handlers.find(|found| found.event == self.gate && site.runs_hook(&found.handler))
         else {
@@ -152,22 +157,29 @@ impl HookFile {
         if let Some(field) = self.fails_closed_by.filter(|field| handler[field] != "block") {
             found(format!("`{field}` is not \"block\", so a tool runs if the hook crashes"));
         }
-        faults.extend(self.unreadable_by_host(site, &mut draft)?);
+        faults.extend(self.unreadable_by_host(site)?);
         Ok(faults)
     }
 
-    /// Hosts are stricter about their settings than this program is.
-    fn unreadable_by_host(&self, site: &Site, draft: &mut Draft) -> Result<Option<Fault>, Error> {
+    /// Hosts are stricter about their settings than this program is, and some ignore a file that
+    /// they cannot read without a word.
+    fn unreadable_by_host(&self, site: &Site) -> Result<Option<Fault>, Error> {
         let path = site.dir.join(self.name);
         let strict = ParseOptions {
             allow_comments: self.takes_comments,
             allow_trailing_commas: false,
             ..SYNTAX
         };
-        Ok(CstRootNode::parse(&draft.read(&path)?, &strict).err().map(|why| {
-            let problem = format!("{} cannot read {}: {why}", site.host.title, path.display());
-            Fault::new(problem, "take that out of the file")
-        }))
+        let text = on_disk(&path)?.unwrap_or_default();
+        let (why, fix) = match CstRootNode::parse(text.trim_start_matches(BOM), &strict) {
+            Err(why) => (why.to_string(), "take that out of the file"),
+            Ok(_) if text.starts_with(BOM) && !self.takes_bom => {
+                ("it starts with a byte order mark".into(), "save it as UTF-8 without one")
+            }
+            Ok(_) => return Ok(None),
+        };
+        let problem = format!("{} itself cannot read {}: {why}", site.host.title, path.display());
+        Ok(Some(Fault::new(problem, fix)))
     }
 }
 

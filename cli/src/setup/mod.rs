@@ -1,0 +1,199 @@
+//! `approvalctl setup`, `uninstall` and `doctor`.
+
+mod checks;
+mod plan;
+mod trial;
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::{Result, bail};
+use approvald_hosts::{
+    Host,
+    wiring::{Draft, Fault, Installation, Ledger, service::Manager},
+};
+use approvald_sdk::{Answerer, proto::change};
+use serde_json::json;
+use zeroize::Zeroizing;
+
+pub(crate) use self::checks::doctor;
+use self::{
+    checks::Check,
+    plan::{Consent, Plan},
+};
+use crate::{
+    admit, gate, hook, status,
+    ui::{self, Ui, Usage},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    consent: Consent,
+    /// Wire only this agent, even if it is not installed yet. May be repeated
+    #[arg(long, value_name = "HOST", value_parser = hook::host())]
+    only: Vec<Host>,
+    /// Leave the service manager alone. Hooks then start the daemon when they need it
+    #[arg(long)]
+    no_service: bool,
+    /// Read the passphrase from the first line of standard input
+    #[arg(long)]
+    passphrase_stdin: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct UninstallArgs {
+    #[command(flatten)]
+    consent: Consent,
+}
+
+fn installation(ui: &Ui) -> Result<Installation> {
+    Ok(Installation::running(&ui.home, ui.home.user_home()?)?)
+}
+
+pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
+    let installation = installation(ui)?;
+    let sites = match &args.only[..] {
+        [] => installation.sites(),
+        only => only.iter().map(|host| installation.site(*host)).collect(),
+    };
+    let manager = if args.no_service { None } else { Manager::running() };
+    let mut plan = Plan::default();
+    let service =
+        manager.and_then(|it| Some((it, plan.add("Service", it.install(&installation))?)));
+    let drafts =
+        sites.iter().filter_map(|site| Some((site, plan.add(site.host.title, site.wired())?)));
+    let drafts: Vec<_> = drafts.collect();
+    if let Some(exit) = plan.put_to_person(ui, &args.consent)? {
+        return Ok(exit);
+    }
+
+    let mut ledger = Ledger::of(&ui.home);
+    let mut checks = Vec::new();
+    if let Some((manager, draft)) = &service {
+        checks.push(install_service(ui, &installation, &mut ledger, *manager, draft).await?);
+    }
+    // A hook is wired only once its cards can be answered, where that can be arranged.
+    let answerer = ui.answerer().await?;
+    let attended = io::stdin().is_terminal() && !args.consent.yes;
+    let passphrase = arrange_passphrase(&answerer, args.passphrase_stdin, attended).await?;
+    for (site, draft) in &drafts {
+        if let Err(error) = ledger.wire(site, draft) {
+            plan.failed(site.host.title, &error);
+        }
+    }
+
+    checks.push(
+        trial::card(ui, &answerer, passphrase.as_deref().map(String::as_str), attended).await?,
+    );
+    checks.push(trial::confinement(ui, &answerer).await?);
+    let wired = sites.into_iter().filter(|site| !plan.has_failed(site.host.title));
+    checks.extend(checks::of_hosts(wired, &std::env::current_dir()?, plan.is_whole()));
+    checks.extend(plan.failures());
+    let guarded = checks.iter().all(Check::is_ok);
+    ui.result(&json!({ "ok": guarded, "changes": plan.files(), "checks": checks }), || {
+        let next = if guarded {
+            "All set. Restart any agent that is running. `approvalctl watch` is your inbox."
+        } else {
+            "Not everything is in order. After the fixes above, `approvalctl doctor` checks again."
+        };
+        format!("{}\n{next}", checks::describe(&checks))
+    })?;
+    Ok(plan.exit_code())
+}
+
+/// Hands the daemon to the service manager. If that fails, clients go on starting it themselves.
+async fn install_service(
+    ui: &Ui,
+    installation: &Installation,
+    ledger: &mut Ledger,
+    manager: Manager,
+    draft: &Draft,
+) -> Result<Check> {
+    if draft.changes().next().is_some() || !manager.is_loaded() {
+        status::stop_daemon(&ui.home).await?;
+        if let Err(error) = ledger.write(draft).and_then(|()| manager.start(installation)) {
+            let _ = manager.stop();
+            ledger.write(&manager.remove(installation)?)?;
+            let fix = "none is needed, as hooks start the daemon; `--no-service` skips this step";
+            return Ok(Check::failed("Service", Fault::new(error.to_string(), fix)));
+        }
+    }
+    Ok(checks::of_service(manager))
+}
+
+/// Sets the first passphrase if one is given, or is needed and can be asked for. Returns the one
+/// that is now known to be right.
+async fn arrange_passphrase(
+    answerer: &Answerer,
+    from_stdin: bool,
+    attended: bool,
+) -> Result<Option<Zeroizing<String>>> {
+    let status = answerer.status().await?;
+    let reachable = checks::can_answer(&status);
+    let passphrase = if from_stdin {
+        let missing = || Usage("there is no passphrase on standard input".into());
+        admit::line_of_stdin()?.ok_or_else(missing)?
+    } else if !reachable && attended {
+        ui::note("There is no desktop here, so you will answer cards with a passphrase.");
+        gate::new_passphrase()?
+    } else {
+        return Ok(None);
+    };
+    if status.passphrase {
+        answerer.admit(&passphrase).await?;
+    } else {
+        let proposal = answerer.propose(change::Kind::Passphrase(passphrase.to_string()));
+        let waits = |card: &approvald_sdk::Card| {
+            ui::note(format_args!("Allow card {} to set the passphrase.", card.code));
+        };
+        let decision = proposal.decision(waits).await?;
+        if !decision.outcome().goes_ahead() {
+            bail!("the passphrase was not set, and no agent was wired: {}", decision.message);
+        }
+    }
+    Ok(Some(passphrase))
+}
+
+pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> {
+    let installation = installation(ui)?;
+    let mut ledger = Ledger::of(&ui.home);
+    let sites = ledger.sites(&installation);
+    let mut plan = Plan::default();
+    let drafts =
+        sites.iter().filter_map(|it| Some((it, plan.add(it.host.title, ledger.unwired(it))?)));
+    let drafts: Vec<_> = drafts.collect();
+    let manager = Manager::installed(&installation);
+    let service = manager.and_then(|it| Some((it, plan.add("Service", it.remove(&installation))?)));
+    if let Some(exit) = plan.put_to_person(ui, &args.consent)? {
+        return Ok(exit);
+    }
+
+    for (site, draft) in &drafts {
+        if let Err(error) = ledger.unwire(site, draft) {
+            plan.failed(site.host.title, &error);
+        }
+    }
+    if let Some((manager, draft)) = &service {
+        if let Err(error) = manager.stop() {
+            ui::note(format_args!("approvalctl: {error}"));
+        }
+        ledger.write(draft)?;
+        manager.forget();
+    }
+    status::stop_daemon(&ui.home).await?;
+
+    let failures: Vec<_> = plan.failures().collect();
+    ui.result(&json!({ "ok": plan.is_whole(), "changes": plan.files(), "checks": failures }), || {
+        format!(
+            "{}approvald has stopped{}. Restart any agent that is running.\nYour settings and journal stay in {} and {}.",
+            checks::describe(&failures),
+            if plan.is_whole() { ", and its hooks are gone" } else { "" },
+            ui.home.config_file().display(),
+            ui.home.state_dir().display()
+        )
+    })?;
+    Ok(plan.exit_code())
+}
