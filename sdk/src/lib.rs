@@ -23,6 +23,7 @@ mod answerer;
 mod asker;
 pub mod blocking;
 mod error;
+pub mod file;
 mod home;
 mod launch;
 mod pending;

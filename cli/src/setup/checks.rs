@@ -7,12 +7,12 @@ use approvald_hosts::wiring::{Fault, Site, service::Manager};
 use approvald_sdk::{
     Answerer, Word,
     proto::{Facility, Mode, Status},
+    text::inert,
 };
-use approvald_view::{Row, Tone};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::ui::{self, Ui};
+use crate::ui::Ui;
 
 /// The state of one part.
 #[derive(Serialize)]
@@ -44,25 +44,20 @@ impl Check {
 }
 
 pub(super) fn describe(checks: &[Check]) -> String {
-    let mut rows = Vec::new();
+    let mut text = String::new();
+    let mut line = |subject: &str, state: &str, words: &str| {
+        text += &format!("{subject:<12} {state:<8} {}\n", inert(words));
+    };
     for check in checks {
         if check.ok {
-            rows.push(Row::labelled(
-                "ok",
-                format!("{}: {}", check.subject, check.detail),
-                Tone::Plain,
-            ));
+            line(check.subject, "ok", &check.detail);
         }
         for Fault { problem, fix } in &check.faults {
-            rows.push(Row::labelled(
-                "PROBLEM",
-                format!("{}: {problem}", check.subject),
-                Tone::Strong,
-            ));
-            rows.push(Row::labelled("  fix", fix, Tone::Plain));
+            line(check.subject, "PROBLEM", problem);
+            line("", "fix", fix);
         }
     }
-    ui::rows(&rows)
+    text
 }
 
 pub(crate) async fn doctor(ui: &Ui) -> Result<ExitCode> {
@@ -114,11 +109,9 @@ pub(super) fn of_channels(status: &Status) -> Check {
     let ways: Vec<_> = channels.iter().filter(|way| way.0).map(|way| way.1).collect();
     if ways.is_empty() {
         let desktop = status.desktop.as_ref().map_or("", |desktop| &desktop.detail);
-        let problem = format!("nobody can answer, so whatever asks is refused. {desktop}");
-        return Check::failed(
-            "Cards",
-            Fault::new(problem.trim_end(), "run `approvalctl passphrase`"),
-        );
+        let fix = format!("run `approvalctl passphrase`. For dialogs: {desktop}");
+        let problem = "nobody can answer, so whatever asks is refused";
+        return Check::failed("Cards", Fault::new(problem, fix));
     }
     Check::passed("Cards", format!("you can answer {}", ways.join(", or ")))
 }

@@ -206,6 +206,9 @@ impl Adapter for Codex {
     }
 
     fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+        if !FILE.is_wired(site, draft)? {
+            return Ok(());
+        }
         review::rewire(site, draft, |draft| FILE.put(site, draft, &[]))
     }
 

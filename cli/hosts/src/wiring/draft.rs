@@ -1,15 +1,13 @@
 //! Changes to files that have not been written yet.
 
 use std::{
-    collections::BTreeMap,
-    fs::{self, DirBuilder},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
+    collections::{BTreeMap, btree_map::Entry},
+    fs, io,
     path::{Path, PathBuf},
 };
 
+use approvald_sdk::file::{behind_links, write_atomically};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::Error;
 
@@ -67,7 +65,6 @@ impl Draft {
     }
 
     fn file(&mut self, path: &Path) -> Result<&mut Change, Error> {
-        use std::collections::btree_map::Entry;
         Ok(match self.0.entry(path.into()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
@@ -89,27 +86,13 @@ pub(super) fn on_disk(path: &Path) -> Result<Option<String>, Error> {
     }
 }
 
-/// Replaces or removes the file that `path` leads to, in one step. Links, owner and mode stay.
+/// Replaces or removes the file that `path` leads to. Links stay.
 pub(super) fn store(path: &Path, text: Option<&str>) -> io::Result<()> {
-    let mut target = path.to_owned();
-    // The file was read through these links, so they end.
-    while let Ok(next) = fs::read_link(&target) {
-        target = target.with_file_name("").join(next);
+    if fs::metadata(path).is_ok_and(|old| old.permissions().readonly()) {
+        return Err(io::Error::other("it is read-only"));
     }
-    let Some(text) = text else { return fs::remove_file(target) };
-    let dir = target.parent().unwrap_or(Path::new("/"));
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let mut new = NamedTempFile::new_in(dir)?;
-    if let Ok(old) = fs::metadata(&target) {
-        if old.permissions().readonly() {
-            return Err(io::Error::other("it is read-only; make it writable first"));
-        }
-        // Only root can give a file away, and only root's new file would have the wrong owner.
-        let _ = fchown(&new, Some(old.uid()), Some(old.gid()));
-        new.as_file().set_permissions(old.permissions())?;
+    match text {
+        Some(text) => write_atomically(path, text.as_bytes()),
+        None => fs::remove_file(behind_links(path)),
     }
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(target)?;
-    Ok(())
 }

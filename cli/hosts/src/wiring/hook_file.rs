@@ -62,8 +62,7 @@ impl HookFile {
         entries: &[(&str, Value)],
     ) -> Result<(), Error> {
         let path = site.dir.join(self.name);
-        let wired = self.handlers(site, draft)?.iter().any(|found| site.runs_hook(&found.handler));
-        if entries.is_empty() && !wired {
+        if entries.is_empty() && !self.is_wired(site, draft)? {
             return Ok(());
         }
         draft.edit(&path, |text| {
@@ -100,6 +99,13 @@ impl HookFile {
             }
             Ok(root.to_string())
         })
+    }
+
+    /// Whether any handler runs our hook. A file that plainly has none need not be readable.
+    pub(crate) fn is_wired(&self, site: &Site, draft: &mut Draft) -> Result<bool, Error> {
+        let text = draft.read(&site.dir.join(self.name))?;
+        Ok((text.contains("approvalctl") || text.contains("--host-timeout"))
+            && self.handlers(site, draft)?.iter().any(|found| site.runs_hook(&found.handler)))
     }
 
     /// Every handler in the file.

@@ -37,6 +37,7 @@ pub(super) fn rewire(
     let path = site.dir.join("config.toml");
     draft.edit(&path, |text| {
         let mut config = parse(&path, text)?;
+        let unchanged = config.to_string();
         let wrong = || Error::unparsed(&path, "`hooks` or `hooks.state` is not a table");
         let hooks = table(config.as_table_mut(), "hooks").ok_or_else(wrong)?;
         let state = table(hooks, "state").ok_or_else(wrong)?;
@@ -63,7 +64,8 @@ pub(super) fn rewire(
                 review.insert("trusted_hash", toml_edit::value(&hook.hash));
             }
         }
-        Ok(config.to_string())
+        let changed = config.to_string();
+        Ok(if changed == unchanged { text.into() } else { changed })
     })
 }
 
