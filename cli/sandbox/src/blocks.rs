@@ -1,0 +1,137 @@
+//! Recognises in a command's output that the sandbox was in its way.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem::Finder;
+
+use crate::{Report, layout::Layout};
+
+/// How much of a line is looked at, on either side of a sign.
+const LINE_BYTES: usize = 1024;
+/// How many complaints about missing files are looked into.
+const MAX_LOOKUPS: usize = 200;
+const MAX_HIDDEN: usize = 3;
+
+/// Something that the sandbox refused.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Block {
+    /// A connection or a name look-up.
+    Network,
+    /// A connection to a loopback port that nothing in the sandbox listens on.
+    Loopback,
+    /// A change to something read-only.
+    Write,
+    /// The removal or renaming of something protected.
+    Removal,
+    /// A look at a path that exists, but not in the sandbox.
+    Hidden(PathBuf),
+}
+
+/// `None`: a file is missing, and may be a hidden one.
+const SIGNS: &[(&str, Option<Block>)] = &[
+    ("Could not resolve host", Some(Block::Network)),
+    ("EAI_AGAIN", Some(Block::Network)),
+    ("Temporary failure in name resolution", Some(Block::Network)),
+    ("because the network was disabled", Some(Block::Network)),
+    ("etwork is unreachable", Some(Block::Network)),
+    ("nodename nor servname provided", Some(Block::Network)),
+    ("ead-only file system", Some(Block::Write)),
+    ("evice or resource busy", Some(Block::Removal)),
+    ("EBUSY: resource busy", Some(Block::Removal)),
+    ("o such file or directory", None),
+    ("Operation not permitted", None),
+];
+
+/// Reads a command's output as it passes.
+pub(crate) struct Signs<'a> {
+    layout: &'a Layout,
+    finders: Vec<Finder<'static>>,
+    /// The line that the last read ended in.
+    unfinished: Vec<u8>,
+    lookups: usize,
+    blocks: BTreeSet<Block>,
+}
+
+impl<'a> Signs<'a> {
+    pub fn new(layout: &'a Layout) -> Self {
+        let finders = SIGNS.iter().map(|(text, _)| Finder::new(text)).collect();
+        Self { layout, finders, unfinished: Vec::new(), lookups: 0, blocks: BTreeSet::new() }
+    }
+
+    pub fn feed(&mut self, output: &[u8]) {
+        let mut text = std::mem::take(&mut self.unfinished);
+        text.extend_from_slice(output);
+        let lines = memchr::memrchr(b'\n', &text).map_or(0, |at| at + 1);
+        let keep_from = lines.max(text.len().saturating_sub(LINE_BYTES));
+        self.scan(if keep_from == lines { &text[..lines] } else { &text });
+        self.unfinished = text.split_off(keep_from);
+    }
+
+    pub fn blocks(mut self, report: &Report, failed: bool) -> Vec<Block> {
+        self.feed(b"\n");
+        self.blocks.extend(report.no_route.then_some(Block::Network));
+        // Passing tests too wait for their own servers by connecting until it works.
+        self.blocks.extend((report.refused && failed).then_some(Block::Loopback));
+        self.blocks.into_iter().collect()
+    }
+
+    fn scan(&mut self, text: &[u8]) {
+        for (finder, (_, block)) in self.finders.iter().zip(SIGNS) {
+            if let Some(block) = block {
+                self.blocks.extend(finder.find(text).map(|_| block.clone()));
+                continue;
+            }
+            for at in finder.find_iter(text).take(MAX_LOOKUPS - self.lookups) {
+                self.lookups += 1;
+                let near = &text[at.saturating_sub(LINE_BYTES)..text.len().min(at + LINE_BYTES)];
+                let (before, after) = near.split_at(at.min(LINE_BYTES));
+                let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
+                let end = before.len() + memchr::memchr(b'\n', after).unwrap_or(after.len());
+                let line = String::from_utf8_lossy(&near[start..end]);
+                let known = self.blocks.iter().filter(|it| matches!(it, Block::Hidden(_))).count();
+                self.blocks.extend(hidden_in(&line, self.layout).take(MAX_HIDDEN - known));
+            }
+        }
+    }
+}
+
+fn hidden_in(line: &str, layout: &Layout) -> impl Iterator<Item = Block> {
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
+    let paths = words.filter(|word| word.starts_with('/') || word.starts_with("../"));
+    let real = paths.filter_map(|word| Path::new(word).canonicalize().ok());
+    real.filter(|path| !layout.shows(path)).map(Block::Hidden)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Access;
+
+    fn blocks(layout: &Layout, output: &str) -> Vec<Block> {
+        let mut signs = Signs::new(layout);
+        output.as_bytes().chunks(3).for_each(|read| signs.feed(read));
+        signs.blocks(&Report::default(), true)
+    }
+
+    #[test]
+    fn a_sign_is_seen_across_reads_and_in_a_long_line() {
+        let output = format!("{}touch: Read-only file system{0}\nEAI_AGAIN", "x".repeat(3000));
+        assert_eq!(blocks(&Layout::default(), &output), [Block::Network, Block::Write]);
+    }
+
+    #[test]
+    fn a_missing_file_is_a_block_only_if_the_sandbox_hid_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let hidden = dir.path().canonicalize().unwrap();
+        let mut layout = Layout::default();
+        layout.set(&hidden, Access::Hidden);
+        let path = hidden.display();
+        let absent = format!("cat: {path}/absent: No such file or directory\n{path}");
+        assert_eq!(blocks(&layout, &absent), []);
+        let node = format!("ENOENT: no such file or directory, open '{path}'");
+        assert_eq!(blocks(&layout, &node), [Block::Hidden(hidden.clone())]);
+    }
+}

@@ -1,0 +1,85 @@
+//! The first process in the sandbox, which starts the command and outlasts it.
+
+use std::{
+    ffi::OsString,
+    fs::OpenOptions,
+    io::{self, Write},
+    os::{fd::RawFd, unix::process::ExitStatusExt},
+    path::PathBuf,
+    process::{Command, ExitStatus},
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use clap::Args;
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions},
+};
+
+use crate::{ports, report, system};
+
+/// The hidden subcommand of `approvalctl` that takes these arguments.
+const SUBCOMMAND: &str = "inside-sandbox";
+
+/// What is left to do once the backend has built the sandbox.
+#[derive(Args, Clone, Debug)]
+pub struct Inside {
+    /// The descriptor to report on.
+    #[arg(long)]
+    pub(crate) report: RawFd,
+    /// Block sockets outside with Landlock.
+    #[arg(long)]
+    pub(crate) landlock: bool,
+    /// The directory of the sockets that lead to opened ports.
+    #[arg(long)]
+    pub(crate) relay: Option<PathBuf>,
+    /// The command.
+    #[arg(last = true, required = true)]
+    pub(crate) argv: Vec<OsString>,
+}
+
+impl Inside {
+    pub(crate) fn arguments(self) -> Vec<OsString> {
+        let mut words = vec![SUBCOMMAND.into(), format!("--report={}", self.report).into()];
+        words.extend(self.landlock.then(|| "--landlock".into()));
+        words.extend(self.relay.into_iter().flat_map(|dir| ["--relay".into(), dir.into()]));
+        words.push("--".into());
+        words.extend(self.argv);
+        words
+    }
+
+    /// Runs the command, and returns its status.
+    pub fn run(self) -> io::Result<u8> {
+        let mut report = OpenOptions::new().write(true).open(format!("/dev/fd/{}", self.report))?;
+        // Either fails where it has been done already, or the terminal is the caller's.
+        let _ = rustix::process::setsid();
+        let _ = rustix::process::ioctl_tiocsctty(io::stdin());
+        // The command gets these by itself. Unlike ignoring them, a handler is not inherited.
+        for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
+            signal_hook::flag::register(signal.as_raw(), Arc::<AtomicBool>::default())?;
+        }
+        system::restrict(self.landlock, self.relay.as_deref())?;
+        if let Some(dir) = &self.relay {
+            ports::listen_inside(dir)?;
+        }
+        let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let named = |error| io::Error::other(format!("{}: {error}", program.display()));
+        let child = Pid::from_child(&Command::new(program).args(arguments).spawn().map_err(named)?);
+        report.write_all(&[report::STARTED, 0])?;
+        // As the first process of its namespace, it inherits every orphan.
+        let status = loop {
+            match rustix::process::wait(WaitOptions::empty()) {
+                Ok(Some((pid, status))) if pid == child => break status.as_raw(),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        };
+        // The command may have filled the pipe.
+        rustix::io::ioctl_fionbio(&report, true)?;
+        for mark in system::network_marks() {
+            let _ = report.write_all(&[mark, 0]);
+        }
+        system::end_leftovers();
+        Ok(approvald_terminal::exit_code(ExitStatus::from_raw(status)))
+    }
+}

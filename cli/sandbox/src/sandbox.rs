@@ -1,0 +1,147 @@
+//! One sandbox, from its layout to the account of a run.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use approvald_terminal::{Ending, Job, Kind};
+use approvald_undo::{Gap, Inventory};
+use tempfile::TempDir;
+
+use crate::{
+    At, Block, Channel, Error, Inside, Newcomer, Report, Setup, Site,
+    blocks::Signs,
+    environment,
+    layout::{Access, Layout},
+    newcomers::Watched,
+    ports, profile, system,
+};
+
+/// How much of the first output is kept, in case it is the backend's complaint.
+const COMPLAINT_BYTES: usize = 400;
+
+/// A sandbox that is ready for one command.
+pub struct Sandbox<'a> {
+    pub(crate) site: &'a Site,
+    setup: &'a Setup,
+    cwd: &'a Path,
+    saved: &'a Inventory,
+    pub(crate) layout: Layout,
+    cache: PathBuf,
+    relay: Option<TempDir>,
+}
+
+/// How a confined command went.
+#[derive(Debug)]
+pub struct Run {
+    /// Its status.
+    pub ending: Ending,
+    /// What its surroundings reported.
+    pub report: Report,
+    /// What the sandbox seems to have refused it.
+    pub blocks: Vec<Block>,
+    /// What it made that would have configured programs outside.
+    pub newcomers: Vec<Newcomer>,
+    /// The secret files that were empty to it.
+    pub masked_files: Vec<PathBuf>,
+    /// The files that were read-only to it because they could not be saved.
+    pub unsaved_files: Vec<PathBuf>,
+    /// The variables that it did not get.
+    pub withheld_variables: Vec<String>,
+}
+
+impl<'a> Sandbox<'a> {
+    /// The sandbox for a command in `cwd`, which holds no links, after the snapshot `saved`.
+    pub fn new(
+        site: &'a Site,
+        setup: &'a Setup,
+        cwd: &'a Path,
+        saved: &'a Inventory,
+    ) -> Result<Self, Error> {
+        let mut layout = profile::layout(site, setup, cwd, saved)?;
+        // An agent's own sandbox leaves approvald's state read-only.
+        let cache = match setup.workspaces.first().filter(|_| !setup.nested) {
+            Some(project) => site.project_cache(project)?,
+            None => PathBuf::from("/var/tmp"),
+        };
+        if cache.starts_with(&site.state_dir) {
+            layout.set(&cache, Access::Write);
+        }
+        let mut relay = None;
+        if system::RELAYS_PORTS && !setup.nested && !setup.opened.ports.is_empty() {
+            let dir = relay.insert(site.scratch()?).path();
+            ports::listen_outside(dir, &setup.opened.ports).at(dir)?;
+            layout.set(dir, Access::Sockets);
+        }
+        Ok(Self { site, setup, cwd, saved, layout, cache, relay })
+    }
+
+    pub(crate) fn command(&self, argv: Vec<OsString>, channel: &Channel) -> Result<Command, Error> {
+        let mut command = system::launcher(self.site, self.setup, &self.layout, self.cwd)?;
+        let relay = self.relay.as_ref().map(|dir| dir.path().to_owned());
+        let landlock = self.setup.backend.landlock;
+        let inside = Inside { report: channel.descriptor(), landlock, relay, argv };
+        command.arg(&self.site.program).args(inside.arguments()).env_clear();
+        command.envs(environment::confined(self.site, self.setup, &self.layout, &self.cache));
+        Ok(command)
+    }
+
+    /// Runs `argv` in the foreground. `input_wait` is as for a [`Job`].
+    pub fn run(
+        self,
+        argv: Vec<OsString>,
+        channel: Channel,
+        input_wait: Option<Duration>,
+    ) -> Result<Run, Error> {
+        let watched = Watched::before(profile::config_paths(self.setup, self.cwd), &self.layout);
+        let (mut signs, mut first) = (Signs::new(&self.layout), Vec::new());
+        let mut observe = |output: &[u8]| {
+            first.extend(output.iter().take(COMPLAINT_BYTES - first.len()));
+            signs.feed(output);
+        };
+        let job = Job {
+            kind: Kind::Wrapped(system::WRAPPERS),
+            observer: Some(&mut observe),
+            input_wait,
+            ..Job::new(self.command(argv, &channel)?)
+        };
+        let ending = job.run();
+        let (newcomers, report) = (watched.set_aside(), channel.read());
+        let ending = ending?;
+        if !report.started && newcomers.is_empty() {
+            return Err(not_started(&first));
+        }
+        let of = |gaps: &[Gap]| -> Vec<PathBuf> {
+            self.saved
+                .gaps
+                .iter()
+                .filter(|it| gaps.contains(&it.1))
+                .map(|it| it.0.clone())
+                .collect()
+        };
+        let mut masked_files = [of(&[Gap::Secret]), self.saved.secret_links.clone()].concat();
+        masked_files.retain(|path| path.canonicalize().is_ok_and(|real| !self.layout.shows(&real)));
+        let withheld = self
+            .site
+            .environment
+            .iter()
+            .filter(|(name, value)| environment::is_withheld(self.setup, name, value));
+        Ok(Run {
+            blocks: signs.blocks(&report, ending.status != 0),
+            unsaved_files: of(&[Gap::TooLarge, Gap::Unreadable]),
+            withheld_variables: withheld.map(|(name, _)| name.to_string_lossy().into()).collect(),
+            ending,
+            report,
+            newcomers,
+            masked_files,
+        })
+    }
+}
+
+pub(crate) fn not_started(complaint: &[u8]) -> Error {
+    let complaint = String::from_utf8_lossy(complaint);
+    Error::NotStarted(complaint.trim().lines().next().unwrap_or("it gave no reason").into())
+}

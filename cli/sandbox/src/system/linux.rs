@@ -1,0 +1,108 @@
+//! What Linux adds inside the sandbox, and what it takes to get one there.
+
+use std::{fs, io, path::Path};
+
+use landlock::{
+    AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope,
+};
+use rustix::process::DumpableBehavior;
+
+use crate::{Backend, Error, report};
+
+fn ruleset() -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        // Any ruleset forbids renames between folders, unless it handles and grants them.
+        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
+        .scope(Scope::AbstractUnixSocket)?
+        .create()
+}
+
+pub(crate) fn landlock_blocks_sockets() -> bool {
+    ruleset().is_ok()
+}
+
+/// Narrows the sandbox for this process and all that it starts. Their own sockets still work, and
+/// so do those in `relay`.
+pub(crate) fn restrict(landlock: bool, relay: Option<&Path>) -> io::Result<()> {
+    // Or the command could trace this process, and keep the sandbox alive through it.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    if !landlock {
+        return Ok(());
+    }
+    let mut rules = ruleset().map_err(io::Error::other)?;
+    let relay = relay.map(|dir| (dir, AccessFs::ResolveUnix));
+    for (dir, right) in [(Path::new("/"), AccessFs::Refer)].into_iter().chain(relay) {
+        let dir = PathFd::new(dir).map_err(io::Error::other)?;
+        rules = rules.add_rule(PathBeneath::new(dir, right)).map_err(io::Error::other)?;
+    }
+    rules.restrict_self().map(drop).map_err(io::Error::other)
+}
+
+/// What the counters of the sandbox's own network say was tried.
+pub(crate) fn network_marks() -> Vec<u8> {
+    let read = |name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default();
+    // Within an agent's sandbox the network can be the machine's, and its counters everyone's.
+    if read("route").lines().count() > 1 {
+        return Vec::new();
+    }
+    let table = read("snmp");
+    let rose = |protocol: &str, name: &str| {
+        let mut rows =
+            table.lines().filter(|row| row.starts_with(protocol)).map(|row| row.split(' '));
+        let pairs = rows.next().zip(rows.next()).map(|(names, values)| names.zip(values));
+        pairs.into_iter().flatten().any(|pair| pair.0 == name && pair.1 != "0")
+    };
+    // A resolver on the loopback shows as a closed UDP port.
+    let left = rose("Ip:", "OutNoRoutes") || rose("Udp:", "NoPorts");
+    let marks = [(report::NO_ROUTE, left), (report::REFUSED, rose("Tcp:", "AttemptFails"))];
+    marks.into_iter().filter_map(|(mark, seen)| seen.then_some(mark)).collect()
+}
+
+/// The kernel does it, when the namespace's first process ends.
+pub(crate) fn end_leftovers() {}
+
+/// What a working backend is, and what it cannot do.
+pub(crate) fn describe(backend: &Backend) -> String {
+    let mut text = String::from(if backend.landlock {
+        "bubblewrap with Landlock."
+    } else {
+        "bubblewrap. This kernel's Landlock cannot block sockets, so one that is opened in a \
+         visible folder while a command runs can be reached."
+    });
+    if !backend.overlays {
+        text += " Without overlays (bubblewrap 0.11), package caches are read-only.";
+    }
+    text
+}
+
+/// Why there is no sandbox, and the fix.
+pub(crate) fn diagnose(error: &Error) -> String {
+    let setting = |name| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default();
+    let fix = match error {
+        Error::Missing("bwrap") => {
+            return "bubblewrap is not installed. Install the `bubblewrap` package, or give its \
+                    path as `bubblewrap` under [sandbox] in the config."
+                .into();
+        }
+        Error::NotStarted(_)
+            if setting("kernel/apparmor_restrict_unprivileged_userns") == "1\n" =>
+        {
+            "AppArmor keeps user namespaces from bubblewrap. Load its `bwrap-userns-restrict` \
+             profile, from the apparmor-profiles package."
+        }
+        Error::NotStarted(_) if setting("kernel/unprivileged_userns_clone") == "0\n" => {
+            "Allow user namespaces: `sudo sysctl kernel.unprivileged_userns_clone=1`."
+        }
+        Error::NotStarted(_) if setting("user/max_user_namespaces") == "0\n" => {
+            "Allow user namespaces: `sudo sysctl user.max_user_namespaces=10000`."
+        }
+        Error::NotStarted(_) => {
+            "bubblewrap needs user namespaces and a /proc of its own. A container has to allow \
+             both; in a disposable one, `approvalctl mode always` does without the sandbox."
+        }
+        _ => "Put that right, and it is tried again within a minute.",
+    };
+    format!("{}. {fix}", error.to_string().trim_end_matches('.'))
+}

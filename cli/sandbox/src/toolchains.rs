@@ -1,0 +1,121 @@
+//! Opens the hidden home as far as toolchains need.
+
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
+
+use approvald_policy::places::{
+    SECRET_HOME_PATHS,
+    toolchains::{CACHES_IN_HOME, SCRATCH_IN_HOME, TOOLCHAIN_VARIABLES, VISIBLE_IN_HOME},
+};
+
+use crate::{
+    Site,
+    layout::{Access, Layout},
+};
+
+/// What the programs in a `bin` folder load from beside it.
+const BESIDE_BIN: &[&str] = &["conf", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+
+/// A home, or a folder that a variable has moved out of one.
+struct Base {
+    dir: PathBuf,
+    /// What it stands for, relative to a home.
+    stands_for: &'static str,
+}
+
+impl Base {
+    /// Where this base has those of `names`, which are relative to a home, that belong to it.
+    fn places<'a>(&'a self, names: &'a [&'a str]) -> impl Iterator<Item = (&'a Path, PathBuf)> {
+        names.iter().map(Path::new).filter_map(|name| {
+            let rest = name.strip_prefix(self.stands_for).ok()?;
+            Some((name, self.dir.iter().chain(rest).collect()))
+        })
+    }
+}
+
+/// The toolchains of one site.
+pub(crate) struct Toolchains<'a> {
+    site: &'a Site,
+    bases: Vec<Base>,
+}
+
+impl<'a> Toolchains<'a> {
+    pub fn of(site: &'a Site) -> Self {
+        let homes = site.homes.iter().map(|home| Base { dir: home.clone(), stands_for: "" });
+        let moved = TOOLCHAIN_VARIABLES.iter().filter_map(|(name, place)| {
+            let dir = PathBuf::from(site.variable(name)?);
+            is_toolchain(site, &dir).then_some(Base { dir, stands_for: (*place)? })
+        });
+        Self { site, bases: homes.chain(moved).collect() }
+    }
+
+    /// Adds their rules to a layout in which the homes are hidden and the rest is writable already.
+    pub fn reveal(&self, layout: &mut Layout, overlays: bool) {
+        for (_, path) in self.places(SCRATCH_IN_HOME) {
+            if !layout.lets_write(&path) && (!layout.shows(&path) || path.is_dir()) {
+                self.scratch(layout, &path);
+            }
+        }
+        for (name, path) in self.places(VISIBLE_IN_HOME).chain(self.places(CACHES_IN_HOME)) {
+            let is_cache =
+                CACHES_IN_HOME.iter().chain(SCRATCH_IN_HOME).any(|it| name.starts_with(it));
+            if let Some(real) = self.show(layout, &path)
+                && is_cache
+                && overlays
+                && !layout.lets_write(&real)
+            {
+                layout.set(real, Access::Cache);
+            }
+        }
+        let whole = TOOLCHAIN_VARIABLES.iter().filter(|(_, place)| place.is_none());
+        for dir in whole.filter_map(|(name, _)| self.site.variable(name)) {
+            self.show(layout, Path::new(dir));
+        }
+        for dir in env::split_paths(self.site.variable("PATH").unwrap_or_default()) {
+            if !layout.shows(&dir) && self.show(layout, &dir).is_some() && is_installed_bin(&dir) {
+                for name in BESIDE_BIN {
+                    self.show(layout, &dir.with_file_name(name));
+                }
+            }
+        }
+    }
+
+    /// The credentials that lie among them.
+    pub fn secrets(&self) -> impl Iterator<Item = PathBuf> {
+        self.places(SECRET_HOME_PATHS).map(|(_, path)| path)
+    }
+
+    fn places<'b>(&'b self, names: &'b [&'b str]) -> impl Iterator<Item = (&'b Path, PathBuf)> {
+        self.bases.iter().flat_map(|base| base.places(names))
+    }
+
+    fn scratch(&self, layout: &mut Layout, path: &Path) {
+        // In a hidden folder it need not exist, and a link of that name is not followed.
+        let real = if layout.shows(path) { path.canonicalize().ok() } else { Some(path.into()) };
+        if let Some(real) = real.filter(|real| is_toolchain(self.site, real)) {
+            layout.set(real, Access::Scratch);
+        }
+    }
+
+    fn show(&self, layout: &mut Layout, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok()?;
+        // Confined code could have made `node_modules/.bin` a link to anything.
+        let steerable = layout.lets_write(path);
+        (!steerable && is_toolchain(self.site, path) && is_toolchain(self.site, &real))
+            .then(|| layout.reveal(path))?
+    }
+}
+
+/// Whether showing `dir` would leave the homes hidden.
+fn is_toolchain(site: &Site, dir: &Path) -> bool {
+    dir.is_absolute()
+        && !dir.components().any(|part| part == Component::ParentDir)
+        && !site.homes.iter().any(|home| home.starts_with(dir))
+}
+
+/// Whether `dir` is the `bin` of an installation, and not of a project.
+fn is_installed_bin(dir: &Path) -> bool {
+    dir.ends_with("bin") && !dir.with_file_name(".git").exists()
+}
