@@ -33,6 +33,8 @@ pub(crate) enum Command {
     Ask(ask::Args),
     /// Ask, then run the command
     Run(run::Args),
+    /// Bring back what a command changed or deleted
+    Undo(run::undo::Args),
 
     /// List the waiting cards
     Queue(cards::QueueArgs),
@@ -94,6 +96,12 @@ pub(crate) enum Command {
     Stop,
     /// Answer an agent's hook event on standard input
     Hook(hook::Args),
+    /// Run a command in the sandbox, as a confined decision says to
+    #[command(hide = true)]
+    Confine(Box<run::confine::Args>),
+    /// Be the first process in the sandbox
+    #[command(hide = true)]
+    InsideSandbox(approvald_sandbox::Inside),
     /// Run the daemon
     #[command(hide = true)]
     Daemon(DaemonArgs),

@@ -42,11 +42,9 @@ pub(crate) async fn decide(
         ruling = judge::rule(daemon, &call, &advice.findings, None).await?;
     }
     let mut needs_snapshot = earlier.is_none();
-    if paused.is_none()
-        && ruling.judgement.verdict == Verdict::Allow
-        && std::mem::take(&mut needs_snapshot)
+    if paused.is_none() && snapshots::is_due(&call, &ruling) && std::mem::take(&mut needs_snapshot)
     {
-        require_snapshot(daemon, &call, &mut ruling).await;
+        require_snapshot(daemon, &call, &mut ruling, &entry.code).await;
     }
 
     let mut granted = None;
@@ -75,10 +73,11 @@ pub(crate) async fn decide(
             ending
         }
     };
-    let lets_through = matches!(ending.outcome, Outcome::Allowed | Outcome::Delegated);
+    let lets_through = matches!(ending.outcome, Outcome::Allowed | Outcome::Delegated)
+        || (ending.outcome == Outcome::Confined && snapshots::is_due(&call, &ruling));
     if needs_snapshot && lets_through {
         // The card has said whether undo covers this, so a failure here stops nothing.
-        let _ = snapshots::before(daemon, &call, &ruling).await;
+        let _ = snapshots::before(daemon, &call, &ruling, &entry.code).await;
     }
 
     let reach = ending.reach;
@@ -107,8 +106,8 @@ fn kind(call: &Call) -> Kind {
 }
 
 /// Work that cannot be saved first is never put at risk without a card.
-async fn require_snapshot(daemon: &Arc<Daemon>, call: &Arc<Call>, ruling: &mut Ruling) {
-    if let Err(cause) = snapshots::before(daemon, call, ruling).await {
+async fn require_snapshot(daemon: &Arc<Daemon>, call: &Arc<Call>, ruling: &mut Ruling, code: &str) {
+    if let Err(cause) = snapshots::before(daemon, call, ruling, code).await {
         let judgement = &mut ruling.judgement;
         judgement.verdict = if call.request.auto_approve { Verdict::Deny } else { Verdict::Ask };
         judgement.reasons.insert(

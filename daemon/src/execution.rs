@@ -16,7 +16,9 @@ const PASSED_ON: [&str; 4] = ["LANG", "LC_ALL", "LC_CTYPE", "TZ"];
 pub(crate) fn complete(daemon: &Daemon, call: &Call, ruling: &Ruling, decision: &mut Decision) {
     match decision.outcome() {
         Outcome::Paused => decision.resume = budgets::resume_line(daemon, &call.session.key.id),
-        Outcome::Confined => decision.argv = confinement::argv(daemon, call, ruling),
+        Outcome::Confined => {
+            decision.argv = confinement::argv(daemon, call, ruling, &decision.code)
+        }
         _ => {}
     }
     if !decision.outcome().goes_ahead() || call.command().is_none() {
@@ -54,7 +56,10 @@ fn environment(daemon: &Daemon, call: &Call, programs: &[PathBuf]) -> BTreeMap<S
     // An empty PATH would mean the working directory.
     let path = if dirs.is_empty() { "/nonexistent".into() } else { dirs.join(":") };
     let passed = PASSED_ON.into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?)));
+    // With no TERM, its pager would only complain.
+    let git = programs.iter().any(|program| program.ends_with("git"));
     passed
+        .chain(git.then(|| ("GIT_PAGER".into(), "cat".into())))
         .chain([
             ("PATH".into(), path),
             ("HOME".into(), daemon.judge.machine.home.to_string_lossy().into()),

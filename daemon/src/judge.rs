@@ -140,25 +140,31 @@ fn judge(
     let project =
         ruling.workspace.root().map(|root| daemon.config.project(root)).unwrap_or_default();
     let grants = call.session.state.lock().grants.rules.clone();
+    let own = confinement::sandbox(daemon, &ruling.config, &ruling.workspace);
     let context = Context {
         mode,
         settings: &ruling.config.policy,
         project: &project,
         workspace: &ruling.workspace,
         machine: &daemon.judge.machine,
-        sandbox: &confinement::sandbox(daemon, &ruling.config, &ruling.workspace),
+        sandbox: &own,
         grants: &grants,
         facts: &daemon.judge.disk,
     };
-    panic::catch_unwind(AssertUnwindSafe(|| policy::judge(request, &context))).unwrap_or_else(
-        |_| {
-            whole(
-                Verdict::Deny,
-                Cause::Unanalysed,
-                "approvald hit a bug while judging this; try writing it another way.",
-            )
-        },
-    )
+    let judge = || {
+        let hosts = policy::Sandbox::Works { opened: Vec::new() };
+        confinement::host_stands_in(daemon, call, &ruling.config)
+            .then(|| policy::judge(request, &Context { sandbox: &hosts, ..context }))
+            .filter(|judgement| !judgement.conditions.hooks_only)
+            .unwrap_or_else(|| policy::judge(request, &context))
+    };
+    panic::catch_unwind(AssertUnwindSafe(judge)).unwrap_or_else(|_| {
+        whole(
+            Verdict::Deny,
+            Cause::Unanalysed,
+            "approvald hit a bug while judging this; try writing it another way.",
+        )
+    })
 }
 
 /// Whether the session of `call` could read `path` with no card.

@@ -54,6 +54,7 @@ struct Daemon {
     config: config::Live,
     judge: judge::Judge,
     sandbox: confinement::Probe,
+    snapshots: snapshots::Snapshots,
     sessions: sessions::Sessions,
     budgets: budgets::Budgets,
     channels: channels::Channels,

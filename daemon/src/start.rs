@@ -25,7 +25,7 @@ use tokio::{
 
 use crate::{
     Daemon, DaemonArgs, HomeArgs, channels, config, confinement, desk, judge, logging, now_millis,
-    parse_args, restore, rpc,
+    parse_args, restore, rpc, snapshots,
 };
 
 /// The daemon that decides every coding agent's tool calls. It runs in the foreground; any
@@ -144,12 +144,14 @@ async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
     let mut activated = rpc::activated_sockets()?;
     let approvalctl = env::current_exe()?.with_file_name("approvalctl");
     let keyring = home.state_dir().join("channels");
+    let snapshots = snapshots::Snapshots::new(home.state_dir());
     let daemon = Arc::new(Daemon {
         store: Store::open(&home.state_dir().join("store"))?,
         config: config::Live::new(home.config_file()),
         judge: judge::Judge::new(&home, &approvalctl)?,
         channels: channels::Channels::open(keyring.clone()).map_err(at(&keyring))?,
         sandbox: confinement::Probe::default(),
+        snapshots,
         sessions: Default::default(),
         budgets: Default::default(),
         desk: desk::Desk::default(),
@@ -171,6 +173,7 @@ async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
         daemon.home.state_dir().display()
     );
     confinement::probe(&daemon);
+    tokio::spawn(snapshots::keep_pruned(daemon.clone()));
     tokio::spawn(desk::keep_time(daemon.clone()));
     let helpers = channels::start_helpers(&daemon);
 

@@ -143,7 +143,7 @@ pub fn run_hook(
     }
     // Through a shell, as git itself runs a hook that has no `#!` line.
     argv.splice(..0, ["/bin/sh", "-c", r#"exec "$0" "$@""#].map(OsString::from));
-    let run = sandbox.run(argv, Channel::open().at("a pipe")?, input_wait)?;
+    let run = sandbox.run(argv, Channel::open()?, input_wait)?;
     if let Some((_scratch, original, copy)) = message {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
         let (edited, mut text) = (rustix::fs::open(&copy, flags, Mode::empty()), Vec::new());

@@ -72,7 +72,7 @@ fn attempt(site: &Site, backend: &Backend) -> Result<(), Error> {
          echo \"$(< .env)\" > seen; echo \"$(< ../secret)\" >> seen; \
          (echo > /dev/tcp/127.0.0.1/{port}); echo > finished"
     );
-    let channel = Channel::open().at("a pipe")?;
+    let channel = Channel::open()?;
     let mut command = sandbox.command(Shell::bash()?.argv(&script), &channel)?;
     let output = command.stdin(Stdio::null()).output().at(command.get_program())?;
 

@@ -12,6 +12,8 @@ use std::{
 
 use rustix::io::FdFlags;
 
+use crate::{At, Error};
+
 /// Each record is one of these marks, perhaps some text, and a NUL.
 pub(crate) const STARTED: u8 = b'S';
 pub(crate) const NO_ROUTE: u8 = b'N';
@@ -38,7 +40,11 @@ pub struct Report {
 
 impl Channel {
     /// Opens one.
-    pub fn open() -> io::Result<Self> {
+    pub fn open() -> Result<Self, Error> {
+        Self::pipe().at("a pipe")
+    }
+
+    fn pipe() -> io::Result<Self> {
         close_fds::set_fds_cloexec_threadsafe(3, &[]);
         let (reader, writer) = io::pipe()?;
         rustix::io::fcntl_setfd(&writer, FdFlags::empty())?;

@@ -62,19 +62,19 @@ impl<'a> Sandbox<'a> {
         saved: &'a Inventory,
     ) -> Result<Self, Error> {
         let mut layout = profile::layout(site, setup, cwd, saved)?;
-        // An agent's own sandbox leaves approvald's state read-only.
-        let cache = match setup.workspaces.first().filter(|_| !setup.nested) {
-            Some(project) => site.project_cache(project)?,
-            None => PathBuf::from("/var/tmp"),
-        };
-        if cache.starts_with(&site.state_dir) {
-            layout.set(&cache, Access::Write);
+        // An agent's own sandbox may leave approvald's state read-only. Neither of these is vital.
+        fn optional<T>(made: Option<Result<T, Error>>, nested: bool) -> Result<Option<T>, Error> {
+            made.filter(|made| made.is_ok() || !nested).transpose()
         }
-        let mut relay = None;
-        if system::RELAYS_PORTS && !setup.nested && !setup.opened.ports.is_empty() {
-            let dir = relay.insert(site.scratch()?).path();
-            ports::listen_outside(dir, &setup.opened.ports).at(dir)?;
-            layout.set(dir, Access::Sockets);
+        let cache =
+            optional(setup.workspaces.first().map(|it| site.project_cache(it)), setup.nested)?;
+        cache.iter().for_each(|dir| layout.set(dir, Access::Write));
+        let cache = cache.unwrap_or_else(|| "/var/tmp".into());
+        let has_ports = system::RELAYS_PORTS && !setup.opened.ports.is_empty();
+        let relay = optional(has_ports.then(|| site.scratch()), setup.nested)?;
+        if let Some(dir) = &relay {
+            ports::listen_outside(dir.path(), &setup.opened.ports).at(dir)?;
+            layout.set(dir.path(), Access::Sockets);
         }
         Ok(Self { site, setup, cwd, saved, layout, cache, relay })
     }

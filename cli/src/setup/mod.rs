@@ -1,7 +1,7 @@
 //! `approvalctl setup`, `uninstall` and `doctor`.
 
 mod checks;
-mod plan;
+pub(crate) mod plan;
 mod trial;
 
 use std::{

@@ -144,7 +144,7 @@ impl Plan {
 }
 
 /// Asks on the terminal. Only a yes is one.
-pub(super) fn agrees(question: &str) -> Result<bool> {
+pub(crate) fn agrees(question: &str) -> Result<bool> {
     eprint!("{question} [y/N] ");
     let typed = admit::line_of_stdin()?.map(|line| line.trim().to_lowercase());
     Ok(matches!(typed.as_deref(), Some("y" | "yes")))

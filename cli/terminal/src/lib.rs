@@ -7,6 +7,7 @@
 mod job;
 mod mask;
 mod process;
+mod prompt;
 mod screen;
 mod signals;
 mod source;
@@ -18,6 +19,7 @@ use std::io;
 
 pub use job::{Ending, Job, Kind, exit_code};
 pub use mask::{Masker, Secret};
+pub use prompt::{Prompt, Question};
 pub use source::{SourceError, fetch};
 pub use turn::Turn;
 pub use waiting::Wait;

@@ -70,6 +70,8 @@ impl Default for Approval {
 pub(super) struct Sandbox {
     /// Unset: on, unless the mode is `always`.
     pub(super) enabled: Option<bool>,
+    /// The `bwrap` to use, where it is not in a system directory.
+    pub(super) bubblewrap: Option<PathBuf>,
     pub(super) project: Vec<Opening>,
 }
 
@@ -86,6 +88,10 @@ pub(crate) struct Opening {
     pub(crate) env_files: bool,
     #[serde(default)]
     pub(crate) ports: Vec<u16>,
+    #[serde(default)]
+    pub(crate) variables: Vec<String>,
+    #[serde(default)]
+    pub(crate) private_tmp: bool,
 }
 
 #[derive(Deserialize)]

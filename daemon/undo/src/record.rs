@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::Chunks;
 
+const LONGEST_COMMAND: usize = 500;
+
 /// The files that a snapshot is about. The paths are absolute, and hold no links.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Scope {
@@ -38,6 +40,14 @@ pub struct Label {
     pub code: String,
     /// The command, with its secrets masked.
     pub command: String,
+}
+
+impl Label {
+    /// The label of a request. Of a long command it keeps the start.
+    pub fn new(id: &str, code: &str, command: &str) -> Self {
+        let command = approvald_redact::mask(command).chars().take(LONGEST_COMMAND).collect();
+        Self { id: id.into(), code: code.into(), command }
+    }
 }
 
 /// How many paths a command touched.

@@ -1,0 +1,66 @@
+//! A question at the terminal that can be withdrawn, so that it takes no line meant for the command.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write},
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags},
+    io::retry_on_intr,
+};
+
+/// This process's terminal, wherever its streams go.
+#[derive(Debug)]
+pub struct Prompt(File);
+
+/// A question that has been shown.
+#[derive(Debug)]
+pub struct Question {
+    terminal: File,
+    withdrawn: PipeReader,
+}
+
+impl Prompt {
+    /// `None` if there is no terminal.
+    pub fn open() -> Option<Self> {
+        let input = io::stdin();
+        let terminal = if input.is_terminal() {
+            input.as_fd().try_clone_to_owned().map(File::from)
+        } else {
+            OpenOptions::new().read(true).write(true).open("/dev/tty")
+        };
+        terminal.ok().map(Self)
+    }
+
+    /// Shows `text`.
+    pub fn say(&self, text: &str) -> io::Result<()> {
+        (&self.0).write_all(text.as_bytes())
+    }
+
+    /// Shows `text` as a question. Dropping the second value withdraws it.
+    pub fn ask(&self, text: &str) -> io::Result<(Question, PipeWriter)> {
+        self.say(text)?;
+        let (withdrawn, withdraw) = io::pipe()?;
+        Ok((Question { terminal: self.0.try_clone()?, withdrawn }, withdraw))
+    }
+}
+
+impl AsFd for Prompt {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Question {
+    /// Waits for a line. It is empty if the question is withdrawn or the terminal has gone.
+    pub fn answer(mut self) -> io::Result<String> {
+        let mut fds = [self.withdrawn.as_fd(), self.terminal.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+        let mut line = [0; 256];
+        let count = if fds[0].revents().is_empty() { self.terminal.read(&mut line)? } else { 0 };
+        Ok(String::from_utf8_lossy(&line[..count]).into())
+    }
+}
