@@ -45,6 +45,9 @@ pub enum Kind {
     Wrapped(usize),
 }
 
+/// Reads a job's output as it passes.
+pub type Observer<'a> = &'a mut dyn FnMut(&[u8]);
+
 /// A command to run in the foreground.
 pub struct Job<'a> {
     /// The command. Its streams are set by the job.
@@ -54,7 +57,7 @@ pub struct Job<'a> {
     /// Values to mask in its output.
     pub secrets: &'a [Secret],
     /// Is shown all its output, after masking.
-    pub observer: Option<&'a mut dyn FnMut(&[u8])>,
+    pub observer: Option<Observer<'a>>,
     /// How long it may wait at the terminal. Zero: it only gets the hint. `None`: not even that.
     pub input_wait: Option<Duration>,
 }
