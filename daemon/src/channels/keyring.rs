@@ -4,9 +4,9 @@
 use std::{fs, io, path::PathBuf};
 
 use approvald_proto::Device;
+use approvald_sdk::file::write_atomically;
 use prost::Message;
 
-use crate::config::write_atomically;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Keys {

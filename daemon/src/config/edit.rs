@@ -1,13 +1,9 @@
 //! Changes `config.toml`, keeping the person's comments, line endings and link.
 
-use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-    path::Path,
-};
+use std::path::Path;
 
 use approvald_policy::{Mode, Rule};
+use approvald_sdk::file::write_atomically;
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value};
 
@@ -102,19 +98,4 @@ fn rules(document: &mut DocumentMut) -> Option<&mut ArrayOfTables> {
 fn is(table: &Table, rule: &Rule) -> bool {
     Rule::deserialize(toml_edit::de::Deserializer::from(DocumentMut::from(table.clone())))
         .is_ok_and(|found| found == *rule)
-}
-
-/// Replaces the file at `path`, or the one that it links to, durably and in one step.
-pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    if let Ok(old) = fs::metadata(&path) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    File::open(dir)?.sync_all()
 }

@@ -21,7 +21,7 @@ use approvald_store::Keep;
 use parking_lot::Mutex;
 
 pub(crate) use self::{
-    edit::{Edit, write_atomically},
+    edit::Edit,
     file::{Approval, Argv, CredentialSet, Hook, Opening},
 };
 use self::{file::File, watched::Watched};
