@@ -9,6 +9,7 @@ use clap::{
 
 use crate::{
     acp, ask, budget, cards, check, gate, hook, manual, records, remote, run, sessions, setup,
+    watch,
 };
 
 /// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
@@ -36,6 +37,8 @@ pub(crate) enum Command {
     /// Bring back what a command changed or deleted
     Undo(run::undo::Args),
 
+    /// Answer every agent's cards in a live inbox
+    Watch(watch::Args),
     /// List the waiting cards
     Queue(cards::QueueArgs),
     /// Show a waiting card in full

@@ -18,6 +18,7 @@ mod setup;
 mod status;
 mod table;
 mod ui;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -59,6 +60,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Undo(args) => run::undo::undo(ui, &args),
         Command::Confine(args) => run::confine::confine(ui, &args),
         Command::InsideSandbox(inside) => Ok(inside.run()?.into()),
+        Command::Watch(args) => watch::watch(ui, args).await,
         Command::Queue(args) => cards::queue(ui, args).await,
         Command::Show(args) => cards::show(ui, args).await,
         Command::Approve(args) => cards::approve(ui, args).await,

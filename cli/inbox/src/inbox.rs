@@ -79,7 +79,9 @@ impl Inbox {
             }
             News::Lost => self.connected = false,
             News::Change(change) => return self.apply(*change, now),
-            News::Details(card) if card.id == self.reader.id => self.reader.set_details(Some(card)),
+            News::Details(card) if self.reader.has_id(&card.id) => {
+                self.reader.set_details(Some(card))
+            }
             News::Revoked => {
                 self.say("Revoked.", Tone::Strong, now);
                 return self.refresh();
@@ -130,11 +132,11 @@ impl Inbox {
         self.say(format!("{} {}{by}.", settled.code, outcome.word()), tone, now);
     }
 
-    /// Starts reading afresh if another card is now the chosen one.
+    /// Starts reading afresh if another card is now the chosen one, or it says something else.
     pub fn follow_choice(&mut self, now: i64) {
-        let id = self.queue.chosen().map_or("", |card| &card.id);
-        if id != self.reader.id {
-            self.reader = Reader::of(id);
+        let chosen = self.queue.chosen();
+        if !self.reader.is_of(chosen) {
+            self.reader = Reader::of(chosen);
             self.deaf_until = now + SETTLING_MS;
         }
     }

@@ -32,9 +32,15 @@ impl Queue {
         self.incoming = Some(Vec::new());
     }
 
-    /// Adds a card, which never moves the choice. Returns whether it is on view now.
+    /// Adds a card, or replaces the one with its id. That never moves the choice. Returns whether a
+    /// new card is on view.
     pub fn add(&mut self, card: Card) -> bool {
-        self.incoming.as_mut().unwrap_or(&mut self.cards).push(card);
+        let cards = self.incoming.as_mut().unwrap_or(&mut self.cards);
+        if let Some(known) = cards.iter_mut().find(|known| known.id == card.id) {
+            *known = card;
+            return false;
+        }
+        cards.push(card);
         self.incoming.is_none()
     }
 

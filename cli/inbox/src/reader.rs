@@ -6,7 +6,7 @@ use approvald_view::{self as view, Margin, Marks, Row, Span};
 /// One card, as far as the person has read it.
 #[derive(Default)]
 pub struct Reader {
-    pub id: String,
+    card: Option<Card>,
     /// The card with its details, while those are shown.
     whole: Option<Box<Card>>,
     top: usize,
@@ -20,8 +20,16 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn of(id: &str) -> Self {
-        Self { id: id.into(), ..Self::default() }
+    pub fn of(card: Option<&Card>) -> Self {
+        Self { card: card.cloned(), ..Self::default() }
+    }
+
+    pub fn is_of(&self, card: Option<&Card>) -> bool {
+        self.card.as_ref() == card
+    }
+
+    pub fn has_id(&self, id: &str) -> bool {
+        self.card.as_ref().is_some_and(|card| card.id == id)
     }
 
     pub fn shows_details(&self) -> bool {

@@ -44,7 +44,12 @@ impl Agenda {
         Duration::from_secs(if self.remind_secs == 0 { u32::MAX } else { self.remind_secs }.into())
     }
 
+    /// Adds a card, or replaces the one with its id.
     pub fn add(&mut self, card: Card) {
+        if let Some(known) = self.entry(&card.id) {
+            known.card = card;
+            return;
+        }
         let due_at = if card.shown_elsewhere { card.created_at + self.reminder_ms() } else { 0 };
         self.entries.push_back(Entry { card, due_at, details_page: None, interruptions: 0 });
     }

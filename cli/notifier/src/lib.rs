@@ -95,10 +95,14 @@ impl Notifier<'_> {
 
     async fn apply(&mut self, change: Change) -> Result<(), Error> {
         match change {
-            Change::Raised(card) => self.agenda.add(card),
+            Change::Raised(card) => {
+                // A card is raised again when its asker comes back after a restart.
+                self.close(&card.id);
+                self.agenda.add(card);
+            }
             Change::Settled(settled) => {
                 self.agenda.remove(&settled.id);
-                self.open.take_if(|open| open.card.as_ref().is_some_and(|on| on.id == settled.id));
+                self.close(&settled.id);
             }
             Change::Settings(settings) => {
                 self.agenda.remind_every(settings.remind_secs);
@@ -156,6 +160,10 @@ impl Notifier<'_> {
     ) {
         let ending = async move { timeout(life, shown).await.unwrap_or(Ending::Unanswered) };
         self.open = Some(Dialog { card, ending: Box::pin(ending) });
+    }
+
+    fn close(&mut self, card_id: &str) {
+        self.open.take_if(|open| open.card.as_ref().is_some_and(|card| card.id == card_id));
     }
 
     async fn conclude(&mut self, card: Card, ending: Ending) -> Result<(), Error> {

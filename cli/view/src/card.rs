@@ -29,6 +29,7 @@ pub fn seconds_left(deadline: i64, now: i64) -> u64 {
 
 /// The question that the card puts.
 pub fn title(card: &Card) -> &'static str {
+    let is_change = |line: &Line| matches!(line.kind(), LineKind::Added | LineKind::Removed);
     match (card.kind(), card.credential_kind()) {
         (CardKind::Budget, _) => "Let this run go on?",
         (CardKind::PolicyChange, _) => "Change approvald's policy?",
@@ -37,6 +38,7 @@ pub fn title(card: &Card) -> &'static str {
         (_, CredentialKind::Reveal) => "Reveal a credential?",
         (_, CredentialKind::Request) => "Send a credential?",
         _ if card.tool == "ask_user" => "The agent has a question",
+        _ if card.excerpt.iter().any(is_change) => "Allow this edit?",
         _ => "Allow this call?",
     }
 }

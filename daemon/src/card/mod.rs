@@ -110,10 +110,15 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
         session: shown(&call.session.key.id),
         project: shown(&call.session.project()),
         cwd: shown(&request.cwd),
-        tool: shown(call.tool()),
+        // Surfaces know a question by this name, so nothing else may bear it.
+        tool: match (call.tool(), &call.action) {
+            (tool, Kind::Question(_)) => tool.into(),
+            ("ask_user", _) => call.action_name().into(),
+            (tool, _) => shown(tool),
+        },
         risk: wire_risk(judgement.risk),
         reasons: reasons(ruling),
-        consequences: items(&consequences::measure(daemon, call, ruling), MOST_ITEMS),
+        consequences: items(&consequences::measure(daemon, ruling), MOST_ITEMS),
         warnings: items(warnings.iter().chain(&request.warnings), MOST_ITEMS),
         unconfined_parts: items(
             judgement.parts.iter().filter(|part| part.opaque).map(|part| &part.text),

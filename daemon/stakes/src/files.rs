@@ -63,7 +63,7 @@ pub fn delete(
         0 => "deletes no file that exists now".into(),
         files => format!("deletes {} {}", count(files, "file", tally.partial), tally.account()),
     };
-    let files = Consequence { text, files: tally.files, partial: tally.partial };
+    let files = tally.into_consequence(text);
     [files].into_iter().chain(histories.map(Into::into)).collect()
 }
 
@@ -84,7 +84,7 @@ pub fn overwrite(
             format!("overwrites {} {}", count(all.len(), "file", tally.partial), tally.account())
         }
     };
-    Some(Consequence { text, files: tally.files, partial: tally.partial })
+    Some(tally.into_consequence(text))
 }
 
 impl Tally {
@@ -148,6 +148,10 @@ impl Tally {
                 nested = Some(entry.into_path());
             }
         }
+    }
+
+    fn into_consequence(self, text: String) -> Consequence {
+        Consequence { files: self.files, bytes: self.bytes, partial: self.partial, ..text.into() }
     }
 
     /// The size, and what git has, as in "(3.1 MB); 3 are not in git".

@@ -18,6 +18,7 @@ use std::{
 use approvald_policy::Stake;
 
 use crate::git::Repositories;
+pub use crate::words::count;
 
 /// How long a card waits for its measurements.
 pub const TIME_LIMIT: Duration = Duration::from_millis(100);
@@ -46,8 +47,18 @@ pub struct Consequence {
     pub text: String,
     /// The files whose present content would be lost, as far as they were counted.
     pub files: Vec<PathBuf>,
+    /// The size of those files, where it was added up.
+    pub bytes: u64,
+    /// It concerns commits or stashes, and not the work tree.
+    pub in_history: bool,
     /// There may be more than was counted.
     pub partial: bool,
+}
+
+impl Consequence {
+    fn in_history(text: String) -> Self {
+        Self { in_history: true, ..text.into() }
+    }
 }
 
 impl From<String> for Consequence {
@@ -82,12 +93,12 @@ pub fn measure(stakes: &[Stake], bounds: &Bounds) -> Vec<Consequence> {
             }
             Stake::DropStash { dir, stash } => {
                 found.extend(repositories.with(dir, "drops stashed work", |git| {
-                    history::drop_stash(git, stash.as_deref()).map(Into::into)
+                    history::drop_stash(git, stash.as_deref()).map(Consequence::in_history)
                 }));
             }
             Stake::DropBranch { dir, branch } => {
                 found.extend(repositories.with(dir, "may drop commits", |git| {
-                    history::drop_branch(git, branch).map(Into::into)
+                    history::drop_branch(git, branch).map(Consequence::in_history)
                 }));
             }
             Stake::ForcePush { dir, remote, refspecs } => {
@@ -95,7 +106,8 @@ pub fn measure(stakes: &[Stake], bounds: &Bounds) -> Vec<Consequence> {
                 let current = [String::new()];
                 for refspec in if refspecs.is_empty() { &current[..] } else { refspecs } {
                     found.extend(repositories.with(dir, "may overwrite pushed commits", |git| {
-                        history::force_push(git, remote.as_deref(), refspec).map(Into::into)
+                        history::force_push(git, remote.as_deref(), refspec)
+                            .map(Consequence::in_history)
                     }));
                 }
             }

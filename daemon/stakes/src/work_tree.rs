@@ -23,7 +23,7 @@ pub fn discard(git: Git, pathspecs: &[String], staged: bool) -> Option<Consequen
     };
     // A file that was deleted has no content to lose.
     files.retain(|file| file.symlink_metadata().is_ok());
-    Some(Consequence { text, files, partial })
+    Some(Consequence { files, partial, ..text.into() })
 }
 
 /// Lists what `git clean` would delete. That command is never run, not even with `--dry-run`.
@@ -57,5 +57,5 @@ pub fn clean(git: Git, flags: &[&str], pathspecs: &[String]) -> Option<Consequen
         0 => "deletes no file that exists now".into(),
         number => format!("deletes {} ({})", count(number, "untracked file", partial), size(bytes)),
     };
-    Some(Consequence { text, files, partial })
+    Some(Consequence { files, bytes, partial, ..text.into() })
 }

@@ -56,7 +56,7 @@ fn unlock() -> Vec<Span> {
 
 fn allows(card: &Card) -> Vec<Span> {
     let offered = ALLOWS.iter().filter_map(|&(key, reach)| {
-        let label = card.offer(reach)?.label.to_lowercase();
+        let label = card.offer(reach)?.label.to_lowercase().replace("always allow", "always");
         let short = label.strip_prefix("allow ").filter(|_| reach != Reach::Once);
         Some((key.to_string(), short.unwrap_or(&label).to_owned()))
     });
@@ -78,7 +78,7 @@ fn note(draft: &Draft, inbox: &Inbox, columns: usize) -> (Vec<Span>, Vec<Span>) 
     let start = text.char_indices().rev().take_while(fits).last().map_or(text.len(), |(at, _)| at);
     line.extend([Span::new(&text[start..], Tone::Plain), Span::new("▏", Tone::Key)]);
 
-    if inbox.reader.id == draft.answer.id {
+    if inbox.reader.has_id(&draft.answer.id) {
         return (line, hints([("Enter", "send"), ("Esc", "cancel")]));
     }
     let mut gone = hints([("Esc", "close")]);
