@@ -6,14 +6,15 @@ use std::{
     os::unix::fs::DirBuilderExt,
     panic,
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use prost::Message;
-use sled::Batch;
 
 use crate::{
     Error, FORMAT_VERSION,
-    layout::{self, Anchor, Key, Value},
+    ahead::Ahead,
+    layout::{self, Anchor, Batch, Key, Value},
 };
 
 /// sled stays broken after it meets a full disk, so writes stop this far short of one.
@@ -27,6 +28,7 @@ pub(crate) struct Database {
     pub(crate) tree: sled::Db,
     dir: PathBuf,
     file: File,
+    ahead: Mutex<Ahead>,
 }
 
 impl Database {
@@ -80,12 +82,27 @@ impl Database {
                 }
                 other => other.into(),
             })?;
-        let database = Self { tree, dir: dir.into(), file: File::open(dir.join("sled/db"))? };
+        // sled reads a file that it cannot make sense of as an empty one.
+        if ready && !tree.contains_key(Key::Salt.piece(0))? {
+            return Err(Error::Damaged("its records are gone".into()));
+        }
+        let generation =
+            tree.get(Key::Generation.piece(0))?.and_then(|number| number.first_chunk().copied());
+        let (ahead, unsettled) =
+            Ahead::open(&dir.join("ahead"), generation.map_or(0, u64::from_be_bytes))?;
+        let database = Self {
+            tree,
+            dir: dir.into(),
+            file: File::open(dir.join("sled/db"))?,
+            ahead: ahead.into(),
+        };
+        // sled may have some of these already. Applying them again, in order, ends in the same state.
+        unsettled.into_iter().try_for_each(|batch| database.tree.apply_batch(batch.into()))?;
+        // Also with none: a frame that follows a torn one must not be able to come back later.
+        database.settle()?;
         if !ready {
             database.create()?;
         }
-        // sled reads a file that it cannot make sense of as an empty one.
-        database.salt()?;
         Ok(database)
     }
 
@@ -93,8 +110,9 @@ impl Database {
         if self.get(Key::Salt)?.is_none() {
             let mut batch = Batch::default();
             Key::Salt.put(&rand::random::<[u8; 32]>(), &mut batch);
-            self.apply(batch, 0)?;
+            self.apply(batch)?;
         }
+        self.settle()?;
         File::open(self.dir.join("sled/conf"))?.sync_all()?;
         File::open(self.dir.join("sled"))?.sync_all()?;
         for (name, text) in [("format", format!("{FORMAT_VERSION}\n")), ("ready", String::new())] {
@@ -106,13 +124,38 @@ impl Database {
         self.dir.parent().map_or(Ok(()), |parent| Ok(File::open(parent)?.sync_all()?))
     }
 
-    /// Applies a batch of about `bytes`, durably. sled's own flush syncs neither the file's length
-    /// nor the drive's cache.
-    pub(crate) fn apply(&self, batch: Batch, bytes: u64) -> Result<(), Error> {
-        check_room(&self.file, &self.dir, bytes)?;
-        self.tree.apply_batch(batch)?;
+    /// Applies a batch, durably.
+    pub(crate) fn apply(&self, batch: Batch) -> Result<(), Error> {
+        check_room(&self.file, &self.dir, batch.encoded_len() as u64)?;
+        let is_durable = self.ahead().append(&batch)?;
+        if !is_durable {
+            return self.settle_with(batch);
+        }
+        Ok(self.tree.apply_batch(batch.into())?)
+    }
+
+    /// Whether sled durably holds all that was applied.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.ahead().is_empty()
+    }
+
+    pub(crate) fn settle(&self) -> Result<(), Error> {
+        self.settle_with(Batch::default())
+    }
+
+    /// sled's own flush syncs neither the file's length nor the drive's cache.
+    fn settle_with(&self, mut batch: Batch) -> Result<(), Error> {
+        let mut ahead = self.ahead();
+        Key::Generation.put(&ahead.next_generation().to_be_bytes(), &mut batch);
+        self.tree.apply_batch(batch.into())?;
         self.tree.flush()?;
-        Ok(self.file.sync_data()?)
+        self.file.sync_data()?;
+        ahead.restart();
+        Ok(())
+    }
+
+    fn ahead(&self) -> MutexGuard<'_, Ahead> {
+        self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn get(&self, key: Key<'_>) -> Result<Option<Value>, Error> {

@@ -5,7 +5,7 @@
 
 use approvald_proto::Entry;
 use prost::Message;
-use sled::{Batch, IVec};
+use sled::IVec;
 
 use crate::Error;
 
@@ -22,6 +22,8 @@ pub(crate) enum Key<'a> {
     Anchor,
     /// The highest `seq` at the last clean stop, as eight bytes.
     Mark,
+    /// The generation of the log ahead of sled, as eight bytes.
+    Generation,
     /// A [`Record`], by `seq`.
     Record(u64),
     /// A `Summary`, by block number.
@@ -44,6 +46,7 @@ impl Key<'_> {
             Self::Salt => key(b'm', b"salt", b""),
             Self::Anchor => key(b'm', b"anchor", b""),
             Self::Mark => key(b'm', b"mark", b""),
+            Self::Generation => key(b'm', b"generation", b""),
             Self::Record(seq) => key(RECORDS, &seq.to_be_bytes(), b""),
             Self::Summary(block) => key(b'i', &block.to_be_bytes(), b""),
             // No UTF-8 text holds this byte, so no name is a prefix of another.
@@ -62,6 +65,49 @@ impl Key<'_> {
             .zip(value.chunks(PIECE_BYTES))
             .map(|(n, piece)| batch.insert(self.piece(n), piece))
             .count() as u16
+    }
+}
+
+/// Changes to the tree that are made together.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Batch {
+    #[prost(message, repeated, tag = "1")]
+    changes: Vec<Change>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Change {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    /// `None` removes the key.
+    #[prost(bytes = "vec", optional, tag = "2")]
+    value: Option<Vec<u8>>,
+}
+
+impl Batch {
+    pub(crate) fn insert(&mut self, key: Vec<u8>, value: &[u8]) {
+        self.changes.push(Change { key, value: Some(value.into()) });
+    }
+
+    pub(crate) fn remove(&mut self, key: Vec<u8>) {
+        self.changes.push(Change { key, value: None });
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+}
+
+impl From<Batch> for sled::Batch {
+    fn from(batch: Batch) -> Self {
+        let mut changes = Self::default();
+        for Change { key, value } in batch.changes {
+            match value {
+                Some(value) => changes.insert(key, value),
+                None => changes.remove(key),
+            }
+        }
+        changes
     }
 }
 
@@ -84,7 +130,7 @@ impl Value {
     }
 
     pub(crate) fn remove(self, batch: &mut Batch) {
-        self.keys.into_iter().for_each(|key| batch.remove(key));
+        self.keys.into_iter().for_each(|key| batch.remove(key.to_vec()));
     }
 
     /// The journal entry of a record.

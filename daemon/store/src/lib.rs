@@ -1,10 +1,11 @@
 //! approvald's journal, audit timeline, waiting cards and budgets, in sled.
 //!
-//! One thread writes. It takes every commit that is waiting, applies them as one batch, syncs the
-//! file, and only then acknowledges them. Readers see nothing that is not yet acknowledged.
+//! One thread writes. It takes every commit that is waiting, makes them durable as one batch,
+//! and only then acknowledges them. Readers see nothing that is not yet acknowledged.
 //!
 //! Callers mask secrets first: the store writes what it is given.
 
+mod ahead;
 mod audit;
 mod database;
 mod layout;

@@ -4,12 +4,12 @@
 use std::ops::Bound;
 
 use prost::Message;
-use sled::{Batch, IVec};
+use sled::IVec;
 
 use crate::{
     Error,
     database::Database,
-    layout::{self, Anchor, Key, Record, StoredBudget},
+    layout::{self, Anchor, Batch, Key, Record, StoredBudget},
     summary::BLOCK,
 };
 
@@ -21,23 +21,15 @@ pub(crate) struct Sweep {
     after: Option<IVec>,
 }
 
-/// What one step did.
-#[derive(Default)]
-pub(crate) struct Pruned {
-    /// It added deletions to the batch.
-    pub(crate) any: bool,
-    /// Another step is due at once.
-    pub(crate) more: bool,
-}
-
 impl Sweep {
-    /// Adds to `batch` the next deletions of what was written before `cutoff`.
+    /// Adds to `batch` the next deletions of what was written before `cutoff`. Returns whether
+    /// another step is due at once.
     pub(crate) fn step(
         &mut self,
         database: &Database,
         cutoff: i64,
         batch: &mut Batch,
-    ) -> Result<Pruned, Error> {
+    ) -> Result<bool, Error> {
         let mut anchor = database.anchor()?;
         let mut dropped = 0;
         for value in
@@ -58,7 +50,7 @@ impl Sweep {
         }
         if dropped > 0 {
             Key::Anchor.put(&anchor.encode_to_vec(), batch);
-            return Ok(Pruned { any: true, more: true });
+            return Ok(true);
         }
 
         let start = self
@@ -66,15 +58,13 @@ impl Sweep {
             .take()
             .map_or(Bound::Included(IVec::from(&[layout::BUDGETS])), Bound::Excluded);
         let end = Bound::Excluded(IVec::from(&[layout::BUDGETS + 1]));
-        let mut pruned = Pruned::default();
         for value in layout::values(database.tree.range((start, end))).take(PER_BATCH) {
             let value = value?;
-            (self.after, pruned.more) = (value.keys.last().cloned(), true);
+            self.after = value.keys.last().cloned();
             if !value.decode::<StoredBudget>().is_ok_and(|budget| budget.at >= cutoff) {
                 value.remove(batch);
-                pruned.any = true;
             }
         }
-        Ok(pruned)
+        Ok(self.after.is_some())
     }
 }

@@ -2,11 +2,10 @@ use std::fs;
 
 use approvald_proto::{JournalQuery, Outcome, Risk};
 use prost::Message;
-use sled::Batch;
 use tempfile::TempDir;
 
 use super::*;
-use crate::layout::{Key, Record};
+use crate::layout::{Batch, Key, Record};
 
 const DAY: i64 = 86_400_000;
 
@@ -71,7 +70,7 @@ fn tamper(store: &Store, seq: u64, record: Option<Record>) {
         Some(record) => drop(Key::Record(seq).put(&record.encode_to_vec(), &mut batch)),
         None => batch.remove(Key::Record(seq).piece(0)),
     }
-    store.shared.read(|database| database.apply(batch, 0)).unwrap();
+    store.shared.read(|database| database.apply(batch)).unwrap();
 }
 
 #[tokio::test]
@@ -223,4 +222,31 @@ async fn a_damaged_store_is_set_aside() {
     assert_eq!(store.set_aside().len(), 1);
     assert!(store.set_aside()[0].join("sled/db").exists());
     assert_eq!(store.commit(vec![Write::Decided(entry(1).into())]).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn what_sled_had_not_synced_comes_back_from_the_log_ahead_of_it() {
+    let (dir, store) = store_of([entry(1)]).await;
+    let store = reopen(&dir, store);
+    let file = |name: &str| dir.path().join("store").join(name);
+    let mut batch = Batch::default();
+    Key::Record(2).put(
+        &Record { entry: entry(2).encode_to_vec(), ..Record::default() }.encode_to_vec(),
+        &mut batch,
+    );
+    let sled_before = fs::read(file("sled/db")).unwrap();
+    store.shared.read(|database| database.apply(batch)).unwrap();
+    let ahead = fs::read(file("ahead")).unwrap();
+
+    let crashed = TempDir::new().unwrap();
+    fs::create_dir(crashed.path().join("sled")).unwrap();
+    for name in ["format", "ready", "sled/conf"] {
+        fs::copy(file(name), crashed.path().join(name)).unwrap();
+    }
+    fs::write(crashed.path().join("sled/db"), sled_before).unwrap();
+    fs::write(crashed.path().join("ahead"), ahead).unwrap();
+    assert_eq!(
+        read(&Store::open(crashed.path()).unwrap(), JournalQuery::default())[1].id,
+        "request-2"
+    );
 }

@@ -9,13 +9,12 @@ use std::{
 
 use approvald_proto::Entry;
 use prost::Message;
-use sled::Batch;
 use tokio::sync::oneshot;
 
 use crate::{
     Error, Keep, Shared, Write, audit,
     database::Database,
-    layout::{self, Key, Record, StoredBudget},
+    layout::{self, Batch, Key, Record, StoredBudget},
     now_millis,
     retention::Sweep,
     summary::{BLOCK, Summary},
@@ -23,6 +22,7 @@ use crate::{
 
 const GROUP: usize = 256;
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
+const SETTLE_AFTER: Duration = Duration::from_millis(200);
 
 type Reply = oneshot::Sender<Result<u64, Error>>;
 
@@ -74,7 +74,6 @@ struct Group<'a> {
     audit: bool,
     tip: Tip,
     batch: Batch,
-    bytes: usize,
     /// How many pieces this batch has given a card or budget, by first key.
     pieces: HashMap<Vec<u8>, u16>,
 }
@@ -93,7 +92,6 @@ impl Group<'_> {
                     || self.database.get(Key::Record(seq))?.is_some()
                 {
                     self.batch.insert(Key::Record(seq).exit_piece(), &status.to_be_bytes());
-                    self.bytes += 4;
                 }
                 Ok(())
             }
@@ -113,7 +111,6 @@ impl Group<'_> {
         } else {
             record.last_hash.clone_from(&self.tip.hash);
         }
-        self.bytes += record.encoded_len();
         Key::Record(entry.seq).put(&record.encode_to_vec(), &mut self.batch);
 
         self.tip.summary.add(&entry);
@@ -132,7 +129,6 @@ impl Group<'_> {
             None => self.database.get(key)?.map_or(0, |stored| stored.keys.len() as u16),
         };
         (pieces..before).for_each(|piece| self.batch.remove(key.piece(piece)));
-        self.bytes += value.len() + 1;
         Ok(())
     }
 }
@@ -165,11 +161,16 @@ impl Writer {
     pub(crate) fn run(mut self, jobs: &mpsc::Receiver<Job>) {
         let mut open = true;
         while open {
-            let first =
-                match jobs.recv_timeout(self.prune_at.saturating_duration_since(Instant::now())) {
-                    Err(mpsc::RecvTimeoutError::Disconnected) => Some(Job::Close),
-                    job => job.ok(),
-                };
+            let is_settled = self.shared.read(|database| Ok(database.is_settled())).unwrap_or(true);
+            let until_prune = self.prune_at.saturating_duration_since(Instant::now());
+            let first = match jobs.recv_timeout(if is_settled {
+                until_prune
+            } else {
+                until_prune.min(SETTLE_AFTER)
+            }) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => Some(Job::Close),
+                job => job.ok(),
+            };
             let (mut writes, mut replies) = (Vec::new(), Vec::new());
             for job in first.into_iter().chain(jobs.try_iter()).take(GROUP) {
                 match job {
@@ -205,22 +206,13 @@ impl Writer {
         }
         let written = shared.read(|database| {
             let (batch, pieces, tip) = (Batch::default(), HashMap::new(), self.tip.clone());
-            let mut group = Group {
-                shared: &shared,
-                database,
-                audit: self.keep.audit,
-                tip,
-                batch,
-                bytes: 0,
-                pieces,
-            };
+            let mut group =
+                Group { shared: &shared, database, audit: self.keep.audit, tip, batch, pieces };
             // Deletions come first, so that a budget written in this group outlives its old copy.
             if let Some(retention) = self.keep.retention.filter(|_| prune) {
                 let cutoff = now_millis()
                     .saturating_sub(i64::try_from(retention.as_millis()).unwrap_or(i64::MAX));
-                let pruned = self.sweep.step(database, cutoff, &mut group.batch)?;
-                group.bytes += usize::from(pruned.any);
-                if pruned.more {
+                if self.sweep.step(database, cutoff, &mut group.batch)? {
                     self.prune_at = Instant::now();
                 }
             }
@@ -230,11 +222,14 @@ impl Writer {
                 seqs.push(group.tip.seq);
             }
             if closing {
-                group.bytes +=
-                    usize::from(Key::Mark.put(&group.tip.seq.to_be_bytes(), &mut group.batch));
+                Key::Mark.put(&group.tip.seq.to_be_bytes(), &mut group.batch);
             }
-            if group.bytes > 0 {
-                database.apply(group.batch, group.bytes as u64)?;
+            let is_idle = seqs.is_empty() && group.batch.is_empty();
+            if !group.batch.is_empty() {
+                database.apply(group.batch)?;
+            }
+            if (is_idle || closing) && !database.is_settled() {
+                database.settle()?;
             }
             self.tip = group.tip;
             Ok(seqs)
