@@ -4,6 +4,7 @@
 //! the command from them. The line therefore also holds the command where the host's matcher sees
 //! it and no shell can reach it.
 
+use approvald_sandbox::shell::keeping_cd;
 use approvald_sdk::proto::action;
 use serde_json::Value;
 
@@ -20,6 +21,8 @@ pub(crate) struct Confined {
     key: String,
     command: String,
     /// Empty where the host's own sandbox stands in.
+    argv: Vec<String>,
+    /// `argv`, quoted.
     launcher: String,
 }
 
@@ -29,6 +32,7 @@ impl Confined {
         (!argv.is_empty() || call.host_sandbox).then_some(Self {
             key: call.key,
             command: call.command?,
+            argv,
             launcher,
         })
     }
@@ -52,7 +56,8 @@ impl Confined {
     /// The line for a host that remembers the directory in which a command ends, and so must not
     /// have its shell exit.
     pub(crate) fn line_keeping_cd(&self) -> String {
-        let (command, run) = (&self.command, &self.launcher);
+        let Some(run) = keeping_cd(&self.argv) else { return self.line() };
+        let command = &self.command;
         let text = format!("{command}\n{run}").replace("\\\n", "");
         let says = |words: &[&str]| {
             text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
@@ -95,7 +100,7 @@ mod tests {
     /// What bash prints for the rewritten `command`, where the launcher prints "inside".
     fn printed(command: &str, line: fn(&Confined) -> String) -> String {
         let call = Call { key: "k".into(), command: Some(command.into()), ..Call::default() };
-        let argv = ["sh", "-c", "echo inside", command].map(String::from).into();
+        let argv = ["sh", "-c", "echo inside", "confine", "--", command].map(String::from).into();
         let line = line(&Confined::new(call, argv).unwrap());
         String::from_utf8(Command::new("bash").args(["-c", &line]).output().unwrap().stdout)
             .unwrap()
