@@ -45,10 +45,11 @@ fn ask(page: &Page) -> Vec<String> {
 }
 
 fn reply(page: &Page, status: i32, output: &str) -> Option<Reply> {
-    let choice = match status {
-        70 => Choice::Later,
-        71 | 72 => Choice::Deny,
-        73 => page.choice(output)?,
+    let choice = match (status, output) {
+        (70, "") => Choice::Later,
+        (71 | 72, "") => Choice::Deny,
+        // An extra button prints its label. Version 3 then exits as it does for Escape.
+        (72 | 73, label) => page.choice(label)?,
         _ => return None,
     };
     Some(Reply::Chose(choice))
