@@ -20,7 +20,7 @@ pub struct Agenda {
 struct Entry {
     card: Card,
     due_at: i64,
-    details_page: Option<usize>,
+    page: usize,
     interruptions: u32,
 }
 
@@ -28,8 +28,8 @@ struct Entry {
 pub struct Turn {
     /// The card, with its present place in the queue.
     pub card: Card,
-    /// The page of its details that the person has turned to.
-    pub details_page: Option<usize>,
+    /// The page that the person has turned to.
+    pub page: usize,
     /// An earlier dialog for it caught a stray key.
     pub interrupted: bool,
 }
@@ -47,11 +47,11 @@ impl Agenda {
     /// Adds a card, or replaces the one with its id.
     pub fn add(&mut self, card: Card) {
         if let Some(known) = self.entry(&card.id) {
-            known.card = card;
+            (known.card, known.page) = (card, 0);
             return;
         }
         let due_at = if card.shown_elsewhere { card.created_at + self.reminder_ms() } else { 0 };
-        self.entries.push_back(Entry { card, due_at, details_page: None, interruptions: 0 });
+        self.entries.push_back(Entry { card, due_at, page: 0, interruptions: 0 });
     }
 
     pub fn remove(&mut self, id: &str) {
@@ -83,7 +83,7 @@ impl Agenda {
         let total = u32::try_from(self.entries.len()).unwrap_or(u32::MAX);
         let turn = Turn {
             card: Card { position, total, ..entry.card.clone() },
-            details_page: entry.details_page,
+            page: entry.page,
             interrupted: entry.interruptions > 0,
         };
         self.current = Some(turn.card.id.clone());
@@ -92,7 +92,7 @@ impl Agenda {
 
     pub fn turn_to(&mut self, id: &str, page: usize) {
         if let Some(entry) = self.entry(id) {
-            entry.details_page = Some(page);
+            entry.page = page;
         }
     }
 
@@ -100,7 +100,7 @@ impl Agenda {
     pub fn put_off(&mut self, id: &str, now: i64) {
         let due_at = now + self.reminder_ms();
         if let Some(entry) = self.entry(id) {
-            (entry.due_at, entry.details_page) = (due_at, None);
+            (entry.due_at, entry.page) = (due_at, 0);
         }
     }
 

@@ -67,7 +67,7 @@ impl Desktop {
         };
         let hasty = in_view < READING_TIME;
         match status.code().and_then(|code| (self.program.reply)(page, code, output.trim_end())) {
-            Some(Reply::Chose(choice @ Choice::Details(_))) => Ending::Chosen(choice),
+            Some(Reply::Chose(choice @ Choice::Turn(_))) => Ending::Chosen(choice),
             Some(Reply::Chose(_)) if hasty => Ending::Hasty,
             Some(Reply::Chose(choice)) => Ending::Chosen(choice),
             Some(Reply::ClosedOrFailed) if !hasty && platform::is_up(&self.environment) => {
@@ -148,7 +148,7 @@ mod tests {
             path: "/bin/sh".into(),
             environment: [("S", script.into())].into(),
         };
-        desktop.ask(&Page::new(&card(&[]), None, false, 0)).await
+        desktop.ask(&Page::new(card(&[]), 0, false, 0)).await
     }
 
     #[tokio::test]

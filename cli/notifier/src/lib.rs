@@ -135,10 +135,10 @@ impl Notifier<'_> {
         let (Some(desktop), Some(turn)) = (self.desktop.clone(), self.agenda.next(now())) else {
             return Ok(());
         };
-        let mut card = turn.card;
-        if turn.details_page.is_some() {
+        let (card, mut details) = (turn.card, Vec::new());
+        if turn.page > 0 {
             match self.answerer.card(&card.id).await {
-                Ok(whole) => card.details = whole.details,
+                Ok(whole) => details = whole.details,
                 Err(Error::NotFound(_)) => {
                     self.agenda.remove(&card.id);
                     return Ok(());
@@ -146,7 +146,7 @@ impl Notifier<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let page = Page::new(&card, turn.details_page, turn.interrupted, now());
+        let page = Page::new(Card { details, ..card.clone() }, turn.page, turn.interrupted, now());
         // No dialog program can be raised or updated, so the reminder replaces the dialog.
         self.show(Some(card), self.agenda.reminder(), async move { desktop.ask(&page).await });
         Ok(())
@@ -170,7 +170,7 @@ impl Notifier<'_> {
         match ending {
             Ending::Chosen(Choice::Deny) => self.answer(&card, Reach::Unspecified).await?,
             Ending::Chosen(Choice::Allow(reach)) => self.answer(&card, reach).await?,
-            Ending::Chosen(Choice::Details(page)) => self.agenda.turn_to(&card.id, page),
+            Ending::Chosen(Choice::Turn(page)) => self.agenda.turn_to(&card.id, page),
             Ending::Chosen(Choice::Later) => self.agenda.put_off(&card.id, now()),
             Ending::Hasty => self.agenda.stand_back(&card.id, now()),
             Ending::Unanswered => {}

@@ -69,6 +69,13 @@ fn margins(margin: Margin, above: Margin) -> (Span, Span) {
 fn most_columns(character: char) -> usize {
     match character {
         '\u{fe0f}' => 1,
+        // Ligatures, long dashes and cuneiform count as one column, and fonts draw them across many.
+        '\u{fdfa}'..='\u{fdfd}'
+        | '\u{2e3a}'
+        | '\u{2e3b}'
+        | '\u{a9c4}'
+        | '\u{a9c5}'
+        | '\u{12000}'..='\u{1254f}' => 12,
         _ => character.width_cjk().unwrap_or(1),
     }
 }

@@ -14,11 +14,16 @@ const CONTEXT: usize = 2;
 /// Past this the diff is still right, but may be longer than it need be.
 const PATIENCE: Duration = Duration::from_millis(30);
 
-/// A heading for each file, and its diff. Anyone can read a card, so a file's present content is
+/// A heading for each file, with its rank, and its diff. Anyone can read a card, so a file's present content is
 /// shown only where `may_read` says that the asker could have read it anyway.
-pub(super) fn of_files(files: &Files, cwd: &str, may_read: impl Fn(&str) -> bool) -> Vec<Line> {
+pub(super) fn of_files(
+    files: &Files,
+    ranks: &[u8],
+    cwd: &str,
+    may_read: impl Fn(&str) -> bool,
+) -> Vec<Line> {
     let mut lines = Vec::new();
-    for file in &files.accesses {
+    for (n, file) in files.accesses.iter().enumerate() {
         let mut heading = format!("{} {}", file.access().word(), file.path);
         let path = Path::new(cwd).join(&file.path);
         let present = fs::metadata(&path).ok().filter(|_| file.access() == Access::Write);
@@ -29,7 +34,7 @@ pub(super) fn of_files(files: &Files, cwd: &str, may_read: impl Fn(&str) -> bool
         if present.is_some() && old.is_none() {
             heading += " (replaces all that it holds now, which is not shown)";
         }
-        lines.push(Line::note(&heading));
+        lines.push(Line::note(&heading).ranked(ranks.get(n).copied().unwrap_or(0)));
         lines.extend(of_change(
             old.as_ref().unwrap_or(&file.old_text),
             &file.new_text,

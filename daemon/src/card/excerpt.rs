@@ -4,35 +4,45 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use approvald_proto::{self as pb, LineKind};
 use approvald_sdk::text::clip;
+use approvald_stakes::count;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::lines::{Line, Run};
 
 const LINES: usize = 10;
-const COLUMNS: usize = 200;
+/// What an 80-column terminal has room for beside the gutter.
+const ROW_COLUMNS: usize = 72;
+/// The rows that the whole excerpt may fill once it is wrapped, and the most for one line.
+const ROWS: usize = 13;
+const LINE_ROWS: usize = 6;
 const PREVIEW_COLUMNS: usize = 100;
 /// A run is given at least this much, or nothing.
 const LEAST: usize = 12;
 
 /// The excerpt, and whether it leaves anything out.
 pub(super) fn of(lines: &[Line]) -> (Vec<pb::Line>, bool) {
-    let (mut excerpt, mut shortened, mut next) = (Vec::new(), false, 0);
+    let (mut kept, mut next) = (Vec::new(), 0);
     for at in chosen(lines).into_iter().chain([lines.len()]) {
         if at > next {
-            let count = at - next;
-            excerpt.push(
-                Line::note(&format!("… {count} more line{}", if count == 1 { "" } else { "s" }))
-                    .to_wire(),
-            );
-            shortened = true;
+            kept.push(Line::note(&format!("… {}", count(at - next, "more line", false))));
         }
-        if let Some(line) = lines.get(at) {
-            shortened |= line.runs.iter().map(|run| run.text.width()).sum::<usize>() > COLUMNS;
-            excerpt.push(Line { kind: line.kind, runs: fit(&line.runs, COLUMNS) }.to_wire());
-        }
+        kept.extend(lines.get(at).cloned());
         next = at + 1;
     }
-    (excerpt, shortened)
+    let mut shortened = lines.len() > LINES;
+
+    // Every line has one row, and the riskiest are the first to get more.
+    let mut spare_rows = ROWS - kept.len();
+    let mut by_risk: Vec<_> = kept.iter_mut().collect();
+    by_risk.sort_by_key(|line| Reverse(line.rank()));
+    for line in by_risk {
+        let width: usize = line.runs.iter().map(|run| run.text.width()).sum();
+        let more = (width.div_ceil(ROW_COLUMNS).clamp(1, LINE_ROWS) - 1).min(spare_rows);
+        spare_rows -= more;
+        shortened |= width > (1 + more) * ROW_COLUMNS;
+        line.runs = fit(&line.runs, (1 + more) * ROW_COLUMNS);
+    }
+    (kept.iter().map(Line::to_wire).collect(), shortened)
 }
 
 /// The input on one line.
@@ -64,8 +74,10 @@ fn chosen(lines: &[Line]) -> BTreeSet<usize> {
     let (first_risky, later_risky): (Vec<_>, Vec<_>) =
         risky.into_iter().partition(|at| begins(*at));
     let last = (0..lines.len()).rev().find(is_text).filter(|at| lines[*at].kind == LineKind::Text);
-    let wanted =
-        first_risky.into_iter().chain([0]).chain(last).chain(later_risky).chain(0..lines.len());
+    // Of a change to several files, the one that asks is shown rather than the first.
+    let start = first_risky.first().filter(|at| lines[**at].kind == LineKind::Note);
+    let rest = start.copied().unwrap_or(0)..lines.len();
+    let wanted = first_risky.into_iter().chain([0]).chain(last).chain(later_risky).chain(rest);
 
     let mut chosen = BTreeSet::new();
     for at in wanted.take(20 * LINES) {

@@ -24,6 +24,7 @@ pub(super) struct Run {
     pub(super) rank: u8,
 }
 
+#[derive(Clone)]
 pub(super) struct Line {
     pub(super) kind: LineKind,
     pub(super) runs: Vec<Run>,
@@ -32,6 +33,11 @@ pub(super) struct Line {
 impl Line {
     pub(super) fn note(text: &str) -> Self {
         Self { kind: LineKind::Note, runs: vec![Run { text: super::shown(text), rank: 0 }] }
+    }
+
+    pub(super) fn ranked(mut self, rank: u8) -> Self {
+        self.runs.iter_mut().for_each(|run| run.rank = rank);
+        self
     }
 
     pub(super) fn rank(&self) -> u8 {

@@ -6,7 +6,7 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
-use approvald_policy::Verdict;
+use approvald_policy::{Part, Verdict};
 use approvald_proto::{
     self as pb, Card, CredentialKind, CredentialSet, Entry, LineKind, Offer, Remote, action::Kind,
 };
@@ -61,12 +61,16 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
     } else {
         CredentialKind::Run
     };
+    // Of a call on files or addresses, each line of the input is one part.
+    let ranks: Vec<_> = judgement.parts.iter().map(rank).collect();
+    let one_part_a_line = || {
+        let lines = lines::of_text(&input, &[], LineKind::Text).into_iter().enumerate();
+        lines.map(|(n, line)| line.ranked(ranks.get(n).copied().unwrap_or(0))).collect::<Vec<_>>()
+    };
     let lines = match &call.action {
+        Kind::Fetch(_) => one_part_a_line(),
         Kind::Remote(remote) => return of_remote(remote),
         Kind::Shell(_) => {
-            let rank = |part: &approvald_policy::Part| {
-                if part.verdict >= Verdict::Ask { 2 + part.risk as u8 } else { part.opaque.into() }
-            };
             let marks: Vec<_> = judgement
                 .parts
                 .iter()
@@ -74,9 +78,9 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
                 .collect();
             lines::of_text(&input, &marks, LineKind::Text)
         }
-        Kind::Files(files) => {
-            diff::of_files(files, &request.cwd, |path| judge::may_read(daemon, call, ruling, path))
-        }
+        Kind::Files(files) => diff::of_files(files, &ranks, &request.cwd, |path| {
+            judge::may_read(daemon, call, ruling, path)
+        }),
         Kind::Tool(tool) => {
             let pretty = serde_json::from_str::<serde_json::Value>(&tool.input_json)
                 .map(|json| format!("{json:#}"));
@@ -132,9 +136,13 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
     };
     if matches!(call.action, Kind::Files(_)) {
         // The preview goes where the content of a file should not.
-        card.preview = excerpt::preview(&lines::of_text(&input, &[], LineKind::Text));
+        card.preview = excerpt::preview(&one_part_a_line());
     }
     card
+}
+
+fn rank(part: &Part) -> u8 {
+    if part.verdict >= Verdict::Ask { 2 + part.risk as u8 } else { part.opaque.into() }
 }
 
 fn with_input(lines: &[Line]) -> Card {

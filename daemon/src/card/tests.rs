@@ -38,6 +38,7 @@ fn no_padding_pushes_the_riskiest_part_out_of_view() {
         "echo 日本語; ".repeat(900),
         "touch /x; ".repeat(900),
         "touch /x\nls\n".repeat(900),
+        format!("{}\n", "touch /x; ".repeat(90)).repeat(9),
     ];
     for padding in paddings {
         for text in
@@ -53,10 +54,8 @@ fn no_padding_pushes_the_riskiest_part_out_of_view() {
                 risky(&card.excerpt).contains(&"rm -rf src")
                     && risky(&card.details).contains(&"rm -rf src")
             );
-            assert!(
-                card.excerpt.len() <= 10
-                    && card.excerpt.iter().all(|line| line.text().width() <= 200)
-            );
+            let rows = card.excerpt.iter().map(|line| line.text().width().div_ceil(72).max(1));
+            assert!(card.excerpt.len() <= 10 && rows.sum::<usize>() <= 13);
             assert_eq!(card.shortened, card.excerpt != card.details);
         }
     }
@@ -92,6 +91,7 @@ fn a_write_shows_the_old_content_only_where_it_could_be_read() {
     let shown = |may_read| {
         let lines = diff::of_files(
             &pb::Files { accesses: vec![write.clone()] },
+            &[],
             dir.path().to_str().unwrap(),
             |_| may_read,
         );
@@ -105,4 +105,18 @@ fn a_write_shows_the_old_content_only_where_it_could_be_read() {
         shown(false).iter().all(|(_, text)| text != "private")
             && shown(false)[0].1.contains("not shown")
     );
+}
+
+#[test]
+fn the_file_that_asks_is_shown_though_others_come_before_it() {
+    let edit = |path: &str| pb::FileAccess {
+        path: path.into(),
+        access: pb::Access::Edit.into(),
+        new_text: format!("in {path}\n").repeat(30),
+        ..Default::default()
+    };
+    let files = pb::Files { accesses: ["a", "b", ".git/config", "c"].map(edit).into() };
+    let card = with_input(&diff::of_files(&files, &[0, 0, 4, 0], "/", |_| false));
+    assert_eq!(risky(&card.excerpt), ["edit .git/config"]);
+    assert!(card.shortened && card.excerpt.iter().any(|line| line.text() == "in .git/config"));
 }

@@ -7,7 +7,6 @@ use approvald_proto::Device;
 use approvald_sdk::file::write_atomically;
 use prost::Message;
 
-
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Keys {
     /// A PHC string. Empty: no passphrase is set.
