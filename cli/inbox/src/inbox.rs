@@ -6,7 +6,7 @@ use approvald_sdk::{
     Error, Outcome, Word,
     proto::{CardAnswer, Settled, Status, queue_change::Change},
 };
-use approvald_view::{Span, Tone};
+use approvald_view::{Row, Span, Tone};
 
 use crate::{
     Exit,
@@ -21,7 +21,7 @@ use crate::{
 pub const SETTLING_MS: i64 = 700;
 const MESSAGE_MS: i64 = 6_000;
 const BELL_GAP_MS: i64 = 1_000;
-const KEPT_NOTICES: usize = 5;
+const KEPT_MISSED: usize = 8;
 
 /// What the screen shows.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -57,7 +57,8 @@ pub struct Inbox {
     /// The rows of any view but the queue.
     pub listing: Listing,
     pub draft: Option<Draft>,
-    pub notices: VecDeque<String>,
+    /// Notices and lapsed cards, newest first, for a person who was away.
+    pub missed: VecDeque<Row>,
     pub exit: Option<Exit>,
     /// Keys that answer or revoke are ignored until then.
     pub deaf_until: i64,
@@ -110,19 +111,27 @@ impl Inbox {
             Change::Raised(card) => self.bell_due |= self.queue.add(card),
             Change::CaughtUp(_) => self.bell_due |= self.queue.catch_up(),
             Change::Settled(settled) => {
-                self.queue.remove(&settled.id);
+                let card = self.queue.remove(&settled.id);
+                if let Some(card) = card.filter(|_| settled.outcome() == Outcome::Lapsed) {
+                    let code = Row::labelled("Lapsed", format!("{}  ", card.code), Tone::Faint);
+                    self.keep(code.and(card.preview, Tone::Plain));
+                }
                 self.report(&settled, now);
             }
             Change::Notice(text) => {
                 self.say(format!("Notice: {text}"), Tone::Caution, now);
-                self.notices.push_front(text);
-                self.notices.truncate(KEPT_NOTICES);
+                self.keep(Row::labelled("Notice", text, Tone::Caution));
             }
             Change::Settings(_) => return Some(Call::Status),
             Change::AdmissionCode(_) => {}
         }
         self.follow_choice(now);
         None
+    }
+
+    fn keep(&mut self, row: Row) {
+        self.missed.push_front(row);
+        self.missed.truncate(KEPT_MISSED);
     }
 
     fn report(&mut self, settled: &Settled, now: i64) {

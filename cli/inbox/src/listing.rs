@@ -2,7 +2,7 @@
 
 use approvald_sdk::{
     Outcome, Reach, Word,
-    proto::{Channel, Entry, Grant, LineKind, Meter, SessionInfo},
+    proto::{Channel, Entry, Grant, Limit, LineKind, Meter, SessionInfo},
     text::duration,
 };
 use approvald_view::{self as view, Margin, Row, Span, Tone, seconds_left};
@@ -46,14 +46,8 @@ impl Listing {
     }
 
     pub fn set_sessions(&mut self, sessions: &[SessionInfo], now: i64) {
-        self.columns = &[
-            ("Agent", 10),
-            ("Project", 14),
-            ("Mode", 9),
-            ("Cards", 5),
-            ("Seen", 7),
-            ("Budget", 0),
-        ];
+        self.columns =
+            &[("Agent", 8), ("Project", 12), ("Mode", 9), ("Cards", 5), ("Seen", 7), ("Budget", 0)];
         self.if_empty = "No agent is running.";
         self.set(sessions.iter().map(|info| session(info, now)).collect());
     }
@@ -66,9 +60,13 @@ impl Listing {
     }
 
     pub fn set_history(&mut self, entries: &[Entry], now: i64) {
-        self.columns = &[("When", 7), ("Code", 4), ("Outcome", 10), ("Agent", 8), ("Input", 0)];
+        self.columns = &[("When", 7), ("Code", 4), ("Outcome", 10), ("Agent", 11), ("Input", 0)];
         self.if_empty = "Nothing has been decided yet.";
+        let follows_newest = self.chosen_at == 0;
         self.set(entries.iter().rev().map(|each| entry(each, now)).collect());
+        if follows_newest {
+            self.chosen_at = 0;
+        }
     }
 
     fn set(&mut self, items: Vec<Item>) -> bool {
@@ -101,9 +99,11 @@ pub fn decider(channel: Channel) -> Option<&'static str> {
 
 fn session(info: &SessionInfo, now: i64) -> Item {
     let budget = info.budget.clone().unwrap_or_default();
-    let state = match budget.meters.iter().max_by_key(|meter| filled(meter, 1000)) {
+    let state = match budget.meters.iter().rev().max_by_key(|meter| filled(meter, 1000)) {
         _ if budget.paused => Span::new("PAUSED", Tone::Danger),
-        Some(fullest) => Span::new(&fullest.text, meter_tone(fullest)),
+        Some(fullest) => {
+            Span::new(format!("{} {}", meter_label(fullest), fullest.text), meter_tone(fullest))
+        }
         None => plain(""),
     };
     let mut closer_look = vec![
@@ -113,8 +113,8 @@ fn session(info: &SessionInfo, now: i64) -> Item {
     ];
     closer_look.extend(budget.meters.iter().map(|meter| {
         let full = usize::try_from(filled(meter, BAR_CELLS)).unwrap_or(0);
-        Row::labelled(meter_label(meter), "█".repeat(full), meter_tone(meter))
-            .and("░".repeat(BAR_CELLS as usize - full), Tone::Faint)
+        Row::labelled(meter_label(meter), "━".repeat(full), meter_tone(meter))
+            .and("─".repeat(BAR_CELLS as usize - full), Tone::Faint)
             .and(format!("  {}", meter.text), Tone::Plain)
     }));
     let evidence = budget.evidence.iter();
@@ -147,7 +147,6 @@ fn meter_tone(meter: &Meter) -> Tone {
 }
 
 fn meter_label(meter: &Meter) -> &'static str {
-    use approvald_sdk::proto::Limit;
     match meter.limit() {
         Limit::Unspecified => "",
         Limit::Cost => "Cost",

@@ -55,14 +55,14 @@ impl Queue {
     }
 
     /// Removes a card. If it was the chosen one, the next is chosen.
-    pub fn remove(&mut self, id: &str) {
+    pub fn remove(&mut self, id: &str) -> Option<Card> {
         if let Some(incoming) = &mut self.incoming {
             incoming.retain(|card| card.id != id);
         }
-        if let Some(at) = self.cards.iter().position(|card| card.id == id) {
-            self.cards.remove(at);
-            self.step(if at < self.chosen { -1 } else { 0 });
-        }
+        let at = self.cards.iter().position(|card| card.id == id)?;
+        let card = self.cards.remove(at);
+        self.step(if at < self.chosen { -1 } else { 0 });
+        Some(card)
     }
 }
 

@@ -49,7 +49,8 @@ pub fn draw(frame: &mut Frame, inbox: &mut Inbox, now: i64) {
     let middle = 2..canvas.height() - footer::LINES;
     match inbox.view {
         _ if inbox.help => {
-            let row = |(keys, what)| Row::labelled(keys, what, Tone::Plain);
+            let row =
+                |(keys, what)| Row::ours(format!("{keys:>11}  "), Tone::Key).and(what, Tone::Plain);
             canvas.put_rows(middle, &HELP.map(row));
         }
         View::Queue if inbox.queue.cards().is_empty() => nothing_waits(&mut canvas, middle, inbox),
@@ -94,7 +95,7 @@ fn nothing_waits(canvas: &mut Canvas, lines: Range<usize>, inbox: &Inbox) {
     ];
     let problems = inbox.status.problems.iter();
     rows.extend(problems.map(|text| Row::labelled("Problem", text, Tone::Danger)));
-    rows.extend(inbox.notices.iter().map(|text| Row::labelled("Notice", text, Tone::Caution)));
+    rows.extend(inbox.missed.iter().cloned());
     canvas.put_rows(lines, &rows);
 }
 

@@ -130,10 +130,9 @@ fn input(line: &Line) -> Row {
     let spans = line.segments.iter().map(|segment| {
         let tone = match line.kind() {
             _ if segment.risky => Tone::Risky,
-            LineKind::Text => Tone::Plain,
+            LineKind::Text | LineKind::Note => Tone::Plain,
             LineKind::Added => Tone::Added,
             LineKind::Removed => Tone::Removed,
-            LineKind::Note => Tone::Faint,
         };
         Span::new(&segment.text, tone)
     });
