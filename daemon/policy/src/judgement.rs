@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::Width;
+use crate::{Cause, Width};
 
 /// What is to happen to a request. A stricter verdict compares greater.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -106,26 +106,6 @@ impl Reason {
     /// A reason of kind `cause`.
     pub fn new(cause: Cause, text: impl Into<String>) -> Self {
         Self { cause, text: text.into() }
-    }
-}
-
-/// The kind of a reason.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-#[non_exhaustive]
-pub enum Cause {
-    /// The mode decides.
-    Mode,
-    /// The input could not be analysed.
-    Unanalysed,
-}
-
-impl Cause {
-    /// A stable name that holds nothing of the input.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mode => "mode",
-            Self::Unanalysed => "unanalysed",
-        }
     }
 }
 

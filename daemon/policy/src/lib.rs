@@ -3,30 +3,48 @@
 //! The crate does no I/O. What it needs to know about the machine it asks of [`Facts`], and a
 //! look-up that fails or hits its bound is never taken as proof.
 
+mod analysis;
+mod assess;
+mod catalogue;
+mod cause;
 mod context;
+mod decide;
+mod effect;
 mod facts;
+mod glob;
 mod judgement;
+mod matching;
 mod mode;
+mod pattern;
 pub mod places;
+mod programs;
+mod report;
 mod request;
 mod rule;
+mod scene;
 mod settings;
+mod shell;
+mod survey;
+mod zone;
 
+pub use catalogue::Program;
+pub use cause::Cause;
 pub use context::{Context, Machine, Sandbox, Workspace};
-pub use facts::Facts;
-pub use judgement::{
-    Cause, Conditions, Judgement, Offers, Part, Reason, Risk, Snapshot, Stake, Verdict,
-};
+pub use facts::{Discovery, Entry, EntryKind, Facts, GitSetting, Listing, Node, Repository};
+pub use judgement::{Conditions, Judgement, Offers, Part, Reason, Risk, Snapshot, Stake, Verdict};
 pub use mode::{Mode, UnknownMode};
+pub use pattern::CommandPattern;
 pub use request::{Access, Action, CredentialKind, FileAccess, Finding, Request};
-pub use rule::{Rule, RuleAction, RuleError, Subject, Width};
-pub use settings::{Program, ProjectRules, Settings};
+pub use rule::{Rule, RuleAccess, RuleAction, RuleError, Subject, Switch, Width};
+pub use settings::{ProjectRules, Settings};
 
 /// The stack that [`judge`] needs for the most deeply nested input that it accepts.
 pub const STACK_BYTES: usize = 64 << 20;
 
 /// Judges one request. Call it on a thread with [`STACK_BYTES`] of stack.
-pub fn judge(_request: &Request, context: &Context<'_>) -> Judgement {
-    let verdict = if context.mode == Mode::Recommend { Verdict::Deny } else { Verdict::Ask };
-    Judgement::whole(verdict, Risk::Medium, Reason::new(Cause::Mode, "Every call asks."))
+pub fn judge(request: &Request, context: &Context<'_>) -> Judgement {
+    let analysis = analysis::Analysis::of(request, context);
+    let concerns = assess::concerns(&analysis);
+    let decision = decide::decide(&analysis, concerns);
+    report::judgement(analysis, decision)
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::CommandPattern;
+
 /// A `[[rule]]` table.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(try_from = "Table", into = "Table")]
@@ -37,12 +39,43 @@ pub enum RuleAction {
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Subject {
-    /// One parsed command. A final `*` stands for any further arguments.
-    Command(String),
-    /// A host, or with `*.` its subdomains.
-    Host(String),
-    /// A tool, as `server/name`.
+    /// One parsed command.
+    Command {
+        /// Its words.
+        pattern: CommandPattern,
+        /// Only while it reads, or also when it writes.
+        access: Option<RuleAccess>,
+        /// Only routine uses: nothing of high risk, no inline code and no path that asks by itself.
+        routine: bool,
+    },
+    /// A path and what lies below it, with `*` and `**` as wildcards.
+    Path(String, Option<RuleAccess>),
+    /// A host, with `*` as a wildcard.
+    Host(String, Option<RuleAccess>),
+    /// A tool, as `server/name`, with `*` as a wildcard.
     Tool(String),
+    /// What one of the settings would allow.
+    Setting(Switch),
+}
+
+/// The kind of use that a rule is about.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RuleAccess {
+    /// Reading.
+    Read,
+    /// Writing, or sending data.
+    Write,
+}
+
+/// A setting that a rule can turn on for one session or project.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Switch {
+    /// Read-only queries to the project's remotes.
+    RemoteReads,
+    /// Redirections into the workspace.
+    WorkspaceRedirects,
 }
 
 /// Why a `[[rule]]` table makes no sense.
@@ -50,8 +83,17 @@ pub enum Subject {
 #[non_exhaustive]
 pub enum RuleError {
     /// It has no subject, or several.
-    #[error("a rule needs exactly one of command, path, host and tool")]
+    #[error("a rule needs exactly one of command, path, host, tool and setting, not empty")]
     Subject,
+    /// Its command is not one simple command.
+    #[error("{0:?} is not one command made of plain words; write one rule for each command")]
+    Command(String),
+    /// Its host is a URL or has a port.
+    #[error("{0:?} is not a host name; leave out the scheme, port and path")]
+    Host(String),
+    /// A key does not go with its subject or action.
+    #[error("{0}")]
+    Misplaced(&'static str),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -59,8 +101,13 @@ pub enum RuleError {
 struct Table {
     action: RuleAction,
     command: Option<String>,
+    path: Option<String>,
     host: Option<String>,
     tool: Option<String>,
+    setting: Option<Switch>,
+    access: Option<RuleAccess>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    routine: bool,
     message: Option<String>,
     project: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -71,33 +118,62 @@ impl TryFrom<Table> for Rule {
     type Error = RuleError;
 
     fn try_from(table: Table) -> Result<Self, RuleError> {
-        let subject = match (table.command, table.host, table.tool) {
-            (Some(command), None, None) => Subject::Command(command),
-            (None, Some(host), None) => Subject::Host(host),
-            (None, None, Some(tool)) => Subject::Tool(tool),
+        let Table { action, access, routine, message, project, unconfined, .. } = table;
+        let is_url = |host: &str| host.contains(['/', ' ']) || host.matches(':').count() == 1;
+        let subject = match (table.command, table.path, table.host, table.tool, table.setting) {
+            (Some(text), None, None, None, None) => {
+                let pattern = CommandPattern::parse(&text).ok_or(RuleError::Command(text))?;
+                Subject::Command { pattern, access, routine }
+            }
+            (None, Some(path), None, None, None) if !path.is_empty() => Subject::Path(path, access),
+            (None, None, Some(host), None, None) if is_url(&host) => return Err(RuleError::Host(host)),
+            (None, None, Some(host), None, None) if !host.is_empty() => Subject::Host(host.to_ascii_lowercase(), access),
+            (None, None, None, Some(tool), None) if !tool.is_empty() => Subject::Tool(tool),
+            (None, None, None, None, Some(switch)) => Subject::Setting(switch),
             _ => return Err(RuleError::Subject),
         };
-        let Table { action, message, project, unconfined, .. } = table;
-        Ok(Self { action, subject, message, project, unconfined })
+        let allows = action == RuleAction::Allow;
+        let fault = match subject {
+            Subject::Tool(_) | Subject::Setting(_) if access.is_some() => "access goes with a command, a path or a host",
+            Subject::Setting(_) if !allows => "a rule for a setting can only allow",
+            _ if !allows && (routine || unconfined) => "routine and unconfined go with allow",
+            _ if project.as_ref().is_some_and(|it| !it.is_absolute() && !it.starts_with("~")) => "project must be an absolute path",
+            _ => return Ok(Self { action, subject, message, project, unconfined }),
+        };
+        Err(RuleError::Misplaced(fault))
     }
 }
 
 impl From<Rule> for Table {
     fn from(Rule { action, subject, message, project, unconfined }: Rule) -> Self {
-        let (command, host, tool) = match subject {
-            Subject::Command(command) => (Some(command), None, None),
-            Subject::Host(host) => (None, Some(host), None),
-            Subject::Tool(tool) => (None, None, Some(tool)),
-        };
-        Self { action, command, host, tool, message, project, unconfined }
+        let bare = Self { action, command: None, path: None, host: None, tool: None, setting: None, access: None, routine: false, message, project, unconfined };
+        match subject {
+            Subject::Command { pattern, access, routine } => Self { command: Some(pattern.to_string()), access, routine, ..bare },
+            Subject::Path(path, access) => Self { path: Some(path), access, ..bare },
+            Subject::Host(host, access) => Self { host: Some(host), access, ..bare },
+            Subject::Tool(tool) => Self { tool: Some(tool), ..bare },
+            Subject::Setting(switch) => Self { setting: Some(switch), ..bare },
+        }
     }
 }
 
 /// Spells out what the rule covers, without its action or project.
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Subject::Command(text) | Subject::Host(text) | Subject::Tool(text)) = &self.subject;
-        f.write_str(text)
+        use RuleAccess::{Read, Write};
+        match &self.subject {
+            Subject::Command { pattern, access: Some(Read), .. } => write!(f, "{pattern} (reading only)"),
+            Subject::Command { pattern, .. } => write!(f, "{pattern}"),
+            Subject::Path(path, Some(Read)) => write!(f, "reading {path}"),
+            Subject::Path(path, Some(Write)) => write!(f, "writing {path}"),
+            Subject::Path(path, None) => f.write_str(path),
+            Subject::Host(host, Some(Read)) => write!(f, "fetching from {host}"),
+            Subject::Host(host, _) => write!(f, "requests to {host}"),
+            Subject::Tool(tool) => write!(f, "the tool {tool}"),
+            Subject::Setting(Switch::RemoteReads) => f.write_str("read-only queries to this project's remotes"),
+            Subject::Setting(Switch::WorkspaceRedirects) => f.write_str("redirecting output within the workspace"),
+        }?;
+        f.write_str(if self.unconfined { " outside the sandbox" } else { "" })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{CredentialKind, Rule, RuleAction};
+use crate::{CredentialKind, Program, Rule, RuleAction};
 
 /// The user's settings, gathered from the tables of `config.toml`.
 #[derive(Clone, Debug)]
@@ -33,10 +33,6 @@ impl Default for Settings {
         }
     }
 }
-
-/// A `[[program]]` table: the user's description of a program.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Program {}
 
 /// A project's `.approvald.toml`: rules that ask or deny, and nothing that allows.
 #[derive(Clone, Debug, Default, Deserialize)]

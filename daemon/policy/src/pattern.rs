@@ -1,0 +1,111 @@
+//! The `command` of a rule.
+
+use std::fmt;
+
+use rable::NodeKind;
+
+use crate::effect::{Arg, Doubt, spell};
+use crate::glob;
+use crate::shell::word::{self, Piece};
+use crate::zone::{file_name, join};
+
+/// One command's words. A `*` within a word stands for any text, and one that stands alone for any
+/// number of words.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct CommandPattern {
+    text: String,
+    /// Each word as a wildcard pattern.
+    words: Vec<String>,
+}
+
+/// How a pattern and a command are compared.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fit {
+    /// Word for word, as an allow needs.
+    Exact,
+    /// Also under any path to the program, and with flags that the pattern leaves out.
+    Wide,
+    /// As `Wide`, and a computed word may be anything.
+    Possible,
+}
+
+impl CommandPattern {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let nodes = rable::parse((text.len() <= 4096 && text.matches('(').count() < 16).then_some(text)?, false).ok()?;
+        let [rable::Node { kind: NodeKind::Command { assignments, words, redirects }, .. }] = &nodes[..] else { return None };
+        redirects.is_empty().then_some(())?;
+        let word = |node: &rable::Node| {
+            let NodeKind::Word { value, .. } = &node.kind else { return None };
+            let piece = |piece: &Piece<'_>| match piece {
+                Piece::Bare(text) => Some((*text).to_owned()),
+                Piece::Quoted(text) => Some(glob::escape(text)),
+                _ => None,
+            };
+            word::scan(value)?.iter().map(piece).collect::<Option<String>>()
+        };
+        let words = assignments.iter().chain(words).map(word).collect::<Option<_>>()?;
+        Some(Self { text: text.trim().to_owned(), words })
+    }
+
+    /// The pattern for `words`, followed by any others if `open`.
+    pub(crate) fn of(words: &[Arg], open: bool) -> Option<Self> {
+        let fixed = !words.is_empty() && words.iter().all(|word| word.literal().is_some());
+        Self::parse(&(fixed.then(|| spell(words))? + if open { " *" } else { "" }))
+    }
+
+    /// How many words come before the first wildcard.
+    pub(crate) fn fixed_words(&self) -> usize {
+        self.words.iter().take_while(|word| !glob::has_wildcard(word)).count()
+    }
+
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.fixed_words() == self.words.len()
+    }
+
+    pub(crate) fn fits(&self, argv: &[Arg], fit: Fit, home: &str) -> bool {
+        // reached[n]: the words so far can match the first n words of the pattern.
+        let mut reached = vec![false; self.words.len() + 1];
+        reached[0] = true;
+        let skip_stars = |reached: &mut [bool]| {
+            (0..self.words.len()).for_each(|n| reached[n + 1] |= reached[n] && self.words[n] == "*");
+        };
+        let mut after_flag = false;
+        for (index, arg) in argv.iter().enumerate() {
+            skip_stars(&mut reached);
+            let is_flag = arg.text.starts_with(['-', '+']);
+            let optional = fit != Fit::Exact && index > 0 && (is_flag || (after_flag && fit == Fit::Possible));
+            let any_words = fit == Fit::Possible && arg.doubt == Doubt::Words;
+            let mut next = vec![false; reached.len()];
+            for n in (0..reached.len()).filter(|&n| reached[n]) {
+                let word = self.words.get(n);
+                next[n] |= word.is_some_and(|word| word == "*" || optional);
+                if any_words {
+                    next[n..].fill(true);
+                } else if word.is_some_and(|word| word_fits(word, arg, index, fit, home)) {
+                    next[n + 1] = true;
+                }
+            }
+            (reached, after_flag) = (next, is_flag && !arg.text.contains('='));
+        }
+        skip_stars(&mut reached);
+        !argv.is_empty() && reached[self.words.len()]
+    }
+}
+
+fn word_fits(word: &str, arg: &Arg, index: usize, fit: Fit, home: &str) -> bool {
+    let Some(text) = arg.literal() else { return fit == Fit::Possible && arg.doubt >= Doubt::Word && index > 0 };
+    let expanded = word.strip_prefix("~/").map(|rest| join(&glob::escape(home), rest));
+    let word = expanded.as_deref().unwrap_or(word);
+    match fit {
+        // `build/*` must not stretch to `build/../src`.
+        Fit::Exact if glob::has_wildcard(word) && text.split('/').any(|name| name == "..") => false,
+        Fit::Wide | Fit::Possible if index == 0 => glob::matches(word, text) || glob::matches(word, file_name(text)),
+        _ => glob::matches(word, text),
+    }
+}
+
+impl fmt::Display for CommandPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

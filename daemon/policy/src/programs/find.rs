@@ -1,0 +1,121 @@
+//! `find`: its roots, and the actions in its expression.
+
+use std::rc::Rc;
+
+use super::Launch;
+use super::wrappers::substituted;
+use crate::Cause;
+use crate::analysis::Analysis;
+use crate::effect::{Arg, Doubt, Usage, cite};
+use crate::shell::{Names, Stream};
+use crate::survey::Sweep;
+
+const ALONE: &str = "! ( ) , -a -and -daystart -depth -d -empty -executable -false -follow \
+    -ignore_readdir_race -ls -mount -nogroup -noleaf -not -nouser -nowarn -o -or -print -print0 \
+    -prune -quit -readable -true -warn -writable -xdev";
+const WITH_VALUE: &str = "-amin -anewer -atime -Bmin -Btime -cmin -cnewer -ctime -fstype -gid \
+    -group -ilname -iname -inum -ipath -iregex -iwholename -links -lname -maxdepth -mindepth -mmin \
+    -mtime -name -path -perm -printf -regex -regextype -samefile -size -type -uid -used -user \
+    -wholename -xtype";
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+impl Analysis<'_> {
+    pub(super) fn find(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
+        let leading = argv[1..].iter().take_while(|it| is_among("-E -H -L -P -X -s -x -O1 -O2 -O3", &it.text));
+        let rest = &argv[1 + leading.count()..];
+        let is_root = |arg: &&Arg| !arg.text.starts_with('-') && !is_among("! ( ) ,", &arg.text);
+        let (roots, mut rest) = rest.split_at(rest.iter().take_while(is_root).count());
+        let here = [Arg::known(".")];
+        let roots = if roots.is_empty() { &here } else { roots };
+        self.does("find", Cause::ReadOnly);
+        for root in roots {
+            self.uses(launch.cwd, root, Usage::List);
+        }
+        if roots.iter().any(Arg::may_be_option) || rest.iter().any(|arg| arg.doubt == Doubt::Words) {
+            self.say(Cause::UnknownFlag, "`find` is given a computed word, which could be any action.");
+        }
+
+        // A name test narrows the files only in a plain conjunction, and only for what follows it.
+        let plain = !rest.iter().any(|arg| is_among("-o -or ,", &arg.text));
+        let follows = argv.iter().any(|arg| arg.is("-L") || arg.is("-follow"));
+        let mut sweep = Sweep { follows_links: follows, ..Sweep::default() };
+        let (mut negated, mut grouped, mut narrowed, mut files_only) = (false, false, false, false);
+        let (mut prints_names, mut printed) = (true, None);
+        while let Some((word, after)) = rest.split_first() {
+            rest = after;
+            let text = word.literal().unwrap_or_default();
+            match text {
+                "-exec" | "-execdir" | "-ok" | "-okdir" => {
+                    let ends = |at: &usize| rest[*at].is(";") || (rest[*at].is("+") && *at > 0 && rest[at - 1].is("{}"));
+                    let end = (0..rest.len()).find(ends).unwrap_or(rest.len());
+                    if rest[..end].iter().any(|arg| arg.may_be_option()) {
+                        self.say(Cause::UnknownFlag, "A computed word could end the command early.");
+                    }
+                    let cwd = launch.cwd.filter(|_| !text.ends_with("dir"));
+                    let file = self.found_file(roots, &sweep, files_only, launch.cwd);
+                    let launch = Launch { cwd, input: &Stream::Inherited };
+                    self.for_each_file(&substituted(&rest[..end], "{}", &file), &launch);
+                    if rest.first().is_some_and(|it| it.is("rm")) && !narrowed {
+                        roots.iter().for_each(|root| self.deletes(cwd, root, true));
+                    }
+                    rest = rest.get(end + 1..).unwrap_or_default();
+                    prints_names = false;
+                }
+                "-delete" => self.find_delete(roots, narrowed, launch.cwd),
+                "-fprint" | "-fprint0" | "-fls" | "-fprintf" => {
+                    rest.first().map(|file| self.uses_by(launch.cwd, file, Usage::Replace, true));
+                    rest = rest.get(if text == "-fprintf" { 2 } else { 1 }..).unwrap_or_default();
+                }
+                "-print" | "-print0" => {
+                    prints_names &= printed.is_none();
+                    printed = Some((sweep.clone(), text == "-print0"));
+                }
+                _ if is_among(WITH_VALUE, text) || text.starts_with("-newer") => {
+                    let counts = plain && !negated && !grouped;
+                    let value = rest.first().and_then(Arg::literal).filter(|_| counts);
+                    if matches!(text, "-name" | "-iname") && sweep.only.is_empty() {
+                        sweep.only.extend(value.filter(|it| !it.contains('{')).map(str::to_owned));
+                    }
+                    files_only |= text == "-type" && value == Some("f");
+                    narrowed |= !text.ends_with("depth") && text != "-type";
+                    prints_names &= text != "-printf";
+                    rest = rest.get(1..).unwrap_or_default();
+                }
+                _ if is_among(ALONE, text) => prints_names &= text != "-ls",
+                _ => self.say(Cause::UnknownFlag, format!("What {} does to `find` is not known.", cite(&word.text))),
+            }
+            grouped |= negated && text == "(";
+            negated = matches!(text, "!" | "-not");
+        }
+        let (mut sweep, null) = printed.clone().unwrap_or((sweep, false));
+        sweep.skips_links = files_only && printed.is_none() && !follows;
+        match launch.cwd.filter(|_| prints_names) {
+            Some(cwd) => Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null })),
+            None => Stream::Unknown,
+        }
+    }
+
+    /// What stands for `{}`. The command opens it, and so follows a link unless none is passed.
+    fn found_file(&mut self, roots: &[Arg], sweep: &Sweep, files_only: bool, cwd: Option<&str>) -> Arg {
+        let sweep = Sweep { follows_links: true, skips_links: files_only && !sweep.follows_links, ..sweep.clone() };
+        let clean = roots.iter().all(|root| self.is_clean(cwd, root, &sweep));
+        Arg::unknown(if clean { Doubt::SafeFile } else { Doubt::Word })
+    }
+
+    fn find_delete(&mut self, roots: &[Arg], narrowed: bool, cwd: Option<&str>) {
+        self.does("find -delete", Cause::Destructive);
+        for root in roots {
+            if narrowed {
+                let real = self.uses(cwd, root, Usage::Edit);
+                if real.is_some_and(|it| self.context.holds_own(&it) || self.context.is_vital(&it)) {
+                    self.deletes(cwd, root, true);
+                }
+            } else {
+                self.deletes(cwd, root, true);
+            }
+        }
+    }
+}

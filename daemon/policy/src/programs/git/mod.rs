@@ -1,0 +1,168 @@
+//! `git`: what each subcommand does here, in this repository.
+
+mod settings;
+mod subcommands;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(super) use self::settings::remote_urls;
+use super::Launch;
+use crate::analysis::Analysis;
+use crate::catalogue::{Call, Does};
+use crate::effect::{Arg, Doubt, Effect, Usage, cite};
+use crate::places::is_secret_file_name;
+use crate::shell::{Names, Stream};
+use crate::survey::Sweep;
+use crate::zone::{Zone, file_name, text};
+use crate::{Cause, Discovery, Node, Repository, glob};
+
+/// Subcommands that print the content of the paths that they are given.
+const SHOWING: &[&str] = &[
+    "add", "annotate", "archive", "blame", "cat-file", "commit", "diff", "diff-files", "diff-index", "diff-tree",
+    "format-patch", "grep", "hash-object", "log", "show", "whatchanged",
+];
+/// Subcommands that put other content into the work tree, perhaps a link in place of a file.
+const CHECKING_OUT: &[&str] =
+    &["checkout", "cherry-pick", "merge", "pull", "rebase", "revert", "stash apply", "stash pop", "switch"];
+
+/// One git command, and where it runs.
+struct Git<'g> {
+    call: &'g Call<'g>,
+    /// The subcommand, such as `stash pop`.
+    verb: &'g str,
+    cwd: Option<&'g str>,
+    repository: Option<Arc<Repository>>,
+}
+
+impl Analysis<'_> {
+    pub(super) fn git(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+        let verb = call.name.strip_prefix("git ").unwrap_or_default();
+        let discovery = self.repository(launch.cwd);
+        let repository = match &discovery {
+            Discovery::Found(repository) => Some(Arc::clone(repository)),
+            _ => None,
+        };
+        let git = &Git { call, verb, cwd: launch.cwd, repository };
+        let does = self.git_class(git);
+        self.by_class(call, does);
+        self.by_flags(call, launch);
+        for flag in call.flags.iter().filter(|flag| flag.global && flag.name == "-c") {
+            if !flag.value.as_ref().and_then(Arg::literal).is_some_and(settings::is_cosmetic) {
+                self.say(Cause::InlineCode, "A setting given with `git -c` can start a program.");
+            }
+        }
+        if let Some(word) = call.unexplained.filter(|_| !does.needs_proof() && !call.entry.flags.is_empty() && does != Does::Code) {
+            self.unexplained(call, word);
+        }
+        if SHOWING.contains(&verb) {
+            self.git_paths(git);
+        }
+        if !matches!(does, Does::Read | Does::Code) {
+            self.git_writes(git, does);
+        }
+        match &discovery {
+            Discovery::Absent => {}
+            Discovery::Found(repository) => self.git_settings(repository, git, does, 0),
+            Discovery::Unknown => self.say(Cause::GitSetting, "The repository's settings cannot be known in advance."),
+        }
+        if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
+            self.add(Effect::ChangesWorkTree);
+            git.repository.iter().for_each(|it| self.scene.change(text(&it.work_tree), true));
+        }
+        git.output()
+    }
+
+    /// The repository that git would use in `cwd` once the earlier parts of the line have run.
+    pub(super) fn repository(&mut self, cwd: Option<&str>) -> Discovery {
+        let Some(dir) = cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) else { return Discovery::Unknown };
+        // A directory with a `HEAD` may have become a repository.
+        if self.scene.written.iter().any(|path| file_name(path) == "HEAD") {
+            return Discovery::Unknown;
+        }
+        let found = self.scene.repository(&dir.path);
+        match &found {
+            Discovery::Found(it) if it.sources.iter().any(|file| self.scene.is_written(text(file))) => Discovery::Unknown,
+            _ => found,
+        }
+    }
+
+    /// Adds the files whose content the command shows or stores.
+    fn git_paths(&mut self, git: &Git<'_>) {
+        let call = git.call;
+        let patch = call.has("-p -u --patch -L -U --unified --word-diff -G -S -W --function-context --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff --diff-merges");
+        let summary = call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
+        if summary || (git.verb == "log" && !patch) {
+            return;
+        }
+        let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
+        let operands = call.operands.iter().skip(pattern);
+        let everything = (git.verb == "add" && call.has("-f --force")) || call.has("--no-index --untracked --no-exclude-standard");
+        let outside = |arg: &Arg| arg.text.starts_with('/') || arg.text.starts_with("..");
+        // `git diff` compares any two paths if one of them lies outside the repository.
+        let compares = git.verb == "diff" && call.operands.len() == 2 && (git.repository.is_none() || call.operands.iter().any(outside));
+        for operand in operands.clone().chain(call.values("-L")) {
+            let path = operand.part(operand.text.rsplit([':', ')']).next().unwrap_or_default());
+            let name = file_name(&path.text);
+            let excluded = [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
+            if everything || compares {
+                self.sweeps(git.cwd, operand, &Sweep::default());
+            } else if excluded {
+            } else if is_secret_file_name(name) || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env") {
+                self.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
+            } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
+                self.uses(git.cwd, &path, Usage::Read);
+            }
+        }
+        if everything && (operands.clone().next().is_none() || operands.clone().any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':'))) {
+            let top = git.repository.as_ref().map_or(".", |it| text(&it.work_tree));
+            self.sweeps(git.cwd, &Arg::known(top), &Sweep::default());
+        }
+    }
+
+    /// Adds where a command that is no mere query writes.
+    fn git_writes(&mut self, git: &Git<'_>, does: Does) {
+        let Some(repository) = &git.repository else { return };
+        let (tree, store) = (text(&repository.work_tree), text(&repository.common_dir));
+        let own = self.context.workspace.git_dirs.iter().any(|dir| crate::zone::below(store, text(dir)).is_some());
+        let inside = matches!(self.context.zone(tree), Zone::Workspace | Zone::Temp) && (own || self.context.is_scratch(store));
+        if !inside && !matches!(does, Does::Network | Does::RemoteLoss) {
+            self.say(Cause::Outside, format!("The repository {} lies outside the workspace.", cite(tree)));
+        }
+        if git.verb == "add" {
+            let whole = git.call.operands.is_empty() || git.call.operands.iter().any(|it| it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':')));
+            let found = git.call.operands.iter().map(|operand| self.target(git.cwd, operand, false));
+            let dirs: Vec<String> = found.filter(|it| it.1 == Node::Directory).filter_map(|it| it.0.real).collect();
+            self.staged.extend(if whole { vec![tree.to_owned()] } else { dirs });
+        }
+    }
+}
+
+impl Git<'_> {
+    /// Whether it makes a branch where HEAD is, which leaves every file as it was.
+    fn only_branches(&self) -> bool {
+        matches!(self.verb, "checkout" | "switch") && self.call.has("-b -c --create") && self.call.operands.is_empty()
+    }
+
+    fn output(&self) -> Stream {
+        let call = self.call;
+        let only = |allowed: &str| call.flags.iter().all(|it| it.global || allowed.split(' ').any(|name| name == it.name));
+        let revisions = call.operands.iter().all(|it| it.literal().is_some_and(|it| !it.contains([' ', '*', '?', '[']) && !it.contains("..")));
+        match (self.verb, &self.repository, self.cwd) {
+            ("rev-parse", Some(it), _) if call.operands.is_empty() && only("--show-toplevel") && call.has("--show-toplevel") => {
+                Stream::text(text(&it.work_tree))
+            }
+            ("merge-base", ..) if only("") => Stream::one(Doubt::Token),
+            ("rev-parse", ..) if only("--short --verify") && revisions && call.before_dashes.is_none() && call.operands.len() == 1 => {
+                Stream::one(Doubt::Token)
+            }
+            ("ls-files", _, Some(cwd)) if only("-z") && call.operands.iter().all(|it| !it.text.contains("..") && !it.text.starts_with([':', '/', crate::effect::HOLE])) => {
+                let named = call.operands.iter().map(|it| it.literal().filter(|it| it.starts_with("*.")).map(str::to_owned));
+                let only = named.collect::<Option<_>>().unwrap_or_default();
+                let sweep = Sweep { only, ..Sweep::default() };
+                Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: vec![Arg::known(".")], sweep, null: call.has("-z") }))
+            }
+            _ => Stream::Unknown,
+        }
+    }
+}

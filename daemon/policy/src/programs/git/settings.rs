@@ -1,0 +1,202 @@
+//! Which of a repository's settings and hooks would start a program.
+//!
+//! The user's own pager, editor, signing and credential programs are theirs to choose, and are
+//! taken on trust. The same settings in a repository are not.
+
+use std::path::Path;
+
+use super::Git;
+use crate::analysis::Analysis;
+use crate::catalogue::Does;
+use crate::effect::cite;
+use crate::zone::{join, text};
+use crate::{Cause, Discovery, GitSetting, Node, Repository};
+
+const MOST_NESTING: usize = 4;
+
+/// Subcommands that look neither at the work tree nor at the content of files.
+const PLAIN: &str = "branch cat-file config count-objects for-each-ref ls-remote ls-tree merge-base \
+    name-rev remote rev-list rev-parse shortlog show-branch show-ref symbolic-ref tag var version";
+/// Subcommands that show content from history alone.
+const HISTORIC: &str = "diff-tree log range-diff reflog show whatchanged";
+
+/// Each hook, and the subcommands that start it. `*` stands for any that writes.
+const HOOKS: &[(&str, &str)] = &[
+    ("pre-commit", "commit"),
+    ("prepare-commit-msg", "cherry-pick commit merge pull rebase revert"),
+    ("commit-msg", "cherry-pick commit merge pull rebase revert"),
+    ("post-commit", "cherry-pick commit merge pull rebase revert"),
+    ("post-rewrite", "commit pull rebase"),
+    ("pre-merge-commit", "merge pull"),
+    ("post-merge", "merge pull"),
+    ("post-checkout", "checkout pull rebase restore switch worktree"),
+    ("pre-rebase", "pull rebase"),
+    ("pre-push", "push"),
+    ("pre-auto-gc", "commit fetch merge pull rebase"),
+    ("reference-transaction", "*"),
+    ("post-index-change", "* describe diff status"),
+];
+
+fn is_among(list: &str, verb: &str) -> bool {
+    list.split(' ').any(|known| Some(known) == verb.split(' ').next())
+}
+
+/// Each remote's name and address.
+pub(in crate::programs) fn remote_urls(repository: &Repository) -> impl Iterator<Item = (&str, &str)> {
+    repository.settings.iter().filter_map(|setting| {
+        let name = setting.key.strip_prefix("remote.")?.strip_suffix(".url")?;
+        Some((name, setting.value.as_str()))
+    })
+}
+
+/// Whether `git -c ASSIGNMENT` only affects wording, colour or authorship.
+pub(super) fn is_cosmetic(assignment: &str) -> bool {
+    const KEYS: &str = "commit.gpgsign core.abbrev core.autocrlf core.quotepath diff.algorithm \
+        diff.mnemonicprefix diff.noprefix diff.renames init.defaultbranch log.date log.decorate \
+        tag.gpgsign user.email user.name";
+    let (key, value) = assignment.split_once('=').unwrap_or((assignment, "true"));
+    let key = key.to_ascii_lowercase();
+    let idle = matches!(value, "" | "cat" | "false" | "true" | ":");
+    is_among(KEYS, &key) && !key.contains(' ')
+        || ["advice.", "color.", "column."].iter().any(|start| key.starts_with(start))
+        || (idle && (matches!(&*key, "core.pager" | "core.editor") || key.starts_with("pager.")))
+        || (key == "core.fsmonitor" && value == "false")
+}
+
+/// What a command does that can set a setting off.
+#[derive(Clone, Copy)]
+struct Touches {
+    work_tree: bool,
+    content: bool,
+    writes: bool,
+    network: bool,
+    pages: bool,
+}
+
+impl Touches {
+    fn start(self, setting: &GitSetting) -> bool {
+        let GitSetting { key, value, local } = setting;
+        let (section, name) = (key.split('.').next().unwrap_or_default(), key.rsplit('.').next().unwrap_or_default());
+        let switch = ["", "0", "1", "false", "no", "off", "on", "true", "yes"].iter().any(|it| it.eq_ignore_ascii_case(value));
+        match (section, name) {
+            ("core", "fsmonitor") => self.work_tree && !switch,
+            ("filter", "clean" | "smudge" | "process") => {
+                let lfs = ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"];
+                self.content && !value.is_empty() && !lfs.contains(&value.replace(" --skip", "").as_str())
+            }
+            ("diff", "external" | "command" | "textconv") => self.content && !value.is_empty(),
+            ("hook", "command") => self.writes || self.work_tree,
+            ("merge", "driver") => self.content && !switch,
+            _ if !local => false,
+            ("core", "pager") | ("pager", _) => self.pages && !switch && value != "cat",
+            ("gpg", "program" | "defaultkeycommand") | ("core", "alternaterefscommand") => true,
+            ("core" | "sequence", "editor") | ("trailer", "cmd" | "command") | ("gc", "recentobjectshook") | ("pull", "twohead" | "octopus")
+            | ("branch", "mergeoptions") => self.writes && !switch,
+            ("submodule", "update") => self.writes && value.starts_with('!'),
+            ("core", "sshcommand" | "gitproxy" | "askpass")
+            | ("credential", "helper")
+            | ("remote", "uploadpack" | "receivepack" | "vcs")
+            | ("url", "insteadof") => self.network,
+            ("remote", "url" | "pushurl") => self.network && value.contains("::"),
+            _ => false,
+        }
+    }
+}
+
+impl Analysis<'_> {
+    /// Adds the programs that the command would start in `repository` and those nested in it.
+    pub(super) fn git_settings(&mut self, repository: &Repository, git: &Git<'_>, does: Does, depth: usize) {
+        let (verb, writes) = (git.verb, does != Does::Read);
+        let plain = is_among(PLAIN, verb) && !git.call.has("--textconv --filters");
+        let lazy = repository.settings.iter().any(|it| it.key.ends_with(".promisor") || it.key == "extensions.partialclone");
+        let touches = Touches {
+            work_tree: !plain && !is_among(HISTORIC, verb) || git.call.operands.iter().any(|it| it.text.starts_with(':')),
+            content: !plain,
+            writes,
+            network: lazy || matches!(does, Does::RemoteRead | Does::Network | Does::RemoteLoss),
+            pages: !git.call.flags.iter().any(|flag| flag.global && matches!(&*flag.name, "-P" | "--no-pager")),
+        };
+        let tree = text(&repository.work_tree);
+        for setting in repository.settings.iter().filter(|setting| touches.start(setting)) {
+            let unused = setting.key == "diff.external" && !setting.local && !is_among("diff", verb) && !git.call.has("--ext-diff")
+                || setting.key == "diff.external" && git.call.has("--no-ext-diff") && !git.call.has("--ext-diff");
+            if !unused && (setting.local || self.is_attributed(repository, setting)) {
+                let (key, place) = (cite(&setting.key), cite(tree));
+                self.say(Cause::GitSetting, format!("The git setting {key} would start a program in {place}."));
+            }
+        }
+        if let Some(hook) = self.hook_for(repository, verb, writes) {
+            // Only the hooks of a write can be confined apart from git itself.
+            let cause = if depth == 0 && writes && does != Does::RemoteRead { Cause::GitHooks } else { Cause::GitSetting };
+            self.say(cause, format!("git would start the `{hook}` hook, which is project code."));
+        }
+        if touches.work_tree || touches.content && git.call.has("--submodule") {
+            self.nested_settings(repository, git, does, depth);
+        }
+    }
+
+    fn nested_settings(&mut self, repository: &Repository, git: &Git<'_>, does: Does, depth: usize) {
+        let mut dirs: Vec<String> = repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
+        let mut seen = depth < MOST_NESTING;
+        // `git add` makes an untracked repository active for the commands after it.
+        for root in self.staged.clone().iter().filter(|_| depth == 0 && git.verb != "add") {
+            seen &= !self.scene.imported;
+            let found = self.scene.visit_unignored(root, |dir, listing| {
+                dirs.extend((listing.has(".git") && Path::new(dir) != repository.work_tree).then(|| dir.to_owned()));
+            });
+            seen &= found.is_some();
+        }
+        for dir in dirs.iter().take_while(|_| depth < MOST_NESTING) {
+            if self.scene.node(&join(dir, ".git")) == Node::Missing {
+                continue;
+            }
+            // git only ever asks a nested repository for its status, or fetches into it.
+            let does = if does == Does::RemoteRead { does } else { Does::Read };
+            let status = Git { verb: "status", call: git.call, cwd: git.cwd, repository: None };
+            match self.scene.repository(dir) {
+                Discovery::Found(inner) if inner.work_tree != repository.work_tree => {
+                    self.git_settings(&inner, &status, does, depth + 1);
+                }
+                _ => seen = false,
+            }
+        }
+        if !seen {
+            self.say(Cause::GitSetting, "The settings of a nested repository cannot be known.");
+        }
+    }
+
+    /// Whether a driver of the user's own is named by any attributes file of the repository.
+    fn is_attributed(&mut self, repository: &Repository, setting: &GitSetting) -> bool {
+        let Some((kind, driver)) = setting.key.rsplit_once('.').and_then(|it| it.0.split_once('.')) else { return true };
+        if kind == "hook" || repository.settings.iter().any(|it| it.key == "core.attributesfile") {
+            return true;
+        }
+        let mut files = vec![
+            join(text(&repository.common_dir), "info/attributes"),
+            join(self.context.home(), ".config/git/attributes"),
+        ];
+        let seen = self.scene.visit_unignored(text(&repository.work_tree), |dir, listing| {
+            files.extend(listing.has(".gitattributes").then(|| join(dir, ".gitattributes")));
+        });
+        let attribute = format!("{kind}={driver}");
+        seen.is_none() || files.iter().any(|file| self.scene.text(file).is_none_or(|it| it.contains(&attribute)))
+    }
+
+    /// The first hook that `verb` would start.
+    fn hook_for(&mut self, repository: &Repository, verb: &str, writes: bool) -> Option<&'static str> {
+        let started = |verbs: &str| is_among(verbs, verb) || (writes && verbs.starts_with('*'));
+        let hooks = HOOKS.iter().filter(|(_, verbs)| started(verbs)).map(|(hook, _)| *hook);
+        for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
+            // Hooks in the work tree can be changed by the line itself.
+            let changed = !self.scene.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
+            for hook in hooks.clone() {
+                let path = join(text(dir), hook);
+                let absent = matches!(self.scene.node(&path), Node::Missing | Node::File { executable: false });
+                if (changed && writes) || !absent || self.scene.is_written(&path) {
+                    return Some(hook);
+                }
+            }
+        }
+        None
+    }
+}

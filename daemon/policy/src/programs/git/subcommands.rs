@@ -1,0 +1,190 @@
+//! The git subcommands whose effect depends on their flags and operands.
+
+use std::path::PathBuf;
+
+use super::Git;
+use crate::analysis::Analysis;
+use crate::catalogue::Does;
+use crate::effect::{Arg, Effect, Usage, cite};
+use crate::zone::file_name;
+use crate::{Cause, Node, Stake, glob};
+
+fn texts(args: &[Arg]) -> Vec<String> {
+    args.iter().map(|arg| arg.text.clone()).collect()
+}
+
+impl Analysis<'_> {
+    /// What the command does, with the stakes of a destructive one.
+    pub(super) fn git_class(&mut self, git: &Git<'_>) -> Does {
+        let call = git.call;
+        let operands = &call.operands[..];
+        match git.verb {
+            "branch" => return self.branch(git),
+            "checkout" => return self.checkout(git),
+            "config" | "config get" | "config list" => return self.git_config(git),
+            "fetch" | "ls-remote" | "remote show" | "remote update" if !git.names_own_remote() => return Does::Network,
+            "fetch" if operands.iter().skip(1).any(|it| it.text.contains(':') && !it.text.contains(":refs/remotes/")) => {
+                return Does::Network;
+            }
+            "push" => return self.push(git),
+            "clean" if call.has("-n --dry-run") => return Does::Read,
+            "clean" => {
+                let flags = ["-d", "-x", "-X"].into_iter().filter(|flag| call.has(flag)).collect();
+                self.git_stake(git, |dir| Stake::Clean { dir, flags, pathspecs: texts(operands) });
+            }
+            "reset" if call.has("--hard --merge") => return self.discards(git, &[], true),
+            "reset" if !call.has("--soft") && call.before_dashes != Some(1) => {
+                let moves = |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !self.is_pathspec(git, it);
+                if call.before_dashes != Some(0) && operands.first().is_some_and(moves) {
+                    return Does::History;
+                }
+            }
+            "restore" if call.has("-W --worktree") || !call.has("-S --staged") => {
+                return self.discards(git, operands, call.has("-S --staged -s --source"));
+            }
+            "switch" if call.has("-f --force --discard-changes") => return self.discards(git, &[], true),
+            "switch" => call.values("-C --force-create").for_each(|name| self.moves_branch(git, name)),
+            "rm" if call.has("--cached -n --dry-run") => return Does::GitWrite,
+            "rm" => {
+                let recursive = call.has("-r");
+                operands.iter().for_each(|path| self.deletes(git.cwd, path, recursive));
+                if call.has("-f --force") {
+                    return Does::Destructive;
+                }
+            }
+            "mv" => {
+                for (index, path) in operands.iter().enumerate() {
+                    let usage = if index + 1 < operands.len() { Usage::MoveAway } else { Usage::Create };
+                    if usage == Usage::MoveAway && crate::places::is_secret_file_name(file_name(&path.text)) {
+                        self.does("git mv", Cause::Secret);
+                    }
+                    let moved = self.uses(git.cwd, path, usage).filter(|_| usage == Usage::Create);
+                    moved.inspect(|path| self.scene.change(path, true));
+                }
+            }
+            "stash drop" | "stash clear" => {
+                let stash = operands.first().map_or("stash@{0}".into(), |it| it.text.clone());
+                let stash = (git.verb == "stash drop").then_some(stash);
+                self.git_stake(git, |dir| Stake::DropStash { dir, stash });
+            }
+            "stash" if !operands.is_empty() && call.before_dashes != Some(0) => self.unexplained(call, &operands[0]),
+            "tag" if call.has("-d --delete -f --force") => return Does::Destructive,
+            "tag" if operands.is_empty() || call.has("-l --list -n --contains --no-contains --points-at --merged --no-merged") => {
+                return Does::Read;
+            }
+            "symbolic-ref" if operands.len() > 1 => return Does::History,
+            "remote" | "worktree" | "submodule" | "notes" if !operands.is_empty() => self.unexplained(call, &operands[0]),
+            "apply" if call.has("--check --stat --numstat --summary") && !call.has("--apply") => {
+                operands.iter().for_each(|patch| drop(self.uses(git.cwd, patch, Usage::Read)));
+                return Does::Read;
+            }
+            "init" | "worktree add" => {
+                self.uses(git.cwd, operands.first().unwrap_or(&Arg::known(".")), Usage::Create)
+                    .filter(|_| git.verb != "init")
+                    .inspect(|dir| self.scene.change(dir, true));
+            }
+            _ => {}
+        }
+        if call.entry.does == Does::Destructive || call.flags.iter().any(|it| it.does == Some(Does::Destructive)) {
+            self.add(Effect::ChangesWorkTree);
+        }
+        call.entry.does
+    }
+
+    fn git_stake(&mut self, git: &Git<'_>, stake: impl FnOnce(PathBuf) -> Stake) {
+        if let Some(dir) = git.cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) {
+            self.stake(stake(dir.path.into()));
+        }
+    }
+
+    fn discards(&mut self, git: &Git<'_>, pathspecs: &[Arg], staged: bool) -> Does {
+        self.git_stake(git, |dir| Stake::DiscardChanges { dir, pathspecs: texts(pathspecs), staged });
+        self.add(Effect::ChangesWorkTree);
+        Does::Destructive
+    }
+
+    fn moves_branch(&mut self, git: &Git<'_>, name: &Arg) {
+        self.say(Cause::Destructive, format!("The branch {} may lose commits.", cite(&name.text)));
+        self.git_stake(git, |dir| Stake::DropBranch { dir, branch: name.text.clone() });
+    }
+
+    /// Whether git may take the word as a path, and not as a revision.
+    fn is_pathspec(&mut self, git: &Git<'_>, word: &Arg) -> bool {
+        let extension = file_name(&word.text).rsplit_once('.').map(|(_, extension)| extension);
+        let like_file = extension.is_some_and(|it| it.len() > 1 && it.bytes().all(|b| b.is_ascii_alphabetic()));
+        let special = glob::has_wildcard(&word.text) || word.text.starts_with(':') || word.text.contains('\\') || word.text.ends_with('/');
+        // An earlier checkout on the line does not turn a branch's name into a file's.
+        let now = git.cwd.zip(word.literal()).map(|(cwd, path)| crate::zone::normalise(cwd, path));
+        like_file || special || now.is_none_or(|path| self.scene.node(&path) != Node::Missing || self.scene.is_written(&path))
+    }
+
+    fn checkout(&mut self, git: &Git<'_>) -> Does {
+        let call = git.call;
+        let operands = &call.operands[..];
+        call.values("-B").for_each(|name| self.moves_branch(git, name));
+        let revisions = match (call.before_dashes, operands.first()) {
+            (Some(count), _) => count,
+            (None, Some(_)) if call.has("-b -B --detach --orphan -t --track") => 1,
+            (None, Some(first)) => usize::from(!self.is_pathspec(git, first)),
+            (None, None) => 0,
+        };
+        let paths = &operands[revisions..];
+        if !paths.is_empty() || call.has("-f --force -p --patch --ours --theirs --pathspec-from-file") {
+            return self.discards(git, paths, revisions > 0 || paths.is_empty());
+        }
+        Does::GitWrite
+    }
+
+    fn branch(&mut self, git: &Git<'_>) -> Does {
+        let call = git.call;
+        if call.has("-D -M -C -f --force") {
+            let count = if call.has("-D -d --delete") { call.operands.len() } else { 1 };
+            let skipped = if call.has("-M -C -m -c") { call.operands.len().saturating_sub(1) } else { 0 };
+            call.operands.iter().skip(skipped).take(count).for_each(|name| self.moves_branch(git, name));
+            return Does::Destructive;
+        }
+        if call.has("-d --delete") {
+            self.say(Cause::Delete, "It deletes a branch that git finds merged.");
+        }
+        let changes = call.has("-d --delete -m --move -c --copy -u --set-upstream-to --unset-upstream");
+        let lists = call.has("-l --list --contains --no-contains --merged --no-merged --points-at --show-current");
+        if !changes && (lists || call.operands.is_empty()) { Does::Read } else { Does::GitWrite }
+    }
+
+    fn git_config(&mut self, git: &Git<'_>) -> Does {
+        let call = git.call;
+        let gets = git.verb != "config" || call.has("--get --get-all --get-regexp -l --list --get-urlmatch");
+        let lone_key = matches!(&call.operands[..], [key] if key.text.contains('.'));
+        if !(gets || lone_key) || call.unexplained.is_some() {
+            return Does::Configures;
+        }
+        Does::Read
+    }
+
+    fn push(&mut self, git: &Git<'_>) -> Does {
+        let call = git.call;
+        let refspecs = call.operands.get(1..).unwrap_or_default();
+        let forced = call.has("-f --force --force-with-lease --mirror") || refspecs.iter().any(|it| it.text.starts_with('+'));
+        if forced {
+            let remote = call.operands.first().map(|remote| remote.text.clone());
+            let refspecs = refspecs.iter().map(|it| it.text.trim_start_matches('+').to_owned()).collect();
+            self.git_stake(git, |dir| Stake::ForcePush { dir, remote, refspecs });
+        }
+        let deletes = call.has("-d --delete --prune") || refspecs.iter().any(|it| it.text.starts_with(':'));
+        let elsewhere = call.has("--repo") || call.operands.first().is_some_and(|it| it.text.contains([':', '/', crate::effect::HOLE]));
+        if forced || deletes || elsewhere { Does::RemoteLoss } else { Does::Network }
+    }
+}
+
+impl Git<'_> {
+    /// Whether the command names no address: only a remote of the project, or none.
+    fn names_own_remote(&self) -> bool {
+        let Some(repository) = &self.repository else { return false };
+        let count = if self.call.has("--multiple") || self.verb.starts_with("remote") { usize::MAX } else { 1 };
+        self.call.operands.iter().take(count).all(|remote| {
+            let listed = super::remote_urls(repository).any(|(name, url)| remote.is(name) || remote.is(url));
+            // git takes an unknown bare name as a local directory, which reaches no network.
+            listed || remote.literal().is_some_and(|it| it.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)))
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Checks that a known name starts the program that the catalogue means.
+
+use crate::analysis::Analysis;
+use crate::effect::{Arg, cite};
+use crate::zone::{join, normalise, parent};
+use crate::{Cause, Node};
+
+const SYSTEM_DIRS: &[&str] =
+    &["/bin", "/opt/homebrew/bin", "/sbin", "/usr/bin", "/usr/local/bin", "/usr/sbin"];
+
+impl Analysis<'_> {
+    /// Finds the program that `word` names. It is opaque if confined code could have put it there.
+    pub(super) fn locate(&mut self, word: &Arg, cwd: Option<&str>, exact_name: bool) {
+        let search_path = self.request.search_path.as_str();
+        let genuine = match word.literal().filter(|_| exact_name) {
+            None => false,
+            Some(path) if path.contains('/') => {
+                let dir = parent(path);
+                let usual = SYSTEM_DIRS.contains(&dir) || search_path.split(':').any(|it| it == dir);
+                usual && self.candidate(cwd, path).unwrap_or(true)
+            }
+            // A program that is not installed does nothing.
+            Some(name) => search_path
+                .split(':')
+                .find_map(|dir| self.candidate(cwd, &join(if dir.is_empty() { "." } else { dir }, name)))
+                .unwrap_or(true),
+        };
+        if !genuine {
+            let name = cite(&word.text);
+            self.say(Cause::Code, format!("{name} may be project code, and not the known program."));
+        }
+    }
+
+    /// Whether the file at `path` is out of confined code's reach. `None`: no program is there.
+    fn candidate(&mut self, cwd: Option<&str>, path: &str) -> Option<bool> {
+        let Some(cwd) = cwd.or(path.starts_with('/').then_some("/")) else { return Some(false) };
+        let named = normalise(cwd, path);
+        let untouched = self.scene.replaced.is_empty() && self.scene.written.is_empty();
+        // Most directories of a `PATH` lack the name, which one look-up shows.
+        if untouched && !path.contains("..") && self.scene.node(&named) == Node::Missing {
+            return None;
+        }
+        let mut hop = join(if path.starts_with('/') { "" } else { cwd }, path.trim_start_matches('/'));
+        let mut trusted = !self.context.is_scratch(&named);
+        for _ in 0..8 {
+            let Some(found) = self.scene.resolve("/", &hop, false) else { break };
+            trusted &= !self.context.is_scratch(&found.path);
+            if self.scene.is_written(&found.path) || self.scene.is_replaced_below(&found.path) {
+                break;
+            }
+            match found.node {
+                Node::Link(target) if target.starts_with('/') => hop = target,
+                Node::Link(target) => hop = join(parent(&found.path), &target),
+                Node::File { executable: true } => {
+                    self.programs.push(named.into());
+                    return Some(trusted);
+                }
+                _ => return None,
+            }
+        }
+        Some(false)
+    }
+}

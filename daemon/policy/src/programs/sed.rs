@@ -1,0 +1,168 @@
+//! `sed`: the files that its script reads and writes, and whether it runs commands.
+
+use crate::Cause;
+use crate::analysis::Analysis;
+use crate::catalogue::Call;
+use crate::effect::{Arg, Usage};
+
+impl Analysis<'_> {
+    pub(super) fn sed(&mut self, call: &Call<'_>, cwd: Option<&str>) {
+        let in_place = call.has("-i --in-place");
+        let mut suffix = call.value("-i --in-place");
+        let mut operands = &call.operands[..];
+        // BSD takes the suffix as a word of its own.
+        let is_suffix = |it: &Arg| it.is("") || (it.text.starts_with('.') && !it.text.contains('/') && !call.has("-e --expression"));
+        if let [first, rest @ ..] = operands && in_place && suffix.is_none() && is_suffix(first) {
+            // GNU takes an empty word as the script, and the real script as a file that is missing.
+            (suffix, operands) = (Some(first), rest);
+        }
+        let mut scripts: Vec<&Arg> = call.values("-e --expression").collect();
+        if let [first, rest @ ..] = operands && !call.has("-e --expression -f --file") {
+            scripts.push(first);
+            operands = rest;
+        }
+        let texts: Option<Vec<String>> = scripts.iter().map(|script| script.script()).collect();
+        let numbered = scripts.iter().any(|script| script.literal().is_none());
+        match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
+            Some(files) if files.is_empty() || !numbered => {
+                files.into_iter().for_each(|(usage, file)| drop(self.uses(cwd, &Arg::known(file), usage)));
+            }
+            _ => self.say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
+        }
+        for file in operands.iter().filter(|file| !file.is("-") || in_place) {
+            self.uses(cwd, file, Usage::Read);
+            if in_place {
+                self.uses(cwd, file, Usage::Edit);
+            }
+            match suffix.filter(|suffix| !suffix.is("")) {
+                Some(suffix) if suffix.literal().is_some_and(|it| !it.contains(['/', '*'])) => {
+                    self.uses(cwd, &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() }, Usage::Edit);
+                }
+                Some(_) => self.say(Cause::UnknownFlag, "`sed` may put its backup anywhere."),
+                None => {}
+            }
+        }
+    }
+}
+
+/// The files that a script uses. `None`: it runs a command, or GNU and BSD could read it apart.
+fn read(script: &str) -> Option<Vec<(Usage, &str)>> {
+    let mut text = Text(script);
+    let mut files = Vec::new();
+    loop {
+        text.skip(|c| c.is_ascii_whitespace() || c == ';');
+        if text.0.is_empty() {
+            return Some(files);
+        }
+        text.address()?;
+        if text.eat(',') {
+            text.address()?;
+        }
+        text.skip(|c| " \t!".contains(c));
+        match text.next()? {
+            '{' | '}' => continue,
+            '#' => drop(text.line()),
+            '=' | 'd' | 'D' | 'F' | 'g' | 'G' | 'h' | 'H' | 'n' | 'N' | 'p' | 'P' | 'x' | 'z' => {}
+            'l' | 'q' | 'Q' => text.skip(|c| c == ' ' || c.is_ascii_digit()),
+            // BSD reads a label to the end of the line, and so sees no more commands than GNU.
+            ':' | 'b' | 't' | 'T' => {
+                text.skip(|c| c == ' ');
+                text.skip(|c| c.is_ascii_alphanumeric() || c == '_');
+            }
+            'a' | 'i' | 'c' => {
+                while text.line().bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+                    text.next();
+                }
+            }
+            'r' | 'R' => files.push((Usage::Read, text.line().trim_start())),
+            'w' | 'W' => files.push((Usage::Replace, text.line().trim_start())),
+            'y' => {
+                let delimiter = text.next()?;
+                text.part(delimiter, false)?;
+                text.part(delimiter, false)?;
+            }
+            's' => {
+                let delimiter = text.next()?;
+                text.part(delimiter, true)?;
+                text.part(delimiter, false)?;
+                text.skip(|c| c.is_ascii_digit() || "gpiImM".contains(c));
+                if text.eat('w') {
+                    files.push((Usage::Replace, text.line().trim_start()));
+                }
+            }
+            _ => return None,
+        }
+        text.skip(|c| c == ' ' || c == '\t');
+        (text.0.is_empty() || text.0.starts_with([';', '\n', '}', '#'])).then_some(())?;
+    }
+}
+
+struct Text<'a>(&'a str);
+
+impl<'a> Text<'a> {
+    fn next(&mut self) -> Option<char> {
+        let mut chars = self.0.chars();
+        let next = chars.next();
+        self.0 = chars.as_str();
+        next
+    }
+
+    fn eat(&mut self, wanted: char) -> bool {
+        self.0.strip_prefix(wanted).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn skip(&mut self, skipped: impl Fn(char) -> bool) {
+        self.0 = self.0.trim_start_matches(skipped);
+    }
+
+    fn line(&mut self) -> &'a str {
+        let (line, rest) = self.0.split_at(self.0.find('\n').unwrap_or(self.0.len()));
+        self.0 = rest;
+        line
+    }
+
+    fn address(&mut self) -> Option<()> {
+        self.skip(|c| c == ' ');
+        let delimiter = if self.eat('\\') { self.next() } else { self.eat('/').then_some('/') };
+        match delimiter {
+            Some(delimiter) => {
+                self.part(delimiter, true)?;
+                self.skip(|c| "IM ".contains(c));
+            }
+            None => self.skip(|c| c.is_ascii_digit() || "$+~ ".contains(c)),
+        }
+        Some(())
+    }
+
+    /// Skips to the end of a pattern or a replacement. Versions of `sed` differ on whether a
+    /// delimiter inside brackets ends a pattern, but one that thinks so rejects the open bracket.
+    fn part(&mut self, delimiter: char, pattern: bool) -> Option<()> {
+        (delimiter.is_ascii() && !"\\\n[]".contains(delimiter)).then_some(())?;
+        loop {
+            match self.next()? {
+                '\\' => drop(self.next()?),
+                end if end == delimiter => return Some(()),
+                '\n' => return None,
+                '[' if pattern => self.bracket()?,
+                _ => {}
+            }
+        }
+    }
+
+    fn bracket(&mut self) -> Option<()> {
+        self.eat('^');
+        self.eat(']');
+        loop {
+            match self.next()? {
+                ']' => return Some(()),
+                '\n' => return None,
+                '[' if self.0.starts_with(['.', '=']) => return None,
+                '[' if self.eat(':') => {
+                    self.skip(|c| c.is_ascii_alphabetic());
+                    (self.eat(':') && self.eat(']')).then_some(())?;
+                }
+                _ => {}
+            }
+        }
+    }
+}

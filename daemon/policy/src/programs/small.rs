@@ -1,0 +1,97 @@
+//! Programs that only read, unless an operand has a certain form.
+
+use crate::Cause;
+use crate::analysis::Analysis;
+use crate::catalogue::Call;
+use crate::effect::{Arg, Doubt, Usage, cite};
+use crate::places::is_secret_variable;
+use crate::shell::Stream;
+
+/// Words of a `jq` or `yq` filter that reach beyond its input.
+const REACHING: &[&str] = &[
+    "ENV", "env", "envsubst", "eval", "get_search_list", "import", "include", "load", "load_base64",
+    "load_props", "load_str", "load_xml", "modulemeta", "strenv", "strload", "system",
+];
+
+/// Whether a `jq` filter may see the environment or other files.
+pub(super) fn filter_reaches(filter: &Arg) -> bool {
+    let Some(filter) = filter.script() else { return true };
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    REACHING.iter().flat_map(|word| filter.match_indices(word)).any(|(at, word)| {
+        let (before, after) = (&filter[..at], &filter[at + word.len()..]);
+        let field = before.ends_with('.') && !before.ends_with("..");
+        let quoted = before.ends_with('"') && after.starts_with('"');
+        !field && !quoted && !before.ends_with(in_word) && !after.starts_with(in_word)
+    })
+}
+
+impl Analysis<'_> {
+    pub(super) fn jq(&mut self, call: &Call<'_>, argv: &[Arg], cwd: Option<&str>) {
+        // These flags take two words, of which the table describes the first.
+        let mut operands: Vec<&Arg> = call.operands.iter().collect();
+        for words in argv.windows(3) {
+            let reads = words[0].is("--slurpfile") || words[0].is("--rawfile");
+            if reads {
+                self.uses(cwd, &words[2], Usage::Read);
+            }
+            if reads || words[0].is("--arg") || words[0].is("--argjson") {
+                match operands.iter().position(|operand| **operand == words[2]) {
+                    Some(index) => drop(operands.remove(index)),
+                    None => self.unexplained(call, &words[2]),
+                }
+            }
+        }
+        let mut operands = operands.into_iter().skip_while(|it| call.name == "yq" && (it.is("e") || it.is("eval")));
+        let filter = operands.next();
+        if filter.is_some_and(filter_reaches) {
+            self.say(Cause::MaySeeSecret, "The filter can see the environment or other files.");
+        }
+        // `yq` takes a lone operand as a file, if there is one of that name.
+        let lone = filter.filter(|it| call.name == "yq" && self.target(cwd, it, true).0.exists);
+        for file in operands.chain(lone).filter(|file| !file.is("-")) {
+            self.uses(cwd, file, Usage::Read);
+            if call.name == "yq" && call.has("-i --inplace") {
+                self.uses(cwd, file, Usage::Edit);
+            }
+        }
+    }
+
+    /// `date`, `printenv`, `ps`, `seq` and `sysctl`.
+    pub(super) fn query(&mut self, call: &Call<'_>, argv: &[Arg]) -> Stream {
+        let name = call.name.as_str();
+        let every = |test: &dyn Fn(&str) -> bool| call.operands.iter().all(|it| test(&it.text) && !it.may_be_option());
+        match name {
+            "date" if !every(&|it| it.starts_with('+')) && !call.has("-j") => self.does(name, Cause::System),
+            "date" if argv.len() == 2 && argv[1].is("+%s") => return Stream::one(Doubt::Number),
+            "date" if argv.len() == 2 && every(&is_compact_format) && call.flags.is_empty() => {
+                return Stream::one(Doubt::Token);
+            }
+            "sysctl" if !every(&|it| !it.contains(['=', crate::effect::HOLE])) => self.does(name, Cause::System),
+            // In BSD style, `e` adds each process's environment.
+            "ps" if call.operands.iter().any(|it| it.text.contains('e') && !it.text.contains(['=', ','])) => {
+                self.say(Cause::Secret, "`ps e` prints the environment of other processes.");
+            }
+            "printenv" if call.operands.is_empty() || call.operands.iter().any(|it| it.literal().is_none()) => {
+                self.say(Cause::MaySeeSecret, "`printenv` prints variables, which may hold secrets.");
+            }
+            "printenv" => {
+                for variable in call.operands.iter().filter(|it| is_secret_variable(&it.text)) {
+                    self.say(Cause::Secret, format!("{} looks like a secret.", cite(&variable.text)));
+                }
+            }
+            "seq" if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) => {
+                return Stream::one(Doubt::Number);
+            }
+            _ => {}
+        }
+        Stream::Unknown
+    }
+}
+
+/// Whether `date` prints this format as one word that starts with a digit.
+fn is_compact_format(format: &str) -> bool {
+    let mut fields = format.split('%');
+    fields.next() == Some("+")
+        && format.chars().all(|c| c.is_ascii_alphanumeric() || "+%-_:".contains(c))
+        && fields.all(|field| field.starts_with(|c| "YmdHMSFTNsy".contains(c)))
+}

@@ -1,0 +1,215 @@
+//! Programs that run another command, and need more than a table to say which.
+
+use std::rc::Rc;
+
+use super::Launch;
+use crate::Cause;
+use crate::analysis::Analysis;
+use crate::catalogue::Call;
+use crate::effect::{Arg, Doubt, HOLE, cite};
+use crate::shell::{Shell, Stream};
+use crate::zone::file_name;
+
+/// The most times that `xargs -I` is read, once for each line of a known input.
+const MOST_LINES: usize = 64;
+
+/// Words joined by blanks, as a program does before it hands them to a shell.
+pub(super) fn joined(words: &[Arg]) -> Arg {
+    Arg {
+        text: words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "),
+        doubt: words.iter().map(|word| word.doubt.clone()).max().unwrap_or_default(),
+        sweeps: false,
+    }
+}
+
+/// `words` with `item` in place of each `marker`.
+pub(super) fn substituted(words: &[Arg], marker: &str, item: &Arg) -> Vec<Arg> {
+    let put = |word: &Arg| {
+        if word.is(marker) {
+            item.clone()
+        } else if word.text.contains(marker) {
+            let doubt = if item.literal().is_some() { Doubt::None } else { Doubt::Word };
+            Arg { text: word.text.replace(marker, &item.text), doubt: doubt.max(word.doubt.clone()), sweeps: false }
+        } else {
+            word.clone()
+        }
+    };
+    words.iter().map(put).collect()
+}
+
+impl Analysis<'_> {
+    pub(super) fn env(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+        if let Some(split) = call.value("-S --split-string") {
+            self.say(Cause::InlineCode, "`env -S` splits its string by rules of its own.");
+            let line = joined(&[split.clone(), Arg::known(crate::effect::spell(call.command))]);
+            return self.wrapped_script(&Arg { text: format!("env {}", line.text), ..line }, launch);
+        }
+        let mut command = call.command;
+        if call.has("-i --ignore-environment") || command.first().is_some_and(|it| it.is("-")) {
+            self.say(Cause::Environment, "Without a `PATH`, other programs may be found.");
+            command = command.split_first().filter(|it| it.0.is("-")).map_or(command, |it| it.1);
+        }
+        for name in call.values("-u --unset") {
+            self.assigns(&name.text, &Arg::known(""), false);
+        }
+        while let Some((word, rest)) = command.split_first() {
+            let Some((name, value)) = word.text.split_once('=') else { break };
+            if word.doubt == Doubt::Words {
+                self.does(&word.text, Cause::Computed);
+            }
+            self.assigns(name, &word.part(value), true);
+            command = rest;
+        }
+        if command.is_empty() {
+            self.say(Cause::MaySeeSecret, "`env` prints variables, which may hold secrets.");
+        }
+        self.wrapped(command, launch)
+    }
+
+    pub(super) fn xargs(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
+        let echo = [Arg::known("echo")];
+        let command = if call.command.is_empty() { &echo } else { call.command };
+        let null = call.has("-0 --null");
+        let input = if call.has("-a --arg-file -d --delimiter -E -e --eof") { &Stream::Unknown } else { launch.input };
+        let marker = call.given("-I -i -J --replace").last();
+        let marker = marker.map(|flag| flag.value.clone().unwrap_or(Arg::known("{}")));
+        let plain = input.literal().filter(|text| !null && !text.contains(['\'', '"', '\\']));
+        let items: Vec<Arg> = match (plain, input) {
+            (Some(text), _) if marker.is_some() => text.lines().map(|it| Arg::known(it.trim_start())).collect(),
+            (Some(text), _) => text.split_ascii_whitespace().map(Arg::known).collect(),
+            (_, Stream::Names(names)) if names.null == null => vec![self.named_files(input, launch.cwd, true)],
+            _ => vec![Arg::unknown(Doubt::Words)],
+        };
+        let batches = call.has("-n -L -l -s --max-args --max-lines --max-chars") && items.len() > 1;
+        if items.len() > MOST_LINES || marker.as_ref().is_some_and(|it| it.literal().is_none_or(str::is_empty)) || batches {
+            self.say(Cause::UnknownFlag, "How `xargs` groups its input is not followed.");
+        }
+        let launch = &Launch { input: &Stream::Inherited, ..*launch };
+        match marker.filter(|marker| !marker.text.is_empty()) {
+            None => drop(self.wrapped(&[command, &items].concat(), launch)),
+            Some(marker) => {
+                for mut item in items.into_iter().take(MOST_LINES) {
+                    item.doubt = item.doubt.min(Doubt::Word);
+                    self.for_each_file(&substituted(command, &marker.text, &item), launch);
+                }
+            }
+        }
+    }
+
+    /// Reads a command into which file names have been put. A name inside a shell script could be
+    /// read as code, but the rest of the script still shows what it does.
+    pub(super) fn for_each_file(&mut self, command: &[Arg], launch: &Launch<'_>) {
+        let mut command = command.to_vec();
+        let is_shell = command.first().is_some_and(|it| file_name(&it.text).ends_with("sh"));
+        for word in command.iter_mut().skip(1).filter(|word| is_shell && word.text.contains(HOLE) && word.text.contains(' ')) {
+            self.say(Cause::InlineCode, "A file's name becomes part of a script.");
+            *word = Arg::known(word.text.replace(HOLE, "${file}"));
+        }
+        self.wrapped(&command, launch);
+    }
+
+    /// `sh`, `bash` and their kin.
+    pub(super) fn new_shell(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
+        let name = file_name(&argv[0].text);
+        let (mut rest, mut letters) = (&argv[1..], String::new());
+        let mut plain = matches!(name, "sh" | "bash" | "dash" | "zsh");
+        while let Some(flag) = rest.first().and_then(Arg::literal).filter(|it| it.starts_with(['-', '+'])) {
+            rest = &rest[1..];
+            if matches!(flag, "--" | "-") {
+                break;
+            } else if flag.starts_with("--") {
+                plain &= matches!(flag, "--login" | "--noprofile" | "--norc" | "--posix");
+                rest = rest.get(usize::from(flag.ends_with("file") && flag != "--noprofile")..).unwrap_or_default();
+                continue;
+            }
+            letters.push_str(&flag[1..]);
+            plain &= flag[1..].chars().all(|letter| "celnousvx".contains(letter));
+            for _ in flag.matches(['o', 'O']) {
+                plain &= rest.first().is_some_and(|it| matches!(it.literal(), Some("pipefail" | "errexit" | "nounset")));
+                rest = rest.get(1..).unwrap_or_default();
+            }
+        }
+        if !plain {
+            self.say(Cause::Code, format!("How {} reads a script here is not known.", cite(name)));
+        }
+        let mut shell = Shell::new(launch.cwd);
+        match rest {
+            [script, positional @ ..] if letters.contains('c') => {
+                let Some(script) = script.script() else { return self.wrapped_script(script, launch) };
+                // dash has no `$'…'`, `[[`, `((` or `&>`, and reads them as something else.
+                if matches!(name, "sh" | "dash") && ["$'", "[[", "((", "&>"].iter().any(|it| script.contains(it)) {
+                    self.say(Cause::InlineCode, "`sh` may read this script differently from bash.");
+                }
+                for (number, value) in positional.iter().take_while(|it| it.doubt < Doubt::Words).take(10).enumerate() {
+                    shell.set(&number.to_string(), value.clone());
+                }
+                self.script(&script, shell, launch.input).output
+            }
+            [file, ..] if !letters.contains('s') && !file.is("/dev/stdin") => {
+                self.say(Cause::Code, format!("{} is a script that is not seen through.", cite(&file.text)));
+                self.current().name_words = argv.len() - rest.len() + 1;
+                Stream::Unknown
+            }
+            _ => {
+                self.say(Cause::InlineCode, format!("{} runs its input as a script.", cite(name)));
+                if let Some(script) = launch.input.literal() {
+                    self.script(script, shell, &Stream::Unknown);
+                }
+                Stream::Unknown
+            }
+        }
+    }
+
+    /// RTK compresses a command's output, and otherwise does what the command does.
+    pub(super) fn rtk(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
+        let is_own_flag = |arg: &&Arg| matches!(arg.literal(), Some("-u" | "-v" | "-vv" | "--ultra-compact" | "--verbose"));
+        let command = &argv[1 + argv[1..].iter().take_while(is_own_flag).count()..];
+        let Some((first, rest)) = command.split_first() else { return Stream::Unknown };
+        match first.literal() {
+            Some("proxy") => drop(self.wrapped(rest, launch)),
+            Some("read" | "json" | "smart" | "log") => drop(self.wrapped(&[&[Arg::known("cat")], rest].concat(), launch)),
+            Some("test") if rest.first().is_some_and(|it| it.text.starts_with('-')) => drop(self.wrapped(command, launch)),
+            Some("test" | "err" | "summary" | "run") => {
+                let rest = rest.split_first().filter(|it| it.0.is("-c")).map_or(rest, |it| it.1);
+                self.wrapped_script(&joined(rest), launch);
+            }
+            Some("init") => self.does("rtk init", Cause::Configures),
+            _ => drop(self.wrapped(command, launch)),
+        }
+        Stream::Unknown
+    }
+
+    /// `python -m pip …` does what `pip …` does.
+    pub(super) fn python(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
+        if let Some(module) = call.value("-m") {
+            let command = [std::slice::from_ref(module), call.command].concat();
+            if module.literal().is_some_and(|it| ["pip", "http.server", "twine", "uvicorn", "flask"].contains(&it)) {
+                self.wrapped(&command, launch);
+            }
+            self.mentions(call.command, launch.cwd);
+        } else if call.operands.first().is_none_or(|script| script.is("-")) && !call.has("-c") {
+            self.say(Cause::InlineCode, format!("{} runs its input.", cite(&call.name)));
+        }
+    }
+
+    /// `npx` and its kin run a package's program, and fetch it if a version is named.
+    pub(super) fn package_runner(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
+        if call.command.first().is_some_and(|it| it.text.rfind('@').is_some_and(|at| at > 0)) {
+            self.does(&call.name, Cause::Network);
+        }
+        self.wrapped(call.command, launch);
+    }
+
+    /// A program that passes on some or all of its input's lines unchanged.
+    pub(super) fn filter(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+        self.by_operands(call, launch);
+        let whole_lines = call.flags.iter().all(|it| matches!(&*it.name, "-NUM" | "-r" | "-u" | "--lines") || it.name == "-n" && call.name != "cat");
+        match launch.input {
+            _ if !call.operands.is_empty() && call.name != "wc" => Stream::Unknown,
+            Stream::Text(text) if call.name == "cat" && call.flags.is_empty() => Stream::Text(Rc::clone(text)),
+            _ if call.name == "wc" && call.operands.is_empty() && call.flags.len() == 1 => Stream::one(Doubt::Number),
+            Stream::Names(names) if whole_lines && !names.null && call.name != "wc" => launch.input.clone(),
+            _ => Stream::Unknown,
+        }
+    }
+}

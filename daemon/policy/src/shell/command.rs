@@ -1,0 +1,128 @@
+//! One simple command: its assignments, words and redirections.
+
+use rable::{Node, NodeKind};
+
+use super::redirect::is_neutral;
+use super::state::{Flow, Shell, Stream, either};
+use super::syntax::Source;
+use super::walk::raw;
+use super::word::{self, Piece};
+use crate::analysis::Analysis;
+use crate::effect::{Arg, Doubt, quote};
+use crate::programs::Launch;
+
+impl Analysis<'_> {
+    pub(super) fn simple_command(&mut self, node: &Node, source: &Source<'_>, shell: Shell, input: &Stream) -> Flow {
+        let NodeKind::Command { assignments, words, redirects } = &node.kind else { return Flow::default() };
+        let (text, span) = source.locate(node);
+        self.step(text, span, source.parent, |this| {
+            this.current().key = key_of(node);
+            let mut argv = Vec::new();
+            for word in words {
+                // `export a=$b` takes its operands as assignments, which are not split.
+                let declares = argv.first().is_some_and(super::builtins::declares);
+                match raw(word).split_once('=') {
+                    Some((name, _)) if declares && super::is_name(name) => argv.push(this.value(raw(word), &shell)),
+                    _ => this.expand(raw(word), &shell, &mut argv),
+                }
+            }
+            let routing = this.redirects(redirects, source, &shell, input);
+            let mut assigned = shell.clone();
+            let mut prefix = Vec::new();
+            for assignment in assignments {
+                let (name, value) = this.assignment(raw(assignment), &assigned);
+                let splits_line = name == "IFS" && argv.first().is_some_and(|it| it.is("read"));
+                if !splits_line {
+                    this.assigns(name, &value, !argv.is_empty());
+                }
+                prefix.push(Arg { text: format!("{name}={}", value.text), ..value.clone() });
+                assigned.set(name, value);
+            }
+            let mut flow = if argv.is_empty() {
+                this.current().argv = prefix;
+                Flow::of(assigned, if redirects.is_empty() { Stream::text("") } else { Stream::Unknown })
+            } else if prefix.is_empty() {
+                this.in_shell(argv, shell.clone(), &routing.input)
+            } else {
+                let whole = prefix.into_iter().chain(argv.iter().cloned());
+                this.current().argv = whole.collect();
+                // The command sees the values, and whether they outlast it depends on the shell.
+                let seen = assigned.merge(&shell);
+                let names = matches!(&routing.input, Stream::Names(_)) && raw(&assignments[0]) != "IFS=";
+                let input = if names { &Stream::Unknown } else { &routing.input };
+                this.inner_step(&argv.clone(), |this| this.in_shell(argv, seen, input))
+            };
+            if routing.diverts {
+                flow.failed = either(flow.failed, Some(shell));
+                flow.output = Stream::Unknown;
+            }
+            flow
+        })
+    }
+
+    fn assignment<'r>(&mut self, raw: &'r str, shell: &Shell) -> (&'r str, Arg) {
+        let (target, _) = raw.split_once('=').unwrap_or((raw, ""));
+        let whole = self.value(raw, shell);
+        let value = whole.part(whole.text.split_once('=').map_or(&whole.text, |(_, value)| value));
+        match target.strip_suffix('+') {
+            Some(name) => (name, Arg::unknown(Doubt::Word)),
+            // The shell also expands a tilde after a colon.
+            None if raw.contains(":~") => (target, Arg::unknown(Doubt::Word)),
+            None => (target, Arg { doubt: value.doubt.clone().min(Doubt::Word), ..value }),
+        }
+    }
+
+    /// Runs `argv` as the shell itself would: a function, a builtin or a program.
+    pub(super) fn in_shell(&mut self, argv: Vec<Arg>, shell: Shell, input: &Stream) -> Flow {
+        self.current().argv.clone_from(&argv);
+        let function = argv[0].literal().and_then(|name| self.functions.get(name)).cloned();
+        let called = function.map(|body| {
+            let mut inner = shell.clone();
+            (1..).zip(&argv[1..]).take(9).for_each(|(n, arg): (u8, _)| inner.set(&n.to_string(), arg.clone()));
+            let source = self.source("", Some(self.current));
+            self.walk(&body, &source, inner, input)
+        });
+        // A definition may not have been reached, so the name is read in its usual sense too.
+        let flow = self.builtin(&argv, &shell, input).unwrap_or_else(|| {
+            let output = self.program(&argv, &Launch { cwd: shell.cwd(), input });
+            Flow::of(shell, output)
+        });
+        called.into_iter().fold(flow, Flow::or)
+    }
+}
+
+/// The form in which `trusted_commands` entries are compared. `None`: it is not one command.
+pub(crate) fn trust_key(command: &str) -> Option<String> {
+    let cheap = command.len() <= 4096 && !command.contains("$(");
+    match &rable::parse(cheap.then_some(command)?, false).ok()?[..] {
+        [node] => key_of(node),
+        _ => None,
+    }
+}
+
+/// Spells a simple command in one way, whatever its spacing and quoting. `None`: what it does
+/// depends on more than its words.
+fn key_of(node: &Node) -> Option<String> {
+    let NodeKind::Command { assignments, words, redirects } = &node.kind else { return None };
+    let mut key = Vec::new();
+    for assignment in assignments {
+        let (name, value) = raw(assignment).split_once('=')?;
+        key.push(format!("{name}={}", spelled(value)?));
+    }
+    for word in words {
+        key.push(spelled(raw(word))?);
+    }
+    for redirect in redirects.iter().filter(|redirect| !is_neutral(redirect)) {
+        let NodeKind::Redirect { op, target, fd, .. } = &redirect.kind else { return None };
+        let fd = if *fd < 0 { String::new() } else { fd.to_string() };
+        key.push(format!("{fd}{op}{}", spelled(raw(target))?));
+    }
+    Some(key.join(" "))
+}
+
+fn spelled(raw: &str) -> Option<String> {
+    let pieces = word::scan(raw)?;
+    let value = word::fixed(&pieces)?;
+    let live = |piece: &Piece<'_>| matches!(piece, Piece::Bare(text) if text.contains(['*', '?', '[', '{', '~']));
+    Some(if pieces.iter().any(live) { raw.to_owned() } else { quote(&value) })
+}

@@ -1,0 +1,283 @@
+//! Expands words as far as they can be known before the line runs.
+
+use super::state::{Shell, Stream, is_number};
+use super::word::{self, Piece};
+use super::{braces, variables};
+use crate::analysis::Analysis;
+use crate::effect::{Arg, Doubt, HOLE, cite};
+use crate::places::is_secret_variable;
+use crate::survey::Sweep;
+use crate::{Cause, glob};
+
+/// The longest value that is kept.
+const MOST_VALUE_BYTES: usize = 64 << 10;
+
+/// One word in the making.
+#[derive(Default)]
+struct Field {
+    /// Its text as a wildcard pattern, with what was quoted escaped.
+    pattern: String,
+    doubt: Doubt,
+    /// It stays a word even if it is empty.
+    quoted: bool,
+}
+
+impl Field {
+    fn push(&mut self, value: &Arg) {
+        self.pattern.push_str(&glob::escape(&value.text));
+        let alone = self.doubt == Doubt::None && self.pattern.len() == value.text.len();
+        let doubt = if value.doubt == Doubt::SafeFile && !alone { &Doubt::Word } else { &value.doubt };
+        self.doubt = self.doubt.clone().max(doubt.clone());
+    }
+
+    fn finish(self) -> Arg {
+        if self.pattern.len() > MOST_VALUE_BYTES {
+            return Arg::unknown(self.doubt.max(Doubt::Word));
+        }
+        let text = glob::unescape(&self.pattern);
+        let altered = self.doubt == Doubt::SafeFile && text.chars().ne([HOLE]);
+        Arg { text, doubt: if altered { Doubt::Word } else { self.doubt }, sweeps: false }
+    }
+}
+
+impl Analysis<'_> {
+    /// Expands a command's word into the arguments that it gives.
+    pub(super) fn expand(&mut self, raw: &str, shell: &Shell, args: &mut Vec<Arg>) {
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"%+,-./:@_".contains(&byte);
+        if !self.spend(1) || raw.bytes().all(plain) {
+            return args.push(Arg::known(raw));
+        }
+        if !raw.contains('{') || !(raw.contains(',') || raw.contains("..")) {
+            return self.expand_one(raw, shell, args);
+        }
+        match braces::expand(raw) {
+            Some(words) => words.iter().for_each(|word| self.expand_one(word, shell, args)),
+            None => {
+                self.value(raw, shell);
+                self.say(Cause::UnknownFlag, "A brace expansion is too large or odd to follow.");
+                args.push(Arg::unknown(Doubt::Words));
+            }
+        }
+    }
+
+    fn expand_one(&mut self, raw: &str, shell: &Shell, args: &mut Vec<Arg>) {
+        let Some(pieces) = self.scanned(raw, word::scan(raw)) else {
+            return args.push(Arg::unknown(Doubt::Words));
+        };
+        for field in self.fields(&pieces, shell, true) {
+            if !glob::has_wildcard(&field.pattern) {
+                let vanishes = field.pattern.is_empty() && !field.quoted;
+                args.extend((!vanishes).then(|| field.finish()));
+                continue;
+            }
+            let cwd = shell.cwd().or(field.pattern.starts_with('/').then_some("/"));
+            let cwd = cwd.filter(|_| field.doubt == Doubt::None);
+            let last = field.pattern.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let sweeps = last.bytes().all(|byte| byte == b'*');
+            match cwd.and_then(|cwd| self.scene.glob(cwd, &field.pattern)) {
+                Some(found) if found.is_empty() => args.push(Arg { sweeps, ..field.finish() }),
+                Some(found) => {
+                    self.spend(found.len());
+                    args.extend(found.into_iter().map(|path| Arg { sweeps, ..Arg::known(path) }));
+                }
+                None => {
+                    let text = format!("{}{HOLE}", field.finish().text);
+                    args.push(Arg { text, doubt: Doubt::Words, sweeps });
+                }
+            }
+        }
+    }
+
+    fn scanned<T>(&mut self, raw: &str, pieces: Option<T>) -> Option<T> {
+        if pieces.is_none() {
+            self.say(Cause::Unanalysed, format!("The quoting of {} could not be read.", cite(raw)));
+        }
+        self.spend(1 + raw.len() / 256);
+        pieces.filter(|_| self.limit.is_none())
+    }
+
+    /// Expands a word that is neither split nor matched against files, such as an assigned value.
+    pub(super) fn value(&mut self, raw: &str, shell: &Shell) -> Arg {
+        let pieces = self.scanned(raw, word::scan(raw));
+        pieces.map_or(Arg::unknown(Doubt::Word), |pieces| self.joined(&pieces, shell))
+    }
+
+    /// Expands the body of a here-document.
+    pub(super) fn text(&mut self, raw: &str, shell: &Shell) -> Arg {
+        let pieces = self.scanned(raw, word::scan_text(raw));
+        pieces.map_or(Arg::unknown(Doubt::Word), |pieces| self.joined(&pieces, shell))
+    }
+
+    pub(super) fn joined(&mut self, pieces: &[Piece<'_>], shell: &Shell) -> Arg {
+        self.fields(pieces, shell, false).pop().unwrap_or_default().finish()
+    }
+
+    fn fields(&mut self, pieces: &[Piece<'_>], shell: &Shell, splits: bool) -> Vec<Field> {
+        let (mut fields, mut field) = (Vec::new(), Field::default());
+        for (index, piece) in pieces.iter().enumerate() {
+            let (mut value, quoted) = match piece {
+                Piece::Bare(text) => {
+                    let rest = if index == 0 { self.start(text, pieces.len(), shell, &mut field) } else { text };
+                    field.pattern.push_str(rest);
+                    continue;
+                }
+                Piece::Quoted(text) => {
+                    field.quoted = true;
+                    field.pattern.push_str(&glob::escape(text));
+                    continue;
+                }
+                Piece::Parameter { name, operator, operand, quoted } => {
+                    (self.parameter(name, operator, operand, shell), *quoted)
+                }
+                Piece::Command { script, quoted } => {
+                    let output = self.substitute(script, shell);
+                    (self.captured(&output, shell, *quoted || !splits), *quoted)
+                }
+                Piece::Process(script) => {
+                    self.racing = true;
+                    self.substitute(script, shell);
+                    (Arg::known("/dev/fd/63"), true)
+                }
+                Piece::Arithmetic(expression) => {
+                    let expression = self.joined(expression, shell);
+                    self.arithmetic(&expression, shell);
+                    (Arg::unknown(Doubt::Number), true)
+                }
+                Piece::Array(elements) => {
+                    if self.joined(elements, shell).text.contains("]=") {
+                        self.say(Cause::InlineCode, "An array's subscripts can run code.");
+                    }
+                    (Arg::unknown(Doubt::Words), true)
+                }
+                Piece::Unproved(inner) => {
+                    self.joined(inner, shell);
+                    let sentence = "An expansion can run code, or is read differently by zsh.";
+                    self.say(Cause::InlineCode, sentence);
+                    (Arg::unknown(Doubt::Words), true)
+                }
+            };
+            self.spend(value.text.len() / 256);
+            let changes = |c: char| " \t\n*?[\\".contains(c);
+            if quoted || !splits || !(value.text.contains(changes) || value.doubt == Doubt::Word) {
+                field.push(&value);
+            } else if value.doubt == Doubt::None {
+                if matches!(piece, Piece::Parameter { .. }) {
+                    let sentence = "bash splits an unquoted variable into words, and zsh does not.";
+                    self.say(Cause::UnknownFlag, sentence);
+                }
+                for (index, part) in value.text.split([' ', '\t', '\n']).enumerate() {
+                    if index > 0 {
+                        fields.push(std::mem::take(&mut field));
+                    }
+                    field.pattern.push_str(&part.replace('\\', r"\\"));
+                }
+            } else {
+                value.doubt = Doubt::Words;
+                field.push(&value);
+            }
+        }
+        fields.push(field);
+        fields
+    }
+
+    /// Expands what is special at a word's start, and returns the rest of its first piece.
+    fn start<'t>(&mut self, text: &'t str, pieces: usize, shell: &Shell, field: &mut Field) -> &'t str {
+        let command = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic());
+        if text.strip_prefix('=').is_some_and(command) && !text[1..].contains('=') {
+            self.say(Cause::UnknownFlag, format!("zsh reads {} as a program's path.", cite(text)));
+        }
+        // bash also expands a tilde after `name=`, as in `dd of=~/file`.
+        let assigned = text.split_once("=~").filter(|(name, _)| variables::is_name(name));
+        let (before, tilde) = text.split_at(assigned.map_or(0, |(name, _)| name.len() + 1));
+        let Some(after) = tilde.strip_prefix('~') else { return text };
+        let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
+        field.pattern.push_str(before);
+        let home = self.context.home();
+        field.push(&match user {
+            _ if rest.is_empty() && pieces > 1 => Arg::unknown(Doubt::Word),
+            "" => self.lookup("HOME", shell),
+            "+" => self.lookup("PWD", shell),
+            _ if user == crate::zone::file_name(home) => Arg::known(home),
+            _ => Arg::unknown(Doubt::Word),
+        });
+        rest
+    }
+
+    /// The value that a command substitution gives.
+    fn captured(&mut self, output: &Stream, shell: &Shell, whole: bool) -> Arg {
+        match output {
+            Stream::Text(text) => text.part(text.text.trim_end_matches('\n')),
+            Stream::Names(names) if !whole && !names.null => self.named_files(output, shell.cwd(), true),
+            _ => Arg::unknown(Doubt::Word),
+        }
+    }
+
+    /// What stands for the names that `stream` carries, when they are used in `cwd`.
+    pub(crate) fn named_files(&mut self, stream: &Stream, cwd: Option<&str>, splits: bool) -> Arg {
+        let Stream::Names(names) = stream else { return Arg::unknown(Doubt::Words) };
+        let sweep = Sweep { needs_plain_names: splits, follows_links: true, ..names.sweep.clone() };
+        let plain = |root: &Arg| !root.text.contains(|c: char| c <= ' ' || "'\"\\*?[".contains(c));
+        let clean = cwd == Some(&names.cwd)
+            && names.roots.iter().all(|root| plain(root) && self.is_clean(cwd, root, &sweep));
+        Arg::unknown(if clean { Doubt::SafeFile } else { Doubt::Words })
+    }
+
+    pub(super) fn lookup(&self, name: &str, shell: &Shell) -> Arg {
+        match (shell.variable(name), name) {
+            (_, "@" | "*") => Arg::unknown(Doubt::Words),
+            (_, "_" | "REPLY" | "OLDPWD" | "BASH_REMATCH") => Arg::unknown(Doubt::Word),
+            (_, "?" | "$" | "#" | "!" | "RANDOM" | "SECONDS" | "LINENO" | "UID" | "PPID") => {
+                Arg::unknown(Doubt::Number)
+            }
+            (Some(value), _) if !is_number(value) && !self.counters.contains(name) => value.clone(),
+            (Some(value), _) if !is_number(value) => Arg::unknown(Doubt::Word),
+            _ if self.counters.contains(name) => Arg::unknown(Doubt::Number),
+            (Some(value), _) => value.clone(),
+            (None, "HOME") => Arg::known(self.context.home()),
+            (None, "PWD") => shell.cwd().map_or(Arg::unknown(Doubt::Word), Arg::known),
+            (None, "USER" | "LOGNAME" | "HOSTNAME" | "SHELL") => Arg::unknown(Doubt::Token),
+            (None, _) => Arg::unknown(Doubt::Word),
+        }
+    }
+
+    fn parameter(&mut self, name: &str, operator: &str, operand: &[Piece<'_>], shell: &Shell) -> Arg {
+        let operand = self.joined(operand, shell);
+        let value = self.lookup(name, shell);
+        let set_here = shell.variable(name).is_some_and(|value| value.doubt < Doubt::Word);
+        if !set_here && !matches!(operator, "len" | "+" | ":+") && is_secret_variable(name) {
+            self.say(Cause::Secret, format!("`${name}` looks like a secret."));
+        }
+        let affix = operand.literal().filter(|text| !glob::has_wildcard(text));
+        match (operator, value.literal(), affix) {
+            ("", ..) => value,
+            ("len", ..) => Arg::unknown(Doubt::Number),
+            ("[]", ..) if name == "PIPESTATUS" => Arg::unknown(Doubt::Number),
+            ("[]", ..) => Arg::unknown(Doubt::Words),
+            (":-" | ":?", Some(text), _) if !text.is_empty() => value,
+            ("%" | "%%", Some(text), Some(end)) => Arg::known(text.strip_suffix(end).unwrap_or(text)),
+            ("#" | "##", Some(text), Some(start)) => Arg::known(text.strip_prefix(start).unwrap_or(text)),
+            _ => Arg::unknown(value.doubt.max(operand.doubt).max(Doubt::Word)),
+        }
+    }
+
+    /// Checks an arithmetic expression. A variable's value is evaluated in turn, and can run code
+    /// unless it is a number.
+    pub(super) fn arithmetic(&mut self, expression: &Arg, shell: &Shell) {
+        let text = expression.script().unwrap_or_else(|| "[".into());
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let names: Vec<&str> = words.filter(|word| variables::is_name(word)).collect();
+        let initialised = text.split_once('=').filter(|(_, value)| value.trim().parse::<u32>().is_ok());
+        let numeric = |name: &&str| {
+            is_number(&self.lookup(name, shell)) || initialised.is_some_and(|it| it.0.trim() == *name)
+        };
+        let changes = text.contains("++") || text.contains("--") || text.contains('=');
+        if text.contains(['[', '$', '`']) || !names.iter().all(numeric) {
+            self.say(Cause::InlineCode, "Arithmetic on a value that may be no number can run code.");
+        } else if changes {
+            for name in &names {
+                self.assigns(name, &Arg::unknown(Doubt::Number), false);
+                self.counters.insert((*name).to_owned());
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Redirections and here-documents.
+
+use std::rc::Rc;
+
+use rable::{Node, NodeKind};
+
+use super::state::{Shell, Stream};
+use super::syntax::Source;
+use super::walk::raw;
+use super::word;
+use crate::Cause;
+use crate::analysis::Analysis;
+use crate::effect::{Arg, Effect, Usage};
+
+/// How a command's streams are connected.
+pub(super) struct Routing {
+    pub input: Stream,
+    /// A redirection may fail, or changes what the command's output holds.
+    pub diverts: bool,
+}
+
+/// Whether a redirection is one of those that change no verdict: `2>/dev/null` and `2>&1`.
+pub(super) fn is_neutral(node: &Node) -> bool {
+    let NodeKind::Redirect { op, target, fd: 2, varfd: None } = &node.kind else { return false };
+    let target = word::scan(raw(target)).and_then(|pieces| word::fixed(&pieces));
+    matches!((op.as_str(), target.as_deref()), (">" | ">>", Some("/dev/null")) | (">&", Some("1")))
+}
+
+impl Analysis<'_> {
+    pub(super) fn redirects(&mut self, nodes: &[Node], source: &Source<'_>, shell: &Shell, input: &Stream) -> Routing {
+        let mut routing = Routing { input: input.clone(), diverts: false };
+        let mut inputs = 0;
+        for node in nodes {
+            let (fd, given) = match &node.kind {
+                NodeKind::Redirect { op, .. } if is_neutral(node) => {
+                    routing.diverts |= op == ">&";
+                    continue;
+                }
+                NodeKind::HereDoc { delimiter, content, quoted, fd, .. } => {
+                    self.spend(source.text.len() / 256);
+                    if self.limit.is_none() && source.has_doubtful_end(delimiter) {
+                        self.say(Cause::Unanalysed, "It is not clear where a here-document ends.");
+                    }
+                    let body = if *quoted { Arg::known(content) } else { self.text(content, shell) };
+                    (*fd, Stream::Text(Rc::new(body)))
+                }
+                NodeKind::Redirect { op, target, fd, varfd: None } if op == "<<<" => {
+                    let mut body = self.value(raw(target), shell);
+                    body.text.push('\n');
+                    (*fd, Stream::Text(Rc::new(body)))
+                }
+                NodeKind::Redirect { op, target, fd: fd @ ..=9, varfd: None } => {
+                    routing.diverts = true;
+                    self.redirect(op, raw(target), *fd, shell);
+                    if !op.starts_with('<') && op != ">&-" && *fd != 0 {
+                        continue;
+                    }
+                    (*fd, Stream::Inherited)
+                }
+                _ => {
+                    self.say(Cause::Unanalysed, "This kind of redirection is not analysed.");
+                    continue;
+                }
+            };
+            if fd <= 0 {
+                // zsh joins several inputs, a pipe among them, where bash takes the last.
+                if given.literal().is_some() && *input != Stream::Inherited {
+                    self.say(Cause::InlineCode, "bash and zsh differ on which input a command gets.");
+                }
+                routing.input = if inputs == 0 { given } else { Stream::Inherited };
+                inputs += 1;
+            }
+        }
+        routing
+    }
+
+    fn redirect(&mut self, operator: &str, raw: &str, fd: i32, shell: &Shell) {
+        let mut targets = Vec::new();
+        self.expand(raw, shell, &mut targets);
+        if raw.is_empty() {
+            self.say(Cause::Unanalysed, "A redirection has no target.");
+        }
+        for target in &targets {
+            let descriptor = target.literal().is_some_and(|it| it.bytes().all(|b| b.is_ascii_digit()));
+            let socket = target.text.strip_prefix("/dev/tcp/").or(target.text.strip_prefix("/dev/udp/"));
+            let usage = match operator {
+                ">&-" if fd == 2 => continue,
+                ">&-" => {
+                    self.say(Cause::Redirect, "Its output is suppressed.");
+                    continue;
+                }
+                ">&" | "<&" if descriptor && matches!(target.text.as_str(), "1" | "2") => continue,
+                ">&" | "<&" if descriptor => {
+                    self.say(Cause::Redirect, "Its streams are routed through other descriptors.");
+                    self.say(Cause::UnknownFlag, "What a descriptor leads to is not followed.");
+                    continue;
+                }
+                _ if socket.is_some() => {
+                    let host = socket.and_then(|it| it.split('/').next()).unwrap_or_default();
+                    self.add(Effect::Host { host: host.to_ascii_lowercase(), sends: true });
+                    continue;
+                }
+                // A file opened as standard output can be written through `/dev/stdout`.
+                "<" if !matches!(fd, 1 | 2) => Usage::Read,
+                "<" | "<>" | "<&" => {
+                    self.uses_by(shell.cwd(), target, Usage::Read, true);
+                    Usage::Edit
+                }
+                ">>" | "&>>" => Usage::Edit,
+                _ => Usage::Replace,
+            };
+            // A computed name may be one of bash's network paths.
+            if target.doubt > crate::effect::Doubt::SafeFile && usage == Usage::Read {
+                self.say(Cause::MaySeeSecret, "Its input comes from a computed path.");
+            }
+            if usage.writes() && target.text.starts_with('!') {
+                self.say(Cause::Unanalysed, "zsh reads `>!` as an operator, and bash does not.");
+            }
+            self.uses_by(shell.cwd(), target, usage, true);
+        }
+    }
+}

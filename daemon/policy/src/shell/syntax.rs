@@ -1,0 +1,84 @@
+//! Parses a script within a budget, and finds the parser's nodes again in the request's line.
+
+use std::ops::Range;
+
+use rable::Node;
+
+use crate::analysis::Analysis;
+
+/// The longest line that is analysed.
+pub(crate) const MOST_BYTES: usize = 64 << 10;
+/// Parsing takes time in proportion to a script's length times its substitutions squared.
+const MOST_COST: usize = 1_000_000;
+
+/// Why a script was not parsed.
+pub(super) enum Unparsed {
+    Budget,
+    Syntax,
+}
+
+pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Node>, Unparsed> {
+    let opens = |pair: &&[u8]| matches!(pair, [b'$' | b'<' | b'>', b'(']);
+    let openers = script.as_bytes().windows(2).filter(opens).count();
+    analysis.parse_cost += (1 + openers * openers) * script.len();
+    if analysis.parse_cost > MOST_COST {
+        return Err(Unparsed::Budget);
+    }
+    // A shell drops NUL bytes or stops at one, and the parser does neither.
+    if script.contains('\0') {
+        return Err(Unparsed::Syntax);
+    }
+    rable::parse(script, false).map_err(|_| Unparsed::Syntax)
+}
+
+/// A script, and where the request's line holds it.
+pub(super) struct Source<'s> {
+    pub text: &'s str,
+    /// The byte offset of each character, unless they are all one byte long.
+    offsets: Vec<usize>,
+    /// The bytes of the line that hold the script, or the command that it comes from.
+    place: Range<usize>,
+    /// The line holds it letter for letter.
+    verbatim: bool,
+    /// The step that runs it.
+    pub parent: Option<usize>,
+}
+
+impl<'s> Source<'s> {
+    /// `text` comes from the bytes `around` of `line`.
+    pub fn new(text: &'s str, line: &str, around: Range<usize>, parent: Option<usize>) -> Self {
+        let found = line.get(around.clone()).and_then(|outer| outer.find(text));
+        let start = found.map(|offset| around.start + offset);
+        let offsets = if text.is_ascii() { Vec::new() } else { text.char_indices().map(|it| it.0).collect() };
+        let place = start.map_or(around, |start| start..start + text.len());
+        Self { text, offsets, place, verbatim: found.is_some(), parent }
+    }
+
+    /// A node's text, and its bytes in the line.
+    pub fn locate(&self, node: &Node) -> (&'s str, Range<usize>) {
+        let byte = |index: usize| match self.offsets.get(index) {
+            Some(&offset) => offset,
+            None if self.offsets.is_empty() => index.min(self.text.len()),
+            None => self.text.len(),
+        };
+        let start = byte(node.span.start);
+        let text = self.text.get(start..byte(node.span.end)).unwrap_or_default().trim_end();
+        let start = self.place.start + start;
+        match text {
+            "" => (self.text, self.place.clone()),
+            _ if self.verbatim => (text, start..start + text.len()),
+            _ => (text, self.place.clone()),
+        }
+    }
+
+    /// Whether the parser and a shell could disagree on where a here-document ends: only the parser
+    /// takes a delimiter with blanks after it, and quotes within a delimiter have more rules.
+    pub fn has_doubtful_end(&self, delimiter: &str) -> bool {
+        let padded = |line: &str| {
+            let line = line.trim_start_matches('\t');
+            line != delimiter && line.trim_end() == delimiter
+        };
+        delimiter.contains(['$', '\\', '`', '\n', '"', '\''])
+            || self.text.replace("\\\n", "").split('\n').chain(self.text.split('\n')).any(padded)
+    }
+}

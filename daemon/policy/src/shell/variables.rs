@@ -1,0 +1,88 @@
+//! Which variables may be set without changing what a proved program does.
+
+use crate::analysis::Analysis;
+use crate::effect::{Arg, cite};
+use crate::zone::{join, normalise, text};
+use crate::Cause;
+
+/// Variables that only affect wording, colour or authorship.
+const HARMLESS: &[&str] = &[
+    "CI",
+    "CLICOLOR",
+    "CLICOLOR_FORCE",
+    "COLUMNS",
+    "FORCE_COLOR",
+    "GH_NO_UPDATE_NOTIFIER",
+    "GH_PROMPT_DISABLED",
+    "GIT_AUTHOR_DATE",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_DATE",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_MERGE_AUTOEDIT",
+    "GIT_OPTIONAL_LOCKS",
+    "GIT_TERMINAL_PROMPT",
+    "GREP_COLORS",
+    "LANG",
+    "LANGUAGE",
+    "LINES",
+    "LS_COLORS",
+    "NO_COLOR",
+    "TERM",
+    "TOKENLESS_AGENT_ID",
+    "TOKENLESS_SESSION_ID",
+    "TOKENLESS_TOOL_USE_ID",
+    "TZ",
+];
+
+/// Variables that matter even without `export`: the shell reads them, or they are often exported
+/// already. The lower-case ones are zsh's.
+const LIVE: &[&str] = &[
+    "BROWSER", "CDPATH", "EDITOR", "ENV", "EXECIGNORE", "FPATH", "FUNCNEST", "GCONV_PATH", "GLOBIGNORE",
+    "GNUPGHOME", "HISTCMD", "HISTFILE", "HOME", "IFS", "LINENO", "LOCPATH", "MAILCHECK", "NULLCMD", "OLDPWD", "OPTIND", "PATH", "POSIXLY_CORRECT",
+    "PROMPT", "PROMPT4", "PROMPT_COMMAND", "PS1", "PS2", "PS4", "PWD", "RANDOM", "READNULLCMD", "SECONDS", "SHELL", "SHELLOPTS", "SRANDOM", "STTY",
+    "TMPDIR", "TMPPREFIX", "UID", "USERNAME", "VISUAL", "ZDOTDIR", "aliases", "argv", "cdpath", "commands",
+    "fpath", "functions", "module_path", "options", "path",
+];
+const LIVE_STARTS: &[&str] =
+    &["AWK", "BASH", "DYLD_", "GH_", "GIT_", "LD_", "LESS", "RIPGREP_", "SSH_", "TOKENLESS_", "XDG_"];
+const LIVE_ENDS: &[&str] = &["PAGER", "_OPTIONS", "_OPTS", "_PROXY", "_proxy"];
+
+pub(crate) fn is_name(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+impl Analysis<'_> {
+    /// Adds the effect of giving a variable a value.
+    pub(crate) fn assigns(&mut self, name: &str, value: &Arg, exported: bool) {
+        let plain = value.literal().is_some_and(|it| !it.starts_with(['/', ':']) && !it.contains(".."));
+        let idle = matches!(value.literal(), Some("" | "cat" | "true" | ":"));
+        let harmless = (plain && (HARMLESS.contains(&name) || name.starts_with("LC_")))
+            || (name.starts_with("TOKENLESS_") && HARMLESS.contains(&name))
+            || (idle && (name.ends_with("PAGER") || name.ends_with("EDITOR")));
+        let live = LIVE.contains(&name)
+            || LIVE_STARTS.iter().any(|start| name.starts_with(start))
+            || LIVE_ENDS.iter().any(|end| name.ends_with(end));
+        if name.starts_with("APPROVALD_") {
+            self.does(name, Cause::Tampers);
+        } else if name == "TOKENLESS_DATA_DIR" {
+            self.tokenless_data_dir(value);
+        } else if !is_name(name) {
+            self.say(Cause::InlineCode, format!("Assigning to {} can run code.", cite(name)));
+        } else if !harmless && (exported || live) {
+            self.say(Cause::Environment, format!("Setting `{name}` can change what programs do."));
+        }
+    }
+
+    fn tokenless_data_dir(&mut self, value: &Arg) {
+        let own = self.context.machine.tokenless_data_dir.as_deref();
+        let own = own.map_or_else(|| join(self.context.home(), ".tokenless"), |dir| text(dir).to_owned());
+        let given = value.literal().filter(|dir| dir.starts_with('/') && !dir.contains(".."));
+        if given.is_none_or(|dir| normalise("/", dir) != normalise("/", &own)) {
+            let dir = cite(&value.text);
+            self.say(Cause::Outside, format!("RTK would write to {dir}, not to its own directory."));
+        }
+    }
+}
