@@ -22,7 +22,8 @@ struct Stamp {
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
         let meta = fs::metadata(path).ok()?;
-        let changed = Duration::new(meta.ctime().unsigned_abs(), u32::try_from(meta.ctime_nsec()).ok()?);
+        let changed =
+            Duration::new(meta.ctime().unsigned_abs(), u32::try_from(meta.ctime_nsec()).ok()?);
         Some(Self { device: meta.dev(), inode: meta.ino(), changed })
     }
 
@@ -68,9 +69,15 @@ impl<T: ?Sized> Cache<T> {
     }
 
     /// The value for `key`. `load` names its sources before it reads them, and gives its weight.
-    pub fn get(&self, key: &Path, load: impl FnOnce(&mut Sources) -> Option<(usize, Arc<T>)>) -> Option<Arc<T>> {
+    pub fn get(
+        &self,
+        key: &Path,
+        load: impl FnOnce(&mut Sources) -> Option<(usize, Arc<T>)>,
+    ) -> Option<Arc<T>> {
         let cached = self.lock().values.get(key.as_os_str()).cloned();
-        if let Some((sources, value)) = cached && sources.0.iter().all(|(path, stamp)| Stamp::of(path) == *stamp) {
+        if let Some((sources, value)) = cached
+            && sources.0.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+        {
             return Some(value);
         }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -30,7 +30,8 @@ pub(crate) fn parse(text: &str) -> Option<Vec<(String, String)>> {
 }
 
 fn word(chars: &mut Peekable<Chars<'_>>) -> String {
-    std::iter::from_fn(|| chars.next_if(|&c| c.is_ascii_alphanumeric() || c == '-' || c == '.')).collect()
+    std::iter::from_fn(|| chars.next_if(|&c| c.is_ascii_alphanumeric() || c == '-' || c == '.'))
+        .collect()
 }
 
 fn header(chars: &mut Peekable<Chars<'_>>) -> Option<String> {
@@ -79,7 +80,10 @@ mod tests {
         let text = "[CORE] FsMonitor = \"./a b\" ; note\r\n[diff \"X\\\"\"]\n\ttextconv = a\\\nb\n[a.b]\nc";
         let found = parse(text).unwrap();
         let found: Vec<_> = found.iter().map(|(key, value)| (&**key, &**value)).collect();
-        assert_eq!(found, [("core.fsmonitor", "./a b"), ("diff.X\".textconv", "ab"), ("a.b.c", "true")]);
+        assert_eq!(
+            found,
+            [("core.fsmonitor", "./a b"), ("diff.X\".textconv", "ab"), ("a.b.c", "true")]
+        );
     }
 
     #[test]

@@ -32,9 +32,12 @@ impl Facts for Disk {
     fn node(&self, path: &Path) -> Node {
         match fs::symlink_metadata(path) {
             Ok(meta) if meta.is_dir() => Node::Directory,
-            Ok(meta) if meta.is_file() => Node::File { executable: meta.permissions().mode() & 0o111 != 0 },
+            Ok(meta) if meta.is_file() => {
+                Node::File { executable: meta.permissions().mode() & 0o111 != 0 }
+            }
             Ok(meta) if meta.is_symlink() => {
-                let target = fs::read_link(path).ok().and_then(|it| it.into_os_string().into_string().ok());
+                let target =
+                    fs::read_link(path).ok().and_then(|it| it.into_os_string().into_string().ok());
                 target.map_or(Node::Unknown, Node::Link)
             }
             Ok(_) => Node::Special,
@@ -73,7 +76,10 @@ impl Facts for Disk {
 }
 
 fn is_absence(error: &std::io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename)
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
+    )
 }
 
 /// A regular file's bytes, or none if it is missing. `None`: it is too large or cannot be read.

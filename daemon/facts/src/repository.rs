@@ -16,10 +16,14 @@ const MOST_CONFIG_FILES: usize = 64;
 pub(crate) fn discover(dir: &Path, home: &Path, cache: &Cache<Repository>) -> Discovery {
     for dir in dir.ancestors() {
         if fs::symlink_metadata(dir.join(".git")).is_ok() {
-            return cache.get(dir, |sources| load(dir, home, sources)).map_or(Discovery::Unknown, Discovery::Found);
+            return cache
+                .get(dir, |sources| load(dir, home, sources))
+                .map_or(Discovery::Unknown, Discovery::Found);
         }
         // git may take a directory with a `HEAD` as a bare repository, with a config of its own.
-        if fs::symlink_metadata(dir.join("HEAD")).is_ok() && dir.file_name().is_none_or(|it| it != ".git") {
+        if fs::symlink_metadata(dir.join("HEAD")).is_ok()
+            && dir.file_name().is_none_or(|it| it != ".git")
+        {
             return Discovery::Unknown;
         }
     }
@@ -31,8 +35,10 @@ fn load(work_tree: &Path, home: &Path, sources: &mut Sources) -> Option<(usize, 
     let Layout { git_dir, common_dir, .. } = Layout::at(work_tree)?;
     // git passes over a directory that is no valid repository, and uses one further up.
     let head = read_text(&git_dir.join("HEAD"), sources)?;
-    let valid = head.starts_with("ref: refs/") || (head.len() > 40 && head.trim().bytes().all(|b| b.is_ascii_hexdigit()));
-    (valid && common_dir.join("objects").is_dir() && common_dir.join("refs").is_dir()).then_some(())?;
+    let valid = head.starts_with("ref: refs/")
+        || (head.len() > 40 && head.trim().bytes().all(|b| b.is_ascii_hexdigit()));
+    (valid && common_dir.join("objects").is_dir() && common_dir.join("refs").is_dir())
+        .then_some(())?;
     if git_dir != work_tree.join(".git") {
         sources.add(&git_dir);
     }
@@ -56,13 +62,18 @@ fn load(work_tree: &Path, home: &Path, sources: &mut Sources) -> Option<(usize, 
             settings.push(GitSetting { key, value, local });
         }
     }
-    let values = |key: &'static str| settings.iter().filter(move |it| it.key == key).map(|it| it.value.as_str());
-    let stays = |tree: &str| git_dir.join(tree).canonicalize().is_ok_and(|it| it == work_tree || git_dir != common_dir);
+    let values = |key: &'static str| {
+        settings.iter().filter(move |it| it.key == key).map(|it| it.value.as_str())
+    };
+    let stays = |tree: &str| {
+        git_dir.join(tree).canonicalize().is_ok_and(|it| it == work_tree || git_dir != common_dir)
+    };
     values("core.worktree").all(stays).then_some(())?;
     let hook_paths = values("core.hookspath").map(|dir| path_value(dir, work_tree, home));
     let hook_dirs = hook_paths.chain([Some(common_dir.join("hooks"))]).collect::<Option<_>>()?;
     let id_bytes = if values("extensions.objectformat").any(|it| it == "sha256") { 32 } else { 20 };
-    let links = git_index::gitlinks(&read(&git_dir.join("index"), MOST_INDEX_BYTES, sources)?, id_bytes)?;
+    let links =
+        git_index::gitlinks(&read(&git_dir.join("index"), MOST_INDEX_BYTES, sources)?, id_bytes)?;
     let repository = Repository {
         work_tree: work_tree.to_owned(),
         nested: links.iter().map(|link| work_tree.join(link)).collect(),

@@ -40,6 +40,8 @@ pub(crate) struct Analysis<'a> {
     pub parse_cost: usize,
     /// The limit that the request has passed.
     pub limit: Option<&'static str>,
+    /// Where safe files were found, and how many paths had changed by then.
+    surveyed: Option<(String, usize)>,
     fuel: usize,
 }
 
@@ -52,21 +54,37 @@ impl<'a> Analysis<'a> {
         match &request.action {
             Action::Shell { command, .. } => this.shell_line(command),
             Action::Files(accesses) => accesses.iter().for_each(|access| this.file_access(access)),
-            Action::Fetch { urls } if urls.is_empty() => part("web search", Effect::Tool("web_search".into())),
-            Action::Fetch { urls } => {
-                urls.iter().for_each(|url| this.step(url, 0..0, None, |this| this.contacts(&Arg::known(url), false)));
+            Action::Fetch { urls } if urls.is_empty() => {
+                part("web search", Effect::Tool("web_search".into()))
             }
-            Action::Tool { server, name } if server.is_empty() => part(name, Effect::Tool(name.clone())),
+            Action::Fetch { urls } => {
+                urls.iter().for_each(|url| {
+                    this.step(url, 0..0, None, |this| this.contacts(&Arg::known(url), false))
+                });
+            }
+            Action::Tool { server, name } if server.is_empty() => {
+                part(name, Effect::Tool(name.clone()))
+            }
             Action::Tool { server, name } => part(name, Effect::Tool(format!("{server}/{name}"))),
-            Action::Credential(kind) if context.settings.require.contains(kind) => part("credential", plain(Cause::Credential)),
+            Action::Credential(kind) if context.settings.require.contains(kind) => {
+                part("credential", plain(Cause::Credential))
+            }
             Action::Credential(_) => {
-                part("credential", Effect::Plain(Cause::Answered, "`require` does not list this kind of use.".into()));
+                part(
+                    "credential",
+                    Effect::Plain(
+                        Cause::Answered,
+                        "`require` does not list this kind of use.".into(),
+                    ),
+                );
             }
             Action::Question => part("question", plain(Cause::Question)),
             Action::Bookkeeping => part("bookkeeping", plain(Cause::Bookkeeping)),
         }
         if this.steps.is_empty() {
-            this.step("", 0..0, None, |this| this.say(Cause::Unanalysed, "The call names no file."));
+            this.step("", 0..0, None, |this| {
+                this.say(Cause::Unanalysed, "The call names no file.")
+            });
         }
         if let Some(limit) = this.limit {
             this.say(Cause::Unanalysed, format!("The call is not analysed: {limit}."));
@@ -78,7 +96,11 @@ impl<'a> Analysis<'a> {
         let cwd = self.request.cwd.to_str().filter(|cwd| cwd.starts_with('/'));
         // Some hosts expand a tilde, and some take `..` off the name before they follow links.
         let mut paths = vec![path.clone()];
-        paths.extend(path.strip_prefix("~/").or((path == "~").then_some("")).map(|rest| join(self.context.home(), rest)));
+        paths.extend(
+            path.strip_prefix("~/")
+                .or((path == "~").then_some(""))
+                .map(|rest| join(self.context.home(), rest)),
+        );
         paths.extend(cwd.filter(|_| path.contains("..")).map(|cwd| normalise(cwd, path)));
         self.step(path, 0..0, None, |this| {
             for path in paths.into_iter().map(Arg::known) {
@@ -118,6 +140,7 @@ impl<'a> Analysis<'a> {
             depth: 0,
             parse_cost: 0,
             limit: None,
+            surveyed: None,
             fuel: FUEL,
         }
     }
@@ -202,7 +225,9 @@ impl<'a> Analysis<'a> {
         usage: Usage,
         redirect: bool,
     ) -> Option<String> {
-        if !self.spend(1) || (arg.doubt == Doubt::SafeFile && !usage.writes()) {
+        if !self.spend(1)
+            || (arg.doubt == Doubt::SafeFile && !usage.writes() && self.is_still_safe(cwd))
+        {
             return None;
         }
         let removes = matches!(usage, Usage::Delete | Usage::DeleteTree | Usage::MoveAway);
@@ -218,6 +243,9 @@ impl<'a> Analysis<'a> {
 
     /// Adds a read of `arg` and, if it is a directory, of what `sweep` takes below it.
     pub fn sweeps(&mut self, cwd: Option<&str>, arg: &Arg, sweep: &Sweep) {
+        // A safe name may be that of a directory with a secret in it.
+        let arg =
+            &if arg.doubt == Doubt::SafeFile { Arg::unknown(Doubt::Word) } else { arg.clone() };
         let Some(root) = self.uses(cwd, arg, Usage::Read) else { return };
         if self.scene.node(&root) != Node::Directory {
             return;
@@ -227,20 +255,36 @@ impl<'a> Analysis<'a> {
             Ok(()) => {}
             Err(Hazard::Secret(path)) => {
                 let secret = cite(self.context.in_workspace(&path).unwrap_or(&path));
-                self.say(Cause::MaySeeSecret, format!("Reading all of {place} would meet {secret}."));
+                self.say(
+                    Cause::MaySeeSecret,
+                    format!("Reading all of {place} would meet {secret}."),
+                );
             }
             Err(Hazard::Unseen) => {
-                self.say(Cause::MaySeeSecret, format!("Reading all of {place} could meet a secret."));
+                self.say(
+                    Cause::MaySeeSecret,
+                    format!("Reading all of {place} could meet a secret."),
+                );
             }
         }
     }
 
-    /// Whether the files that `sweep` takes below `arg` are all free of secrets.
-    pub fn is_clean(&mut self, cwd: Option<&str>, arg: &Arg, sweep: &Sweep) -> bool {
-        let (target, node) = self.target(cwd, arg, true);
-        target.real.is_some_and(|root| {
-            !self.context.is_secret(&root)
-                && (node != Node::Directory || self.scene.sweep(&root, sweep).is_ok())
+    /// What stands for the files that `sweep` takes below `roots`, if none of them is a secret.
+    pub fn safe_files(&mut self, cwd: Option<&str>, roots: &[Arg], sweep: &Sweep) -> Option<Arg> {
+        for root in roots {
+            let (target, node) = self.target(cwd, root, true);
+            let root = target.real.filter(|root| !self.context.is_secret(root))?;
+            (node != Node::Directory || self.scene.sweep(&root, sweep).is_ok()).then_some(())?;
+        }
+        let here = (cwd?.to_owned(), self.scene.changes());
+        (*self.surveyed.get_or_insert_with(|| here.clone()) == here)
+            .then(|| Arg::unknown(Doubt::SafeFile))
+    }
+
+    /// Whether a safe file's name still means the file that was surveyed.
+    fn is_still_safe(&self, cwd: Option<&str>) -> bool {
+        self.surveyed.as_ref().is_some_and(|(dir, changes)| {
+            Some(dir.as_str()) == cwd && *changes == self.scene.changes()
         })
     }
 }

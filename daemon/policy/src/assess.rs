@@ -25,8 +25,15 @@ pub(crate) struct Concern {
 pub(crate) enum About {
     Command,
     /// `path` is `None` if it cannot be resolved.
-    Path { path: Option<String>, writes: bool, redirect: bool },
-    Host { host: String, sends: bool },
+    Path {
+        path: Option<String>,
+        writes: bool,
+        redirect: bool,
+    },
+    Host {
+        host: String,
+        sends: bool,
+    },
     Tool(String),
     Setting(Switch),
 }
@@ -39,8 +46,17 @@ impl Concern {
             Redirect => About::Setting(Switch::WorkspaceRedirects),
             _ => About::Command,
         };
-        let fits_sandbox = cause.verdict() == Verdict::Confine || matches!(cause, AskRule | Delete | Edit | Hook | Mode | ReadOnly | Redirect);
-        Self { step, cause, text, verdict: cause.verdict(), risk: cause.risk(), about, fits_sandbox }
+        let fits_sandbox = cause.verdict() == Verdict::Confine
+            || matches!(cause, AskRule | Delete | Edit | Hook | Mode | ReadOnly | Redirect);
+        Self {
+            step,
+            cause,
+            text,
+            verdict: cause.verdict(),
+            risk: cause.risk(),
+            about,
+            fits_sandbox,
+        }
     }
 }
 
@@ -49,18 +65,27 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
     for (index, step) in analysis.steps.iter().enumerate() {
         for effect in &step.effects {
             match effect {
-                Effect::Plain(cause, text) => concerns.push(Concern::new(index, *cause, text.clone())),
+                Effect::Plain(cause, text) => {
+                    concerns.push(Concern::new(index, *cause, text.clone()))
+                }
                 Effect::Path { usage, target, redirect } => {
                     path(analysis, index, *usage, target, *redirect, &mut concerns);
                 }
                 Effect::Host { host, sends } => {
-                    let text = format!("It {} {}.", if *sends { "sends data to" } else { "contacts" }, cite(host));
+                    let text = format!(
+                        "It {} {}.",
+                        if *sends { "sends data to" } else { "contacts" },
+                        cite(host)
+                    );
                     let about = About::Host { host: host.clone(), sends: *sends };
                     concerns.push(Concern { about, ..Concern::new(index, Cause::Network, text) });
                 }
                 Effect::Tool(name) => {
                     let text = format!("What the tool {} does cannot be seen.", cite(name));
-                    concerns.push(Concern { about: About::Tool(name.clone()), ..Concern::new(index, Cause::Tool, text) });
+                    concerns.push(Concern {
+                        about: About::Tool(name.clone()),
+                        ..Concern::new(index, Cause::Tool, text)
+                    });
                 }
                 Effect::ChangesWorkTree | Effect::Stake(_) => {}
             }
@@ -80,19 +105,42 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
     concerns
 }
 
-fn path(analysis: &Analysis<'_>, step: usize, usage: Usage, target: &Target, redirect: bool, concerns: &mut Vec<Concern>) {
+fn path(
+    analysis: &Analysis<'_>,
+    step: usize,
+    usage: Usage,
+    target: &Target,
+    redirect: bool,
+    concerns: &mut Vec<Concern>,
+) {
     let context = analysis.context;
-    let weighed = if usage.writes() { write(context, usage, target, analysis.is_shell()) } else { read(context, usage, target) };
+    let weighed = if usage.writes() {
+        write(context, usage, target, analysis.is_shell())
+    } else {
+        read(context, usage, target)
+    };
     let Some((cause, risk, predicate)) = weighed else { return };
     let name = match (&target.real, &target.named) {
-        (Some(real), Some(named)) if real != named => format!("{}, which leads to {},", cite(&target.written), cite(real)),
+        (Some(real), Some(named)) if real != named => {
+            format!("{}, which leads to {},", cite(&target.written), cite(real))
+        }
         _ => cite(&target.written),
     };
     let text = format!("{name} {predicate}.");
-    if redirect && cause == Cause::Edit && !matches!(target.real.as_deref(), Some("/dev/stderr" | "/dev/stdout")) {
-        concerns.push(Concern::new(step, Cause::Redirect, format!("It redirects output to {}.", cite(&target.written))));
+    if redirect
+        && cause == Cause::Edit
+        && !matches!(target.real.as_deref(), Some("/dev/stderr" | "/dev/stdout"))
+    {
+        concerns.push(Concern::new(
+            step,
+            Cause::Redirect,
+            format!("It redirects output to {}.", cite(&target.written)),
+        ));
     }
-    let scratch = target.real.as_deref().is_some_and(|it| matches!(context.zone(it), Zone::Workspace | Zone::Temp));
+    let scratch = target
+        .real
+        .as_deref()
+        .is_some_and(|it| matches!(context.zone(it), Zone::Workspace | Zone::Temp));
     let about = About::Path { path: target.real.clone(), writes: usage.writes(), redirect };
     let concern = Concern::new(step, cause, text);
     let fits_sandbox = concern.fits_sandbox || (cause == Cause::Destructive && scratch);
@@ -102,21 +150,38 @@ fn path(analysis: &Analysis<'_>, step: usize, usage: Usage, target: &Target, red
 type Weight = (Cause, Risk, &'static str);
 
 fn read(context: &Context<'_>, usage: Usage, target: &Target) -> Option<Weight> {
-    let mut paths = target.real.iter().chain(target.named.iter().filter(|it| Some(*it) != target.real.as_ref()));
+    let mut paths = target
+        .real
+        .iter()
+        .chain(target.named.iter().filter(|it| Some(*it) != target.real.as_ref()));
     match usage {
         Usage::List => None,
-        Usage::Mention if paths.clone().any(|path| context.is_own(path) && context.is_secret(path)) => {
+        Usage::Mention
+            if paths.clone().any(|path| context.is_own(path) && context.is_secret(path)) =>
+        {
             Some((Cause::Tampers, Risk::High, "belongs to approvald"))
         }
         Usage::Mention => {
-            let masked = target.exists && target.real.is_some() && paths.any(|path| context.is_masked(path));
+            let masked =
+                target.exists && target.real.is_some() && paths.any(|path| context.is_masked(path));
             masked.then_some((Cause::Secret, Risk::High, "holds secrets, which the sandbox hides"))
         }
-        _ if paths.any(|path| context.is_secret(path)) || (target.named.is_none() && is_secret_file_name(file_name(&target.written))) => {
+        _ if paths.any(|path| context.is_secret(path))
+            || (target.named.is_none() && is_secret_file_name(file_name(&target.written))) =>
+        {
             Some((Cause::Secret, Risk::High, "holds secrets"))
         }
-        _ if target.real.is_none() || target.real.as_deref().is_some_and(|it| it.starts_with("/dev/fd/") && it != "/dev/fd/63") => {
-            Some((Cause::MaySeeSecret, Risk::Low, "cannot be resolved in advance, and could be a secret"))
+        _ if target.real.is_none()
+            || target
+                .real
+                .as_deref()
+                .is_some_and(|it| it.starts_with("/dev/fd/") && it != "/dev/fd/63") =>
+        {
+            Some((
+                Cause::MaySeeSecret,
+                Risk::Low,
+                "cannot be resolved in advance, and could be a secret",
+            ))
         }
         _ => None,
     }
@@ -129,25 +194,41 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
     let named_zone = target.named.as_deref().map(|path| context.zone(path));
     let zone = target.real.as_deref().map(|path| context.zone(path));
     let in_zone = |wanted| zone == Some(wanted) || named_zone == Some(wanted);
-    let is_root = |path: &str| context.in_workspace(path) == Some("") || context.machine.temp_dirs.iter().any(|it| it.as_os_str() == path);
+    let is_root = |path: &str| {
+        context.in_workspace(path) == Some("")
+            || context.machine.temp_dirs.iter().any(|it| it.as_os_str() == path)
+    };
     Some(match zone {
         _ if tree && paths().any(|path| context.is_vital(path)) => {
             (Cause::Irrecoverable, Risk::High, "holds the home or the system, and would be lost")
         }
-        _ if in_zone(Zone::Disk) => (Cause::Irrecoverable, Risk::High, "is a disk or a kernel switch"),
+        _ if in_zone(Zone::Disk) => {
+            (Cause::Irrecoverable, Risk::High, "is a disk or a kernel switch")
+        }
         _ if in_zone(Zone::Own) || (tree && paths().any(|path| context.holds_own(path))) => {
             (Cause::Tampers, Risk::High, "belongs to approvald, or ties an agent to it")
         }
         Some(Zone::Sink) if !deletes && !tree => (Cause::Edit, Risk::Low, "keeps nothing"),
         Some(Zone::Terminal) => (Cause::Typing, Risk::High, "is another terminal"),
-        _ if in_zone(Zone::Config) => (Cause::Configures, Risk::High, "configures programs, and would change"),
-        None if deletes => (Cause::Destructive, Risk::High, "cannot be resolved in advance, and is deleted"),
+        _ if in_zone(Zone::Config) => {
+            (Cause::Configures, Risk::High, "configures programs, and would change")
+        }
+        None if deletes => {
+            (Cause::Destructive, Risk::High, "cannot be resolved in advance, and is deleted")
+        }
         None => (Cause::Outside, Risk::Medium, "is written, and cannot be resolved in advance"),
-        _ if (target.exists || deletes) && usage != Usage::Create && paths().any(|path| context.is_secret(path)) => {
+        _ if (target.exists || deletes)
+            && usage != Usage::Create
+            && paths().any(|path| context.is_secret(path)) =>
+        {
             (Cause::Destructive, Risk::High, "holds secrets, which no snapshot would bring back")
         }
-        _ if usage == Usage::DeleteTree => (Cause::Destructive, Risk::High, "is deleted with all that it holds"),
-        _ if tree && paths().any(is_root) => (Cause::Destructive, Risk::High, "is moved away whole"),
+        _ if usage == Usage::DeleteTree => {
+            (Cause::Destructive, Risk::High, "is deleted with all that it holds")
+        }
+        _ if tree && paths().any(is_root) => {
+            (Cause::Destructive, Risk::High, "is moved away whole")
+        }
         Some(Zone::Workspace) if deletes && by_shell => (Cause::Delete, Risk::Medium, "is deleted"),
         Some(Zone::Workspace) => (Cause::Edit, Risk::Low, "is changed in the workspace"),
         Some(Zone::Temp) => (Cause::Edit, Risk::Low, "is changed in the temp directory"),

@@ -26,17 +26,25 @@ pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Dec
     add_rules(analysis, &mut concerns);
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
-    let mut decision = Decision { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
+    let mut decision =
+        Decision { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
     decision.answer(analysis, 0);
     decision.place(analysis);
 
     let verdict = decision.concerns.iter().map(|it| it.verdict).max().unwrap_or(Verdict::Allow);
     let refusal = match mode {
-        Mode::Recommend if !matches!(request.action, Action::Question) => Some("In mode `recommend`, nothing runs."),
-        _ if verdict == Verdict::Ask && request.auto_approve => Some("Under `--auto-approve`, what would ask is refused."),
+        Mode::Recommend if !matches!(request.action, Action::Question) => {
+            Some("In mode `recommend`, nothing runs.")
+        }
+        _ if verdict == Verdict::Ask && request.auto_approve => {
+            Some("Under `--auto-approve`, what would ask is refused.")
+        }
         _ => None,
     };
-    decision.concerns.extend(refusal.map(|text| Concern { verdict: Verdict::Deny, ..Concern::new(0, Cause::Mode, text.into()) }));
+    decision.concerns.extend(refusal.map(|text| Concern {
+        verdict: Verdict::Deny,
+        ..Concern::new(0, Cause::Mode, text.into())
+    }));
     decision.verdict = if refusal.is_some() { Verdict::Deny } else { verdict };
     decision
 }
@@ -48,18 +56,27 @@ fn add_rules(analysis: &Analysis<'_>, concerns: &mut Vec<Concern>) {
     let mut denies = false;
     for rule in rules.filter(|rule| rule.action != RuleAction::Allow && analysis.applies(rule)) {
         denies |= rule.action == RuleAction::Deny;
-        concerns.extend((0..analysis.steps.len()).filter_map(|step| analysis.tightening(rule, step)));
+        concerns
+            .extend((0..analysis.steps.len()).filter_map(|step| analysis.tightening(rule, step)));
     }
     // With no card to fall back on, what cannot be checked against a deny rule is refused.
-    if denies && context.mode == Mode::Always && concerns.iter().any(|it| it.cause == Cause::Unanalysed) {
-        concerns.push(Concern::new(0, Cause::DenyRule, "It cannot be checked against the rules that deny.".into()));
+    if denies
+        && context.mode == Mode::Always
+        && concerns.iter().any(|it| it.cause == Cause::Unanalysed)
+    {
+        concerns.push(Concern::new(
+            0,
+            Cause::DenyRule,
+            "It cannot be checked against the rules that deny.".into(),
+        ));
     }
 }
 
 /// Adds the cards that the request, the user's hooks and the mode call for.
 fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>) {
     let (request, context) = (analysis.request, analysis.context);
-    let mut demand = |step, cause, text: &str| concerns.push(Concern::new(step, cause, text.to_owned()));
+    let mut demand =
+        |step, cause, text: &str| concerns.push(Concern::new(step, cause, text.to_owned()));
     for finding in &request.findings {
         match finding {
             Finding::Ask(message) => demand(0, Cause::Hook, message),
@@ -69,12 +86,16 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
     if let Some(fault) = context.project.fault() {
         demand(0, Cause::AskRule, &format!("The project's rules cannot be read: {fault}"));
     }
-    if !request.credential_sets.is_empty() && context.settings.require.contains(&CredentialKind::Run) {
+    if !request.credential_sets.is_empty()
+        && context.settings.require.contains(&CredentialKind::Run)
+    {
         demand(0, Cause::Credential, "It is given live credentials.");
     }
     let acts = |index: &usize| {
         let step = &analysis.steps[*index];
-        step.effects.iter().any(|it| matches!(it, Effect::Plain(..) | Effect::Host { .. })) || (!step.argv.is_empty() && analysis.steps.get(index + 1).is_none_or(|next| next.parent != Some(*index)))
+        step.effects.iter().any(|it| matches!(it, Effect::Plain(..) | Effect::Host { .. }))
+            || (!step.argv.is_empty()
+                && analysis.steps.get(index + 1).is_none_or(|next| next.parent != Some(*index)))
     };
     if analysis.is_shell() && (request.unconfined || matches!(mode, Mode::Ask | Mode::Advisory)) {
         let mut commands: Vec<usize> = (0..analysis.steps.len()).filter(acts).collect();
@@ -94,13 +115,17 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
     for (index, step) in analysis.steps.iter().enumerate().filter(|_| !analysis.is_shell()) {
         for effect in &step.effects {
             let Effect::Path { usage, target, .. } = effect else { continue };
-            let inside = target.real.as_deref().is_some_and(|it| context.in_workspace(it).is_some());
+            let inside =
+                target.real.as_deref().is_some_and(|it| context.in_workspace(it).is_some());
             let text = match mode {
-                Mode::Advisory if usage.writes() => "In mode `advisory`, every edit asks.".to_owned(),
+                Mode::Advisory if usage.writes() => {
+                    "In mode `advisory`, every edit asks.".to_owned()
+                }
                 _ if !inside => format!("In mode `{mode}`, files outside the workspace ask."),
                 _ => continue,
             };
-            let about = About::Path { path: target.real.clone(), writes: usage.writes(), redirect: false };
+            let about =
+                About::Path { path: target.real.clone(), writes: usage.writes(), redirect: false };
             concerns.push(Concern { about, ..Concern::new(index, Cause::Mode, text) });
         }
     }
@@ -115,19 +140,31 @@ impl Decision {
             let cause = concern.cause;
             let by_mode = match self.mode {
                 Mode::Always => !matches!(cause, Cause::Question | Cause::Credential),
-                Mode::Trust => !cause.is_unanswerable() && cause != Cause::Unconfined && !(cause == Cause::NotConfinable && concern.fits_sandbox),
+                Mode::Trust => {
+                    !cause.is_unanswerable()
+                        && cause != Cause::Unconfined
+                        && !(cause == Cause::NotConfinable && concern.fits_sandbox)
+                }
                 _ => false,
             };
-            let mut rules = context.settings.rules.iter().filter(|it| it.action == RuleAction::Allow && analysis.applies(it));
+            let mut rules = context
+                .settings
+                .rules
+                .iter()
+                .filter(|it| it.action == RuleAction::Allow && analysis.applies(it));
             let answer = if by_mode {
                 format!("Mode `{}` lets it run.", self.mode)
             } else if self.mode <= Mode::Advisory || cause.is_unanswerable() {
                 continue;
             } else if let Some(rule) = rules.find(|rule| analysis.answers(rule, concern)) {
                 format!("A rule allows {}.", cite(&rule.to_string()))
-            } else if analysis.is_trusted(keys.get_or_insert_with(|| analysis.trusted_keys()), concern) {
+            } else if analysis
+                .is_trusted(keys.get_or_insert_with(|| analysis.trusted_keys()), concern)
+            {
                 "It is one of the `trusted_commands`.".to_owned()
-            } else if let Some(rule) = context.grants.iter().find(|rule| analysis.answers(rule, concern)) {
+            } else if let Some(rule) =
+                context.grants.iter().find(|rule| analysis.answers(rule, concern))
+            {
                 self.granted = true;
                 format!("The session's grant covers {}.", cite(&rule.to_string()))
             } else {
@@ -160,12 +197,27 @@ impl Decision {
             let Some((cause, text, fits_sandbox)) = obstacle.clone() else { continue };
             // A command that needs the network anyway gains nothing from leaving the sandbox.
             let concern = &self.concerns[index];
-            let needs_outside = |it: &Concern| it.step == concern.step && it.cause.verdict() == Verdict::Ask && !it.fits_sandbox && it.about == About::Command && it.cause != Cause::Unconfined;
-            let own = self.concerns[index.saturating_sub(16)..first.min(index + 16)].iter().any(needs_outside);
+            let needs_outside = |it: &Concern| {
+                it.step == concern.step
+                    && it.cause.verdict() == Verdict::Ask
+                    && !it.fits_sandbox
+                    && it.about == About::Command
+                    && it.cause != Cause::Unconfined
+            };
+            let own = self.concerns[index.saturating_sub(16)..first.min(index + 16)]
+                .iter()
+                .any(needs_outside);
             if cause == Cause::NotConfinable && !own {
-                let about = if analysis.is_shell() { About::Command } else { concern.about.clone() };
-                let risk = if concern.cause == Cause::InlineCode { Risk::Medium } else { concern.risk };
-                self.concerns.push(Concern { fits_sandbox, about, risk, ..Concern::new(concern.step, cause, text) });
+                let about =
+                    if analysis.is_shell() { About::Command } else { concern.about.clone() };
+                let risk =
+                    if concern.cause == Cause::InlineCode { Risk::Medium } else { concern.risk };
+                self.concerns.push(Concern {
+                    fits_sandbox,
+                    about,
+                    risk,
+                    ..Concern::new(concern.step, cause, text)
+                });
                 self.concerns[index].verdict = Verdict::Allow;
             } else {
                 self.concerns[index].verdict = Verdict::Ask;
@@ -179,23 +231,33 @@ impl Decision {
         let (request, context) = (analysis.request, analysis.context);
         let known = |text: String| Some((Cause::NotConfinable, text, false));
         match context.sandbox {
-            _ if self.mode == Mode::Always || request.unconfined || !analysis.is_shell() => return Some((Cause::Unconfined, String::new(), false)),
+            _ if self.mode == Mode::Always || request.unconfined || !analysis.is_shell() => {
+                return Some((Cause::Unconfined, String::new(), false));
+            }
             Sandbox::Off => return known("The sandbox is off.".into()),
-            Sandbox::Unavailable { cause } => return known(format!("No sandbox works here: {cause}")),
+            Sandbox::Unavailable { cause } => {
+                return known(format!("No sandbox works here: {cause}"));
+            }
             Sandbox::Works { .. } => {}
         }
-        let outside = self.concerns.iter().find(|it| !it.fits_sandbox && it.cause != Cause::Answered);
+        let outside =
+            self.concerns.iter().find(|it| !it.fits_sandbox && it.cause != Cause::Answered);
         if let Some(concern) = outside.filter(|it| !hooks_only && it.cause != Cause::Credential) {
             let part = cite(&analysis.steps[concern.step].text);
-            return known(format!("It would run outside the sandbox, because {part} cannot run inside."));
+            return known(format!(
+                "It would run outside the sandbox, because {part} cannot run inside."
+            ));
         }
         for effect in analysis.steps.iter().flat_map(|step| &step.effects).filter(|_| !hooks_only) {
             let Effect::Path { usage, target, .. } = effect else { continue };
             let Some(path) = &target.real else { continue };
-            if context.is_hidden(path, &request.search_path) && (*usage != Usage::Mention || path != context.home()) {
+            if context.is_hidden(path, &request.search_path)
+                && (*usage != Usage::Mention || path != context.home())
+            {
                 return known(format!("The sandbox hides {}.", cite(path)));
             }
         }
-        (!request.can_confine).then(|| (Cause::NotConfinable, "The asker cannot run it in the sandbox.".into(), true))
+        (!request.can_confine)
+            .then(|| (Cause::NotConfinable, "The asker cannot run it in the sandbox.".into(), true))
     }
 }

@@ -5,7 +5,9 @@ use crate::assess::{About, Concern};
 use crate::effect::{Effect, Step, Target, Usage, cite};
 use crate::pattern::Fit;
 use crate::zone::{below, join, text};
-use crate::{Cause, CommandPattern, Risk, Rule, RuleAccess, RuleAction, Subject, Verdict, glob, shell};
+use crate::{
+    Cause, CommandPattern, Risk, Rule, RuleAccess, RuleAction, Subject, Verdict, glob, shell,
+};
 
 /// What a trust key for a run outside the sandbox starts with.
 const UNCONFINED_KEY: &str = "approvalctl run --unconfined -- ";
@@ -21,7 +23,9 @@ fn access_fits(access: Option<RuleAccess>, writes: bool, action: RuleAction) -> 
 
 fn only_reads(step: &Step) -> bool {
     step.effects.iter().all(|effect| match effect {
-        Effect::Plain(cause, _) => matches!(cause, Cause::ReadOnly | Cause::RemoteRead | Cause::MaySeeSecret),
+        Effect::Plain(cause, _) => {
+            matches!(cause, Cause::ReadOnly | Cause::RemoteRead | Cause::MaySeeSecret)
+        }
         Effect::Path { usage, redirect, .. } => !usage.writes() || *redirect,
         Effect::Host { sends, .. } => !sends,
         _ => false,
@@ -30,13 +34,16 @@ fn only_reads(step: &Step) -> bool {
 
 fn tool_fits(pattern: &str, tool: &str) -> bool {
     let as_host_names_it = || format!("mcp__{}", tool.replacen('/', "__", 1));
-    glob::matches(pattern, tool) || (pattern.starts_with("mcp__") && glob::matches(pattern, &as_host_names_it()))
+    glob::matches(pattern, tool)
+        || (pattern.starts_with("mcp__") && glob::matches(pattern, &as_host_names_it()))
 }
 
 impl Analysis<'_> {
     pub fn applies(&self, rule: &Rule) -> bool {
         rule.project.as_deref().is_none_or(|project| {
-            let project = project.strip_prefix("~").map_or(project.to_owned(), |rest| self.context.machine.home.join(rest));
+            let project = project
+                .strip_prefix("~")
+                .map_or(project.to_owned(), |rest| self.context.machine.home.join(rest));
             self.context.workspace.roots.contains(&project)
         })
     }
@@ -47,7 +54,9 @@ impl Analysis<'_> {
         let (pattern, path) = match pattern.strip_prefix("~/").or((pattern == "~").then_some("")) {
             Some(rest) => (rest, below(path, self.context.home())),
             None if pattern.starts_with('/') => (pattern, Some(path)),
-            None if action != RuleAction::Allow && (pattern.starts_with("**") || !pattern.trim_end_matches('/').contains('/')) => {
+            None if action != RuleAction::Allow
+                && (pattern.starts_with("**") || !pattern.trim_end_matches('/').contains('/')) =>
+            {
                 return glob::matches_path(&format!("**/{pattern}/**"), path);
             }
             None => (pattern.trim_start_matches("./"), self.context.in_workspace(path)),
@@ -58,7 +67,10 @@ impl Analysis<'_> {
     /// Whether a path that a tightening rule names lies below `dir`.
     fn lies_below(&self, pattern: &str, dir: &str) -> bool {
         let root = self.context.workspace.root().map_or("/", text);
-        let absolute = pattern.strip_prefix("~/").map_or_else(|| crate::zone::normalise(root, pattern), |rest| join(self.context.home(), rest));
+        let absolute = pattern.strip_prefix("~/").map_or_else(
+            || crate::zone::normalise(root, pattern),
+            |rest| join(self.context.home(), rest),
+        );
         below(&absolute, dir).is_some()
     }
 
@@ -68,37 +80,57 @@ impl Analysis<'_> {
         let action = rule.action;
         let (mut sure, mut possible) = (false, false);
         if let Subject::Command { pattern, access, .. } = &rule.subject {
-            let fits = |fit| [&step.argv, &step.plain_argv].iter().any(|argv| pattern.fits(argv, fit, self.context.home()));
+            let fits = |fit| {
+                [&step.argv, &step.plain_argv]
+                    .iter()
+                    .any(|argv| pattern.fits(argv, fit, self.context.home()))
+            };
             let relevant = access_fits(*access, !only_reads(step), action);
             (sure, possible) = (relevant && fits(Fit::Wide), relevant && fits(Fit::Possible));
         }
         for effect in &step.effects {
             match (&rule.subject, effect) {
-                (Subject::Path(pattern, access), Effect::Path { usage, target: Target { real, named, .. }, .. })
-                    if *usage != Usage::List && access_fits(*access, usage.writes(), action) =>
-                {
-                    sure |= real.iter().chain(named).any(|path| self.path_fits(pattern, path, action));
+                (
+                    Subject::Path(pattern, access),
+                    Effect::Path { usage, target: Target { real, named, .. }, .. },
+                ) if *usage != Usage::List && access_fits(*access, usage.writes(), action) => {
+                    sure |=
+                        real.iter().chain(named).any(|path| self.path_fits(pattern, path, action));
                     let holds = real.as_ref().is_some_and(|dir| self.lies_below(pattern, dir));
-                    possible |= holds && matches!(usage, Usage::Read | Usage::DeleteTree | Usage::MoveAway);
+                    possible |=
+                        holds && matches!(usage, Usage::Read | Usage::DeleteTree | Usage::MoveAway);
                 }
                 (Subject::Host(pattern, access), Effect::Host { host, sends }) => {
                     sure |= access_fits(*access, *sends, action) && glob::matches(pattern, host);
                 }
-                (Subject::Host(pattern, _), Effect::Plain(Cause::Network | Cause::RemoteLoss, _)) => {
-                    let hosts = step.argv.iter().skip(1).filter_map(|arg| crate::programs::host_of(&arg.text));
+                (
+                    Subject::Host(pattern, _),
+                    Effect::Plain(Cause::Network | Cause::RemoteLoss, _),
+                ) => {
+                    let hosts = step
+                        .argv
+                        .iter()
+                        .skip(1)
+                        .filter_map(|arg| crate::programs::host_of(&arg.text));
                     sure |= hosts.into_iter().any(|host| glob::matches(pattern, &host));
                 }
                 (Subject::Tool(pattern), Effect::Tool(tool)) => {
-                    sure |= tool_fits(pattern, tool) || glob::matches(pattern, crate::zone::file_name(tool));
+                    sure |= tool_fits(pattern, tool)
+                        || glob::matches(pattern, crate::zone::file_name(tool));
                 }
                 _ => {}
             }
         }
         let denies = action == RuleAction::Deny;
         (sure || possible).then(|| {
-            let (matches, verb) = (if sure { "matches" } else { "may match" }, if denies { "denies" } else { "asks about" });
+            let (matches, verb) = (
+                if sure { "matches" } else { "may match" },
+                if denies { "denies" } else { "asks about" },
+            );
             let own = format!("It {matches} the rule that {verb} {}.", cite(&rule.to_string()));
-            let text = rule.message.as_ref().map_or(own.clone(), |message| format!("{message} ({})", own.trim_end_matches('.')));
+            let text = rule.message.as_ref().map_or(own.clone(), |message| {
+                format!("{message} ({})", own.trim_end_matches('.'))
+            });
             Concern::new(index, if sure && denies { Cause::DenyRule } else { Cause::AskRule }, text)
         })
     }
@@ -118,28 +150,52 @@ impl Analysis<'_> {
         match (&rule.subject, &concern.about) {
             (Subject::Setting(switch), About::Setting(wanted)) => switch == wanted,
             (Subject::Tool(pattern), About::Tool(tool)) => tool_fits(pattern, tool),
-            (Subject::Host(pattern, access), About::Host { host, sends }) => access_fits(*access, *sends, allow) && glob::matches(pattern, host),
+            (Subject::Host(pattern, access), About::Host { host, sends }) => {
+                access_fits(*access, *sends, allow) && glob::matches(pattern, host)
+            }
             (Subject::Path(pattern, access), About::Path { path: Some(path), writes, .. }) => {
                 // A rule for a directory does not reach the secrets and settings in it.
-                let named = || glob::matches(crate::zone::file_name(pattern), crate::zone::file_name(path)) && !pattern.ends_with('*');
+                let named = || {
+                    glob::matches(crate::zone::file_name(pattern), crate::zone::file_name(path))
+                        && !pattern.ends_with('*')
+                };
                 let delicate = matches!(concern.cause, Cause::Secret | Cause::Configures);
-                let meant = !delicate || named() || pattern.ends_with("/**") && (pattern.contains("/.") || pattern.starts_with('.'));
-                meant && concern.cause != Cause::Destructive && access_fits(*access, *writes, allow) && self.path_fits(pattern, path, allow)
+                let meant = !delicate
+                    || named()
+                    || pattern.ends_with("/**")
+                        && (pattern.contains("/.") || pattern.starts_with('.'));
+                meant
+                    && concern.cause != Cause::Destructive
+                    && access_fits(*access, *writes, allow)
+                    && self.path_fits(pattern, path, allow)
             }
-            (Subject::Command { .. }, About::Path { redirect: true, .. } | About::Setting(crate::Switch::WorkspaceRedirects)) => false,
+            (
+                Subject::Command { .. },
+                About::Path { redirect: true, .. }
+                | About::Setting(crate::Switch::WorkspaceRedirects),
+            ) => false,
             (Subject::Command { pattern, access, routine }, about) => {
                 let step = &self.steps[concern.step];
-                let about_path = matches!(about, About::Path { .. }) && concern.cause.verdict() > Verdict::Confine && concern.cause != Cause::Mode;
-                let unusual = about_path || matches!(concern.cause, Cause::UnknownFlag | Cause::InlineCode);
-                let delicate = about_path && matches!(concern.cause, Cause::Secret | Cause::Configures);
-                let stretched = (*routine && concern.risk >= Risk::High) || (!pattern.is_fixed() && (delicate || (*routine && unusual)));
+                let about_path = matches!(about, About::Path { .. })
+                    && concern.cause.verdict() > Verdict::Confine
+                    && concern.cause != Cause::Mode;
+                let unusual =
+                    about_path || matches!(concern.cause, Cause::UnknownFlag | Cause::InlineCode);
+                let delicate =
+                    about_path && matches!(concern.cause, Cause::Secret | Cause::Configures);
+                let stretched = (*routine && concern.risk >= Risk::High)
+                    || (!pattern.is_fixed() && (delicate || (*routine && unusual)));
                 // A wrapper's rule covers what it wraps only if the pattern spells out its name.
                 let fits = |outer: &Step| {
-                    let reaches = pattern.is_fixed() || std::ptr::eq(outer, step)
-                        || (outer.argv.ends_with(&step.argv) && pattern.fixed_words() > outer.argv.len() - step.argv.len());
+                    let reaches = pattern.is_fixed()
+                        || std::ptr::eq(outer, step)
+                        || (outer.argv.ends_with(&step.argv)
+                            && pattern.fixed_words() > outer.argv.len() - step.argv.len());
                     reaches && pattern.fits(&outer.argv, Fit::Exact, self.context.home())
                 };
-                !stretched && access_fits(*access, !only_reads(step), allow) && self.lineage(concern.step).any(fits)
+                !stretched
+                    && access_fits(*access, !only_reads(step), allow)
+                    && self.lineage(concern.step).any(fits)
             }
             _ => false,
         }
@@ -148,12 +204,16 @@ impl Analysis<'_> {
     /// The `trusted_commands`, in the form of the steps' keys.
     pub fn trusted_keys(&self) -> Vec<String> {
         let entries = self.context.settings.trusted_commands.iter().map(String::as_str);
-        let entries = entries.filter_map(|entry| if self.request.unconfined { entry.strip_prefix(UNCONFINED_KEY) } else { Some(entry) });
+        let entries = entries.filter_map(|entry| {
+            if self.request.unconfined { entry.strip_prefix(UNCONFINED_KEY) } else { Some(entry) }
+        });
         entries.filter_map(shell::trust_key).collect()
     }
 
     pub fn is_trusted(&self, keys: &[String], concern: &Concern) -> bool {
-        self.lineage(concern.step).filter_map(|step| step.key.as_ref()).any(|key| keys.contains(key))
+        self.lineage(concern.step)
+            .filter_map(|step| step.key.as_ref())
+            .any(|key| keys.contains(key))
     }
 
     /// The trust key that answers all of `open`, if one does.
@@ -161,27 +221,39 @@ impl Analysis<'_> {
         let key_of = |concern: &&Concern| self.lineage(concern.step).last()?.key.as_ref();
         let key = key_of(open.first()?)?;
         let start = if self.request.unconfined { UNCONFINED_KEY } else { "" };
-        (open.iter().all(|it| key_of(it) == Some(key)) && shell::trust_key(key).as_ref() == Some(key)).then(|| format!("{start}{key}"))
+        (open.iter().all(|it| key_of(it) == Some(key))
+            && shell::trust_key(key).as_ref() == Some(key))
+        .then(|| format!("{start}{key}"))
     }
 
     /// The narrowest useful rule that answers a concern.
     pub fn rule_for(&self, concern: &Concern) -> Option<Rule> {
         let access = |writes| Some(if writes { RuleAccess::Write } else { RuleAccess::Read });
         let unconfined = matches!(concern.cause, Cause::Unconfined | Cause::NotConfinable);
-        let rule = |subject| Rule { action: RuleAction::Allow, subject, message: None, project: None, unconfined };
+        let rule = |subject| Rule {
+            action: RuleAction::Allow,
+            subject,
+            message: None,
+            project: None,
+            unconfined,
+        };
         let step = &self.steps[concern.step];
         let subject = match &concern.about {
             About::Setting(switch) => Subject::Setting(*switch),
             About::Tool(tool) => Subject::Tool(glob::escape(tool)),
             About::Host { host, sends } => Subject::Host(host.clone(), access(*sends)),
-            About::Path { path: Some(path), writes, .. } => Subject::Path(glob::escape(path), access(*writes)),
+            About::Path { path: Some(path), writes, .. } => {
+                Subject::Path(glob::escape(path), access(*writes))
+            }
             _ => {
                 let command = |words: usize, open| {
                     let pattern = CommandPattern::of(step.argv.get(..words)?, open)?;
                     let access = only_reads(step).then_some(RuleAccess::Read);
-                    Some(rule(Subject::Command { pattern, access, routine: true })).filter(|it| self.answers(it, concern))
+                    Some(rule(Subject::Command { pattern, access, routine: true }))
+                        .filter(|it| self.answers(it, concern))
                 };
-                return command(self.name_words(concern.step), true).or_else(|| command(step.argv.len(), false));
+                return command(self.name_words(concern.step), true)
+                    .or_else(|| command(step.argv.len(), false));
             }
         };
         Some(rule(subject)).filter(|rule| self.answers(rule, concern))
@@ -190,7 +262,11 @@ impl Analysis<'_> {
     /// For a wrapper, its own words and those that name what it wraps.
     fn name_words(&self, index: usize) -> usize {
         let step = &self.steps[index];
-        let wraps = |inner: &Step| inner.parent == Some(index) && !inner.argv.is_empty() && step.argv.ends_with(&inner.argv);
+        let wraps = |inner: &Step| {
+            inner.parent == Some(index)
+                && !inner.argv.is_empty()
+                && step.argv.ends_with(&inner.argv)
+        };
         match self.steps[index..].iter().take(8).position(wraps).map(|offset| index + offset) {
             Some(inner) if self.name_words(inner) == 0 => 0,
             Some(inner) => step.argv.len() - self.steps[inner].argv.len() + self.name_words(inner),

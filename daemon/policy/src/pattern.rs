@@ -31,8 +31,16 @@ pub(crate) enum Fit {
 
 impl CommandPattern {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let nodes = rable::parse((text.len() <= 4096 && text.matches('(').count() < 16).then_some(text)?, false).ok()?;
-        let [rable::Node { kind: NodeKind::Command { assignments, words, redirects }, .. }] = &nodes[..] else { return None };
+        let nodes = rable::parse(
+            (text.len() <= 4096 && text.matches('(').count() < 16).then_some(text)?,
+            false,
+        )
+        .ok()?;
+        let [rable::Node { kind: NodeKind::Command { assignments, words, redirects }, .. }] =
+            &nodes[..]
+        else {
+            return None;
+        };
         redirects.is_empty().then_some(())?;
         let word = |node: &rable::Node| {
             let NodeKind::Word { value, .. } = &node.kind else { return None };
@@ -67,13 +75,15 @@ impl CommandPattern {
         let mut reached = vec![false; self.words.len() + 1];
         reached[0] = true;
         let skip_stars = |reached: &mut [bool]| {
-            (0..self.words.len()).for_each(|n| reached[n + 1] |= reached[n] && self.words[n] == "*");
+            (0..self.words.len())
+                .for_each(|n| reached[n + 1] |= reached[n] && self.words[n] == "*");
         };
         let mut after_flag = false;
         for (index, arg) in argv.iter().enumerate() {
             skip_stars(&mut reached);
             let is_flag = arg.text.starts_with(['-', '+']);
-            let optional = fit != Fit::Exact && index > 0 && (is_flag || (after_flag && fit == Fit::Possible));
+            let optional =
+                fit != Fit::Exact && index > 0 && (is_flag || (after_flag && fit == Fit::Possible));
             let any_words = fit == Fit::Possible && arg.doubt == Doubt::Words;
             let mut next = vec![false; reached.len()];
             for n in (0..reached.len()).filter(|&n| reached[n]) {
@@ -93,13 +103,17 @@ impl CommandPattern {
 }
 
 fn word_fits(word: &str, arg: &Arg, index: usize, fit: Fit, home: &str) -> bool {
-    let Some(text) = arg.literal() else { return fit == Fit::Possible && arg.doubt >= Doubt::Word && index > 0 };
+    let Some(text) = arg.literal() else {
+        return fit == Fit::Possible && arg.doubt >= Doubt::Word && index > 0;
+    };
     let expanded = word.strip_prefix("~/").map(|rest| join(&glob::escape(home), rest));
     let word = expanded.as_deref().unwrap_or(word);
     match fit {
         // `build/*` must not stretch to `build/../src`.
         Fit::Exact if glob::has_wildcard(word) && text.split('/').any(|name| name == "..") => false,
-        Fit::Wide | Fit::Possible if index == 0 => glob::matches(word, text) || glob::matches(word, file_name(text)),
+        Fit::Wide | Fit::Possible if index == 0 => {
+            glob::matches(word, text) || glob::matches(word, file_name(text))
+        }
         _ => glob::matches(word, text),
     }
 }

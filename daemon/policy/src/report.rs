@@ -7,7 +7,10 @@ use crate::analysis::Analysis;
 use crate::assess::Concern;
 use crate::decide::Decision;
 use crate::effect::{Effect, Usage};
-use crate::{Cause, Conditions, Judgement, Mode, Offers, Part, Reason, Risk, Rule, Snapshot, Stake, Verdict, Width};
+use crate::{
+    Cause, Conditions, Judgement, Mode, Offers, Part, Reason, Risk, Rule, Snapshot, Stake, Verdict,
+    Width,
+};
 
 /// The most reasons that are given for one part, or for the whole.
 const MOST_REASONS: usize = 12;
@@ -15,7 +18,8 @@ const MOST_REASONS: usize = 12;
 const MOST_RULES: usize = 8;
 
 pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judgement {
-    let rank = |it: &Concern| (it.verdict, it.cause != Cause::NotConfinable, it.cause.verdict(), it.risk);
+    let rank =
+        |it: &Concern| (it.verdict, it.cause != Cause::NotConfinable, it.cause.verdict(), it.risk);
     decision.concerns.sort_by_key(|concern| std::cmp::Reverse(rank(concern)));
     let Decision { verdict, ref concerns, granted, .. } = decision;
     let notable = |it: &&Concern| it.cause.verdict() > Verdict::Allow || verdict == Verdict::Allow;
@@ -24,7 +28,11 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judge
         reasons.push(Reason::new(Cause::ReadOnly, "It only reads."));
     }
     let open: Vec<&Concern> = concerns.iter().filter(|it| it.verdict == Verdict::Ask).collect();
-    let offers = if verdict == Verdict::Ask { offers(&analysis, &decision, &open) } else { Offers::default() };
+    let offers = if verdict == Verdict::Ask {
+        offers(&analysis, &decision, &open)
+    } else {
+        Offers::default()
+    };
     let mut judgement = Judgement {
         verdict,
         risk: concerns.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
@@ -45,7 +53,8 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judge
 fn reasons<'c>(concerns: impl Iterator<Item = &'c Concern>) -> Vec<Reason> {
     let mut reasons: Vec<Reason> = Vec::new();
     for concern in concerns {
-        if reasons.len() < MOST_REASONS && reasons.iter().all(|reason| reason.text != concern.text) {
+        if reasons.len() < MOST_REASONS && reasons.iter().all(|reason| reason.text != concern.text)
+        {
             reasons.push(Reason::new(concern.cause, &concern.text));
         }
     }
@@ -73,44 +82,56 @@ fn parts(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<Part> {
         reasons: reasons(own.iter().copied()),
         opaque: analysis.is_shell() && own.iter().any(|it| it.cause.is_opaque()),
     };
-    let mut parts: Vec<Part> = firsts.into_iter().filter(|it| it.2 || !it.1.is_empty()).map(part).collect();
+    let mut parts: Vec<Part> =
+        firsts.into_iter().filter(|it| it.2 || !it.1.is_empty()).map(part).collect();
     parts.sort_by_key(|part| part.span.start);
     parts
 }
 
 fn offers(analysis: &Analysis<'_>, decision: &Decision, open: &[&Concern]) -> Offers {
     let forced = |it: &&Concern| it.cause.is_unanswerable();
-    let timed = |it: &&Concern| !forced(it) || matches!(it.cause, Cause::Credential | Cause::Computed | Cause::Unanalysed);
+    let timed = |it: &&Concern| {
+        !forced(it) || matches!(it.cause, Cause::Credential | Cause::Computed | Cause::Unanalysed)
+    };
     let timed = decision.mode > Mode::Advisory && open.iter().all(timed);
     let unusual = |it: &Concern| it.risk >= Risk::High && it.verdict == Verdict::Ask;
     if !timed || open.iter().any(forced) || decision.concerns.iter().any(unusual) {
         return Offers { timed, ..Offers::default() };
     }
     let asking: HashSet<usize> = open.iter().map(|it| it.step).collect();
-    let inline = decision.concerns.iter().any(|it| it.cause == Cause::InlineCode && asking.contains(&it.step));
+    let inline = decision
+        .concerns
+        .iter()
+        .any(|it| it.cause == Cause::InlineCode && asking.contains(&it.step));
     let mut rules: Vec<Rule> = Vec::new();
     // A rule that lifts confinement answers the command's other concerns too, so it comes first.
     let mut ordered = open.to_vec();
     ordered.sort_by_key(|it| !matches!(it.cause, Cause::Unconfined | Cause::NotConfinable));
-    let covered = !inline && ordered.iter().all(|concern| {
-        rules.iter().any(|rule| analysis.answers(rule, concern))
-            || (rules.len() < MOST_RULES && analysis.rule_for(concern).map(|rule| rules.push(rule)).is_some())
-    });
+    let covered = !inline
+        && ordered.iter().all(|concern| {
+            rules.iter().any(|rule| analysis.answers(rule, concern))
+                || (rules.len() < MOST_RULES
+                    && analysis.rule_for(concern).map(|rule| rules.push(rule)).is_some())
+        });
     Offers { timed, width: covered.then_some(Width(rules)), trust_key: analysis.trust_key(open) }
 }
 
 fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
     let (mut paths, mut anywhere, mut writes, mut edits) = (Vec::new(), false, false, false);
-    for effect in analysis.steps.iter().filter(|step| !step.deferred).flat_map(|step| &step.effects) {
+    for effect in analysis.steps.iter().filter(|step| !step.deferred).flat_map(|step| &step.effects)
+    {
         match effect {
             Effect::ChangesWorkTree => anywhere = true,
             Effect::Plain(Cause::GitWrite, _) => edits = true,
             Effect::Plain(cause, _) => anywhere |= cause.is_opaque() && analysis.is_shell(),
             Effect::Path { usage, target, .. } if usage.writes() => {
                 writes = true;
-                let inside = target.real.as_deref().filter(|it| analysis.context.in_workspace(it).is_some());
+                let inside =
+                    target.real.as_deref().filter(|it| analysis.context.in_workspace(it).is_some());
                 edits |= inside.is_some();
-                let holds_workspace = |it: &str| analysis.context.workspace.root().is_some_and(|root| root.starts_with(it));
+                let holds_workspace = |it: &str| {
+                    analysis.context.workspace.root().is_some_and(|root| root.starts_with(it))
+                };
                 let at_risk = target.exists && *usage != Usage::Create;
                 anywhere |= at_risk && target.real.as_deref().is_none_or(holds_workspace);
                 paths.extend(inside.filter(|_| at_risk).map(PathBuf::from));
@@ -118,10 +139,15 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
             _ => {}
         }
     }
-    let work_tree = analysis.steps.iter().any(|step| step.effects.contains(&Effect::ChangesWorkTree));
+    let work_tree =
+        analysis.steps.iter().any(|step| step.effects.contains(&Effect::ChangesWorkTree));
     paths.sort_unstable();
     paths.dedup();
-    let proved = analysis.is_shell() && decision.verdict == Verdict::Allow && !writes && analysis.request.credential_sets.is_empty() && decision.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
+    let proved = analysis.is_shell()
+        && decision.verdict == Verdict::Allow
+        && !writes
+        && analysis.request.credential_sets.is_empty()
+        && decision.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
     Conditions {
         read_only: proved.then(|| analysis.programs.clone()),
         edits: edits || work_tree,
@@ -149,18 +175,27 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
                 let Some(real) = &target.real else { continue };
                 let inside = |path: &String| analysis.context.in_workspace(path).is_some();
                 if target.named.as_ref().is_some_and(inside) && !inside(real) {
-                    add(Stake::ThroughLink { written: target.written.clone(), target: real.into() });
+                    add(Stake::ThroughLink {
+                        written: target.written.clone(),
+                        target: real.into(),
+                    });
                 }
                 match usage {
-                    Usage::Delete | Usage::DeleteTree => deleted[usize::from(*usage == Usage::DeleteTree)].push(PathBuf::from(real)),
-                    Usage::Replace if target.exists && !real.starts_with("/dev/") => add(Stake::Overwrite { path: real.into() }),
+                    Usage::Delete | Usage::DeleteTree => {
+                        deleted[usize::from(*usage == Usage::DeleteTree)].push(PathBuf::from(real))
+                    }
+                    Usage::Replace if target.exists && !real.starts_with("/dev/") => {
+                        add(Stake::Overwrite { path: real.into() })
+                    }
                     _ => {}
                 }
             }
             _ => {}
         }
     }
-    for (mut paths, recursive) in deleted.into_iter().zip([false, true]).filter(|it| !it.0.is_empty()) {
+    for (mut paths, recursive) in
+        deleted.into_iter().zip([false, true]).filter(|it| !it.0.is_empty())
+    {
         paths.sort_unstable();
         paths.dedup();
         stakes.insert(0, Stake::Delete { paths, recursive });
@@ -175,9 +210,15 @@ fn remedies(decision: &Decision, offers: &Offers) -> Vec<String> {
             _ if decision.verdict == Verdict::Allow => break,
             Cause::Redirect => "Drop the redirection, or set `workspace_redirects = true`.",
             Cause::RemoteRead => "Set `remote_reads = true` to allow such queries.",
-            Cause::UnknownProgram | Cause::UnknownFlag => "If it only reads, describe it in a `[[program]]` table.",
-            Cause::MaySeeSecret => "Name the files or directories to read, or search with `rg` or `git grep`.",
-            Cause::NotConfinable if concern.text.contains("because") => "Run the commands one at a time, so that project code can be confined.",
+            Cause::UnknownProgram | Cause::UnknownFlag => {
+                "If it only reads, describe it in a `[[program]]` table."
+            }
+            Cause::MaySeeSecret => {
+                "Name the files or directories to read, or search with `rg` or `git grep`."
+            }
+            Cause::NotConfinable if concern.text.contains("because") => {
+                "Run the commands one at a time, so that project code can be confined."
+            }
             Cause::Computed => "Write out the program's name.",
             Cause::Unanalysed => "Split it into shorter, simpler commands.",
             Cause::Mode => "`approvalctl mode` shows and changes the mode.",
@@ -188,6 +229,11 @@ fn remedies(decision: &Decision, offers: &Offers) -> Vec<String> {
             remedies.push(remedy.to_owned());
         }
     }
-    remedies.extend(offers.width.as_ref().map(|width| format!("A grant or an allow rule would answer its card: {width}.")));
+    remedies.extend(
+        offers
+            .width
+            .as_ref()
+            .map(|width| format!("A grant or an allow rule would answer its card: {width}.")),
+    );
     remedies
 }

@@ -126,18 +126,26 @@ impl TryFrom<Table> for Rule {
                 Subject::Command { pattern, access, routine }
             }
             (None, Some(path), None, None, None) if !path.is_empty() => Subject::Path(path, access),
-            (None, None, Some(host), None, None) if is_url(&host) => return Err(RuleError::Host(host)),
-            (None, None, Some(host), None, None) if !host.is_empty() => Subject::Host(host.to_ascii_lowercase(), access),
+            (None, None, Some(host), None, None) if is_url(&host) => {
+                return Err(RuleError::Host(host));
+            }
+            (None, None, Some(host), None, None) if !host.is_empty() => {
+                Subject::Host(host.to_ascii_lowercase(), access)
+            }
             (None, None, None, Some(tool), None) if !tool.is_empty() => Subject::Tool(tool),
             (None, None, None, None, Some(switch)) => Subject::Setting(switch),
             _ => return Err(RuleError::Subject),
         };
         let allows = action == RuleAction::Allow;
         let fault = match subject {
-            Subject::Tool(_) | Subject::Setting(_) if access.is_some() => "access goes with a command, a path or a host",
+            Subject::Tool(_) | Subject::Setting(_) if access.is_some() => {
+                "access goes with a command, a path or a host"
+            }
             Subject::Setting(_) if !allows => "a rule for a setting can only allow",
             _ if !allows && (routine || unconfined) => "routine and unconfined go with allow",
-            _ if project.as_ref().is_some_and(|it| !it.is_absolute() && !it.starts_with("~")) => "project must be an absolute path",
+            _ if project.as_ref().is_some_and(|it| !it.is_absolute() && !it.starts_with("~")) => {
+                "project must be an absolute path"
+            }
             _ => return Ok(Self { action, subject, message, project, unconfined }),
         };
         Err(RuleError::Misplaced(fault))
@@ -146,9 +154,23 @@ impl TryFrom<Table> for Rule {
 
 impl From<Rule> for Table {
     fn from(Rule { action, subject, message, project, unconfined }: Rule) -> Self {
-        let bare = Self { action, command: None, path: None, host: None, tool: None, setting: None, access: None, routine: false, message, project, unconfined };
+        let bare = Self {
+            action,
+            command: None,
+            path: None,
+            host: None,
+            tool: None,
+            setting: None,
+            access: None,
+            routine: false,
+            message,
+            project,
+            unconfined,
+        };
         match subject {
-            Subject::Command { pattern, access, routine } => Self { command: Some(pattern.to_string()), access, routine, ..bare },
+            Subject::Command { pattern, access, routine } => {
+                Self { command: Some(pattern.to_string()), access, routine, ..bare }
+            }
             Subject::Path(path, access) => Self { path: Some(path), access, ..bare },
             Subject::Host(host, access) => Self { host: Some(host), access, ..bare },
             Subject::Tool(tool) => Self { tool: Some(tool), ..bare },
@@ -162,7 +184,9 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use RuleAccess::{Read, Write};
         match &self.subject {
-            Subject::Command { pattern, access: Some(Read), .. } => write!(f, "{pattern} (reading only)"),
+            Subject::Command { pattern, access: Some(Read), .. } => {
+                write!(f, "{pattern} (reading only)")
+            }
             Subject::Command { pattern, .. } => write!(f, "{pattern}"),
             Subject::Path(path, Some(Read)) => write!(f, "reading {path}"),
             Subject::Path(path, Some(Write)) => write!(f, "writing {path}"),
@@ -170,8 +194,12 @@ impl fmt::Display for Rule {
             Subject::Host(host, Some(Read)) => write!(f, "fetching from {host}"),
             Subject::Host(host, _) => write!(f, "requests to {host}"),
             Subject::Tool(tool) => write!(f, "the tool {tool}"),
-            Subject::Setting(Switch::RemoteReads) => f.write_str("read-only queries to this project's remotes"),
-            Subject::Setting(Switch::WorkspaceRedirects) => f.write_str("redirecting output within the workspace"),
+            Subject::Setting(Switch::RemoteReads) => {
+                f.write_str("read-only queries to this project's remotes")
+            }
+            Subject::Setting(Switch::WorkspaceRedirects) => {
+                f.write_str("redirecting output within the workspace")
+            }
         }?;
         f.write_str(if self.unconfined { " outside the sandbox" } else { "" })
     }

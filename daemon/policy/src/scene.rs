@@ -41,7 +41,16 @@ pub(crate) struct Resolved {
 
 impl<'a> Scene<'a> {
     pub fn new(context: &'a Context<'a>) -> Self {
-        Self { context, nodes: HashMap::new(), lookups: 0, match_work: 0, replaced: Vec::new(), written: Vec::new(), imported: false, repositories: Vec::new() }
+        Self {
+            context,
+            nodes: HashMap::new(),
+            lookups: 0,
+            match_work: 0,
+            replaced: Vec::new(),
+            written: Vec::new(),
+            imported: false,
+            repositories: Vec::new(),
+        }
     }
 
     fn spend(&mut self) -> Option<()> {
@@ -99,6 +108,10 @@ impl<'a> Scene<'a> {
         }
     }
 
+    pub fn changes(&self) -> usize {
+        self.replaced.len() + self.written.len()
+    }
+
     pub fn is_written(&self, path: &str) -> bool {
         self.written.iter().any(|written| written == path)
     }
@@ -135,7 +148,8 @@ impl<'a> Scene<'a> {
             }
             // Only the name itself is used in last place, so it does not matter what lies there.
             let looks_through = follow || at <= todo.len();
-            let changed = |it: &String| below(&done, it).is_some_and(|r| looks_through || !r.is_empty());
+            let changed =
+                |it: &String| below(&done, it).is_some_and(|r| looks_through || !r.is_empty());
             if self.replaced.iter().any(changed) && !self.is_fixed(&done) {
                 return None;
             }

@@ -10,8 +10,8 @@ use crate::{Entry, EntryKind, Listing, Node, glob};
 pub(crate) struct Sweep {
     /// It follows symbolic links.
     pub follows_links: bool,
-    /// It passes over symbolic links, even if it would follow those that it is given.
-    pub skips_links: bool,
+    /// It opens the links among the files that it takes, without going into linked directories.
+    pub opens_links: bool,
     /// It skips names that start with a dot.
     pub skips_hidden: bool,
     /// It skips what ignore files name.
@@ -73,7 +73,9 @@ impl Scene<'_> {
                 let is_dir = entry.kind == EntryKind::Directory;
                 let relevant = match entry.kind {
                     EntryKind::Directory => !is_excepted(&sweep.except_dirs, &entry.name),
-                    EntryKind::Link => sweep.follows_links && !sweep.skips_links,
+                    EntryKind::Link => {
+                        sweep.follows_links || (sweep.opens_links && sweep.wants(&entry.name))
+                    }
                     EntryKind::Other => sweep.wants(&entry.name) && self.context.is_secret(&path),
                 };
                 if !relevant || self.is_skipped(&path, entry, sweep) {
@@ -83,6 +85,8 @@ impl Scene<'_> {
                     let target = self.resolve("/", &path, true).ok_or(Hazard::Unseen)?;
                     if self.context.is_secret(&target.path) {
                         return Err(Hazard::Secret(target.path));
+                    } else if !sweep.follows_links {
+                        continue;
                     } else if self.context.holds_secret_place(&target.path) {
                         return Err(Hazard::Unseen);
                     } else if target.node == Node::Directory && !linked.contains(&target.path) {
@@ -93,7 +97,8 @@ impl Scene<'_> {
                     return Err(Hazard::Secret(path));
                 } else if self.context.is_secret(&join(&path, "x")) {
                     return Err(Hazard::Secret(path));
-                } else if (sweep.follows_links && !sweep.skips_links)
+                } else if sweep.follows_links
+                    || sweep.opens_links
                     || sweep.needs_plain_names
                     || !DEPENDENCY_FOLDERS.contains(&entry.name.as_str())
                 {
@@ -166,8 +171,11 @@ impl Scene<'_> {
                     continue;
                 }
                 let path = join(&dir, &entry.name);
-                let often_ignored = dir == root || DEPENDENCY_FOLDERS.contains(&entry.name.as_str());
-                if !often_ignored || self.ignore_status(&path, true, &[".gitignore"]) != Status::Ignored {
+                let often_ignored =
+                    dir == root || DEPENDENCY_FOLDERS.contains(&entry.name.as_str());
+                if !often_ignored
+                    || self.ignore_status(&path, true, &[".gitignore"]) != Status::Ignored
+                {
                     todo.push(path);
                 }
             }

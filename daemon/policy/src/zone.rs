@@ -166,9 +166,8 @@ impl Context<'_> {
 
     /// Whether deleting or moving the directory `path` would take approvald's files with it.
     pub(crate) fn holds_own(&self, path: &str) -> bool {
-        let wiring = |rest: &str| {
-            WIRING.iter().any(|file| !file.contains("systemd") && within(file, rest))
-        };
+        let wiring =
+            |rest: &str| WIRING.iter().any(|file| !file.contains("systemd") && within(file, rest));
         self.machine.own_paths.iter().any(|own| within(text(own), path))
             || below(path, self.home()).is_some_and(wiring)
     }

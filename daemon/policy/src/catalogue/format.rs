@@ -99,8 +99,10 @@ pub enum Trait {
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reader {
+    AfterDashes,
     Approvalctl,
     Awk,
+    Cargo,
     Chmod,
     Copy,
     Curl,
@@ -122,12 +124,14 @@ pub enum Reader {
     Query,
     Remove,
     Ripgrep,
+    Rsync,
     Rtk,
     Sed,
     Service,
     Shell,
     Tar,
     Tee,
+    Tmux,
     Xargs,
 }
 

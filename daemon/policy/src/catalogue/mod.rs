@@ -63,13 +63,17 @@ impl Program {
 }
 
 /// The entries for a program, the user's first, and its name if the catalogue has it.
-pub(crate) fn lookup<'a>(program: &str, own: &'a [Program]) -> (Vec<Entry<'a>>, Option<&'static str>) {
+pub(crate) fn lookup<'a>(
+    program: &str,
+    own: &'a [Program],
+) -> (Vec<Entry<'a>>, Option<&'static str>) {
     let find = |name: &str| INDEX.binary_search_by(|(known, _)| (*known).cmp(name)).ok();
     // `python3.13` and `mkfs.ext4` are `python3` and `mkfs`.
     let family = program.split_once('.').map(|(family, _)| family);
     let family = family.filter(|family| matches!(*family, "mkfs" | "pip3" | "python3"));
     let found = find(program).or_else(|| find(family?)).map(|index| INDEX[index]);
-    let known = found.iter().flat_map(|(_, entries)| entries.iter().map(|&at| ENTRIES[usize::from(at)]));
+    let known =
+        found.iter().flat_map(|(_, entries)| entries.iter().map(|&at| ENTRIES[usize::from(at)]));
     let own = own.iter().filter_map(|table| table.entry_for(program));
     (own.chain(known).collect(), found.map(|(name, _)| name))
 }
@@ -81,7 +85,9 @@ impl<'a> Entry<'a> {
 
     /// The first flag whose name `wanted` accepts.
     fn flag(&self, wanted: impl Fn(&str) -> bool) -> Option<FlagSpec<'a>> {
-        let name = |token: &'a str| token.bytes().position(|b| b == b'=' || b == b':').map_or(token, |end| &token[..end]);
+        let name = |token: &'a str| {
+            token.bytes().position(|b| b == b'=' || b == b':').map_or(token, |end| &token[..end])
+        };
         let token = self.flags.split_ascii_whitespace().find(|token| wanted(name(token)))?;
         FlagSpec::parse(token).ok()
     }

@@ -1,7 +1,7 @@
 //! Sorts a command's words into subcommands, flags and operands, as its entries describe them.
 
 use super::format::FlagSpec;
-use super::{Does, Entry, Role, Trait};
+use super::{Does, Entry, Reader, Role, Trait};
 use crate::effect::{Arg, Doubt, HOLE};
 
 /// A command, read by its entries.
@@ -40,7 +40,8 @@ const UNDESCRIBED: Entry<'static> =
 
 impl<'a> Call<'a> {
     pub fn parse(program: &str, entries: &[Entry<'a>], argv: &'a [Arg]) -> Self {
-        let root = entries.iter().find(|entry| entry.path.is_empty()).copied().unwrap_or(UNDESCRIBED);
+        let root =
+            entries.iter().find(|entry| entry.path.is_empty()).copied().unwrap_or(UNDESCRIBED);
         let mut call = Self {
             name: program.to_owned(),
             entry: root,
@@ -64,7 +65,12 @@ impl<'a> Call<'a> {
                     call.command = &argv[at..];
                     break;
                 }
-            } else if call.operands.is_empty() && takes_flags && call.descend(entries, argv, at - 1, &root) {
+            } else if at == 2 && root.reader == Some(Reader::Cargo) && arg.text.starts_with('+') {
+                // The toolchain comes before the subcommand.
+            } else if call.operands.is_empty()
+                && takes_flags
+                && call.descend(entries, argv, at - 1, &root)
+            {
                 call.subcommands.push(at - 1);
             } else if matches!(call.entry.operand(call.operands.len()), Some((Role::Command, _))) {
                 call.command = &argv[at - 1..];
@@ -81,13 +87,20 @@ impl<'a> Call<'a> {
     }
 
     /// Goes on to the entry of the subcommand at `argv[at]`, if there is one.
-    fn descend(&mut self, entries: &[Entry<'a>], argv: &[Arg], at: usize, root: &Entry<'a>) -> bool {
+    fn descend(
+        &mut self,
+        entries: &[Entry<'a>],
+        argv: &[Arg],
+        at: usize,
+        root: &Entry<'a>,
+    ) -> bool {
         let depth = self.subcommands.len();
         let given = || self.subcommands.iter().chain([&at]).map(|&index| &argv[index]);
         let leads = |entry: &&Entry<'a>| {
             let mut path = entry.path.split(' ');
             !entry.path.is_empty()
-                && given().all(|word| path.next().is_some_and(|it| it.split('|').any(|it| word.is(it))))
+                && given()
+                    .all(|word| path.next().is_some_and(|it| it.split('|').any(|it| word.is(it))))
         };
         let exact = |entry: &&Entry<'a>| entry.path.split(' ').count() == depth + 1;
         let mut candidates = entries.iter().filter(leads);
@@ -116,27 +129,34 @@ impl<'a> Call<'a> {
         let entry = self.entry;
         // git's own options mean something else after a subcommand, and are not inherited.
         let inherited = (!self.subcommands.is_empty() && !root.has(Trait::Ordered)).then_some(root);
-        let find = |wanted: &dyn Fn(&str) -> bool| entry.flag(wanted).or_else(|| inherited?.flag(wanted));
+        let find =
+            |wanted: &dyn Fn(&str) -> bool| entry.flag(wanted).or_else(|| inherited?.flag(wanted));
         let text = arg.text.as_str();
         if arg.doubt == Doubt::Words {
             self.computed(arg);
         }
-        let numeric = text[1..].chars().all(|c| c.is_ascii_digit() || (c == HOLE && arg.doubt == Doubt::Number));
+        let numeric = text[1..]
+            .chars()
+            .all(|c| c.is_ascii_digit() || (c == HOLE && arg.doubt == Doubt::Number));
         if let Some(spec) = numeric.then(|| find(&|name| name == "-NUM")).flatten() {
             return self.take(spec, spec.name, None, None);
         }
         if text.starts_with("--") || entry.has(Trait::Words) {
-            let (name, value) = text.split_once('=').map_or((text, None), |it| (it.0, Some(arg.part(it.1))));
+            let (name, value) =
+                text.split_once('=').map_or((text, None), |it| (it.0, Some(arg.part(it.1))));
             if let Some(spec) = find(&|known| known == name) {
                 return self.take(spec, spec.name, value, next);
             }
             self.unexplained.get_or_insert(arg);
             // An abbreviation proves nothing, but still does what it is short for.
-            let spec = (name.len() > 2 && name.starts_with("--")).then(|| find(&|known| known.starts_with(name)));
+            let spec = (name.len() > 2 && name.starts_with("--"))
+                .then(|| find(&|known| known.starts_with(name)));
             return spec.flatten().map_or(0, |spec| self.take(spec, spec.name, value, next));
         }
         for (index, letter) in text.char_indices().skip(1) {
-            let bundled = |name: &str| !name.starts_with("--") && name != "-NUM" && name[1..].contains(letter);
+            let bundled = |name: &str| {
+                !name.starts_with("--") && name != "-NUM" && name[1..].contains(letter)
+            };
             let Some(spec) = find(&bundled) else {
                 self.unexplained.get_or_insert(arg);
                 continue;
@@ -151,15 +171,23 @@ impl<'a> Call<'a> {
         0
     }
 
-    fn take(&mut self, spec: FlagSpec<'_>, name: &str, attached: Option<Arg>, next: Option<&'a Arg>) -> usize {
-        let separate = next.filter(|_| spec.value.is_some() && !spec.optional && attached.is_none());
+    fn take(
+        &mut self,
+        spec: FlagSpec<'_>,
+        name: &str,
+        attached: Option<Arg>,
+        next: Option<&'a Arg>,
+    ) -> usize {
+        let separate =
+            next.filter(|_| spec.value.is_some() && !spec.optional && attached.is_none());
         if let Some(value) = separate.filter(|value| value.doubt == Doubt::Words) {
             self.computed(value);
         }
         // Some version of the program may not take a value here, and would then see a flag.
         let is_long_flag = |value: &&Arg| {
             let rest = value.text.strip_prefix("--").unwrap_or_default();
-            rest.starts_with(|c: char| c.is_ascii_lowercase()) && !matches!(name, "-e" | "-m" | "--regexp")
+            rest.starts_with(|c: char| c.is_ascii_lowercase())
+                && !matches!(name, "-e" | "-m" | "--regexp")
         };
         if let Some(value) = separate.filter(is_long_flag) {
             self.computed(value);

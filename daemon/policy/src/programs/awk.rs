@@ -14,7 +14,9 @@ const KEYWORDS: &[&str] = &["case", "do", "else", "exit", "in", "print", "printf
 impl Analysis<'_> {
     pub(super) fn awk(&mut self, call: &Call<'_>, cwd: Option<&str>) {
         let mut operands = call.operands.iter();
-        if !call.has("-f --file") && !operands.next().and_then(|it| it.script()).is_some_and(|it| only_prints(&it)) {
+        if !call.has("-f --file")
+            && !operands.next().and_then(|it| it.script()).is_some_and(|it| only_prints(&it))
+        {
             self.say(Cause::InlineCode, "The `awk` program may open files or run commands.");
         }
         for operand in operands {
@@ -48,7 +50,8 @@ fn scan(program: &str) -> Option<()> {
     let mut open: Vec<bool> = Vec::new();
     let (mut last_word, mut print_depth) = ("", 0);
     while let Some(c) = rest.chars().next() {
-        let length = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let length =
+            rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
         let (token, after) = rest.split_at(length.max(c.len_utf8()));
         rest = after;
         before = match c {
@@ -119,7 +122,9 @@ fn after_literal(text: &str, end: char) -> Option<&str> {
         match c {
             '\\' => drop(chars.next()?),
             '\n' => return None,
-            '[' if end == '/' && (brackets == 0 || chars.as_str().starts_with(':')) => brackets += 1,
+            '[' if end == '/' && (brackets == 0 || chars.as_str().starts_with(':')) => {
+                brackets += 1
+            }
             ']' if !fresh => brackets = brackets.saturating_sub(1),
             _ if c == end => return (brackets == 0).then_some(chars.as_str()),
             _ => {}

@@ -34,9 +34,13 @@ impl Analysis<'_> {
     /// `cp`, `install`, `mv` and `ln`.
     pub(super) fn transfer(&mut self, call: &Call<'_>, cwd: Option<&str>) {
         let here = Arg::known(".");
-        let (sources, destination) = match (call.value("-t --target-directory"), &call.operands[..]) {
+        let (sources, destination) = match (call.value("-t --target-directory"), &call.operands[..])
+        {
             _ if call.name == "install" && call.has("-d --directory") => {
-                return call.operands.iter().for_each(|dir| drop(self.uses(cwd, dir, Usage::Create)));
+                return call
+                    .operands
+                    .iter()
+                    .for_each(|dir| drop(self.uses(cwd, dir, Usage::Create)));
             }
             (Some(dir), sources) => (sources, dir),
             (None, sources @ [_]) if call.entry.reader == Some(Reader::Link) => (sources, &here),
@@ -44,11 +48,16 @@ impl Analysis<'_> {
             (None, []) => return,
         };
         let (place, node) = self.target(cwd, destination, true);
-        let as_file = call.has("-T --no-target-directory -n -h --no-dereference") && call.entry.reader == Some(Reader::Link)
+        let as_file = call.has("-T --no-target-directory -n -h --no-dereference")
+            && call.entry.reader == Some(Reader::Link)
             || call.has("-T --no-target-directory");
         // `mkdir -p dir && cp file dir` copies into a directory that is not there yet.
-        let made = place.real.as_deref().is_some_and(|it| self.scene.written.iter().any(|new| crate::zone::below(new, it).is_some()));
-        let named_as_dir = destination.text.ends_with('/') || sources.len() > 1 || call.has("-t --target-directory");
+        let made = place.real.as_deref().is_some_and(|it| {
+            self.scene.written.iter().any(|new| crate::zone::below(new, it).is_some())
+        });
+        let named_as_dir = destination.text.ends_with('/')
+            || sources.len() > 1
+            || call.has("-t --target-directory");
         let into = !as_file && (node == Node::Directory || named_as_dir || made);
         for source in sources {
             let inside = Arg {
@@ -63,24 +72,40 @@ impl Analysis<'_> {
         }
     }
 
-    fn transfer_one(&mut self, call: &Call<'_>, cwd: Option<&str>, source: &Arg, destination: &Arg) {
+    fn transfer_one(
+        &mut self,
+        call: &Call<'_>,
+        cwd: Option<&str>,
+        source: &Arg,
+        destination: &Arg,
+    ) {
         let reader = call.entry.reader;
         let recursive = call.has("-r -R -a --recursive --archive") && reader == Some(Reader::Copy);
         let symbolic = reader == Some(Reader::Link) && call.has("-s --symbolic");
         let (place, node) = self.target(cwd, destination, true);
         let source_node = self.target(cwd, source, false).1;
         if symbolic {
-            let from = if call.has("-r --relative") { cwd } else { place.named.as_deref().map(parent) };
+            let from =
+                if call.has("-r --relative") { cwd } else { place.named.as_deref().map(parent) };
             let leads_to = self.target(from, source, true).0.real;
-            let harmless = |it: &String| matches!(self.context.zone(it), Zone::Workspace | Zone::Temp) && !self.context.is_secret(it);
+            let harmless = |it: &String| {
+                matches!(self.context.zone(it), Zone::Workspace | Zone::Temp)
+                    && !self.context.is_secret(it)
+            };
             if !leads_to.as_ref().is_some_and(harmless) {
                 self.say(Cause::Outside, format!("The link leads to {}.", cite(&source.text)));
             }
         } else if recursive {
-            self.sweeps(cwd, source, &Sweep { follows_links: call.has("-L --dereference"), ..Sweep::default() });
+            self.sweeps(
+                cwd,
+                source,
+                &Sweep { follows_links: call.has("-L --dereference"), ..Sweep::default() },
+            );
         } else if reader == Some(Reader::Move) {
             // Under another name, a secret would no longer be recognised.
-            if !crate::places::is_secret_file_name(file_name(&destination.text)) && !matches!(source_node, Node::Link(_)) {
+            if !crate::places::is_secret_file_name(file_name(&destination.text))
+                && !matches!(source_node, Node::Link(_))
+            {
                 self.uses(cwd, source, Usage::Read);
             }
             self.uses(cwd, source, Usage::MoveAway);
@@ -92,8 +117,11 @@ impl Analysis<'_> {
             }
         }
         let keeps = call.has("--no-clobber") || (call.has("-n") && reader != Some(Reader::Link));
-        let replaces = node != Node::Missing && !keeps && (reader != Some(Reader::Link) || call.has("-f --force"));
-        let in_workspace = place.real.as_deref().is_some_and(|it| self.context.in_workspace(it).is_some());
+        let replaces = node != Node::Missing
+            && !keeps
+            && (reader != Some(Reader::Link) || call.has("-f --force"));
+        let in_workspace =
+            place.real.as_deref().is_some_and(|it| self.context.in_workspace(it).is_some());
         let wipes = reader != Some(Reader::Copy) || source.text.starts_with("/dev/");
         if replaces && in_workspace && wipes && matches!(node, Node::File { .. }) {
             self.say(Cause::Delete, format!("It replaces {}.", cite(&destination.text)));
@@ -111,7 +139,10 @@ impl Analysis<'_> {
         self.scene.imported |= matches!(source_node, Node::Directory | Node::Unknown) && !symbolic;
         // A plain file stays a plain file, but anything else can bring a link or a secret with it.
         let plain = reader != Some(Reader::Link)
-            && (matches!(source_node, Node::File { .. }) || (reader == Some(Reader::Copy) && !recursive && !call.has("-P -d --no-dereference")));
+            && (matches!(source_node, Node::File { .. })
+                || (reader == Some(Reader::Copy)
+                    && !recursive
+                    && !call.has("-P -d --no-dereference")));
         for path in [written, link.real].into_iter().flatten().filter(|_| !plain) {
             self.scene.change(&path, true);
         }
@@ -157,7 +188,9 @@ impl Analysis<'_> {
         }
         for file in call.operands.iter().skip(skipped) {
             let real = self.uses(cwd, file, Usage::Create);
-            if call.has("-R --recursive") && real.is_some_and(|it| self.context.holds_own(&it) && !self.context.is_vital(&it)) {
+            if call.has("-R --recursive")
+                && real.is_some_and(|it| self.context.holds_own(&it) && !self.context.is_vital(&it))
+            {
                 self.does("chmod -R", Cause::Tampers);
             }
         }
@@ -172,7 +205,12 @@ impl Analysis<'_> {
         let suffix = call.value("--suffix").cloned().unwrap_or_default();
         let path = Arg {
             text: dir.map_or(name.text.clone(), |dir| join(&dir.text, &name.text)) + &suffix.text,
-            doubt: [dir, Some(&name), Some(&suffix)].iter().flatten().map(|it| it.doubt.clone()).max().unwrap_or_default(),
+            doubt: [dir, Some(&name), Some(&suffix)]
+                .iter()
+                .flatten()
+                .map(|it| it.doubt.clone())
+                .max()
+                .unwrap_or_default(),
             sweeps: false,
         };
         // The template stands for the new name, unless something has the template's own name.
@@ -186,8 +224,12 @@ impl Analysis<'_> {
         self.by_operands(call, launch);
         let [path] = &call.operands[..] else { return Stream::Unknown };
         let printed = match (call.name.as_str(), path.literal().filter(|_| call.flags.is_empty())) {
-            ("basename", Some(path)) => Some(file_name(path).to_owned()).filter(|it| !it.is_empty()),
-            ("dirname", Some(path)) if path != "/" => Some(parent(path.trim_end_matches('/')).to_owned()),
+            ("basename", Some(path)) => {
+                Some(file_name(path).to_owned()).filter(|it| !it.is_empty())
+            }
+            ("dirname", Some(path)) if path != "/" => {
+                Some(parent(path.trim_end_matches('/')).to_owned())
+            }
             ("realpath", Some(_)) => {
                 let target = self.target(launch.cwd, path, true).0;
                 target.real.filter(|_| target.exists)
@@ -205,7 +247,9 @@ impl Analysis<'_> {
         if argv.get(1).is_some_and(|first| !first.text.starts_with('-')) {
             for letter in rest.next().iter().flat_map(|first| first.text.chars()) {
                 words.push(Arg::known(format!("-{letter}")));
-                words.extend("bCfFgHIKLNTVX".contains(letter).then(|| rest.next().cloned()).flatten());
+                words.extend(
+                    "bCfFgHIKLNTVX".contains(letter).then(|| rest.next().cloned()).flatten(),
+                );
             }
         }
         words.extend(rest.cloned());
@@ -222,10 +266,18 @@ impl Analysis<'_> {
             self.uses(launch.cwd, archive, if packs { Usage::Replace } else { Usage::Read });
         }
         let dirs: Vec<&Arg> = call.values("-C --directory").collect();
-        let moved = dirs.iter().fold(launch.cwd.map(str::to_owned), |cwd, dir| self.uses(cwd.as_deref(), dir, Usage::List));
+        let moved = dirs.iter().fold(launch.cwd.map(str::to_owned), |cwd, dir| {
+            self.uses(cwd.as_deref(), dir, Usage::List)
+        });
         if unpacks {
             self.say(Cause::Code, "`tar -x` writes whatever the archive holds.");
-            self.uses(None, &moved.as_deref().map_or(Arg::unknown(Doubt::Word), |it| Arg::known(normalise("/", it))), Usage::Create);
+            self.uses(
+                None,
+                &moved
+                    .as_deref()
+                    .map_or(Arg::unknown(Doubt::Word), |it| Arg::known(normalise("/", it))),
+                Usage::Create,
+            );
             self.add(Effect::ChangesWorkTree);
         } else if packs {
             if dirs.len() > 1 {
@@ -233,7 +285,9 @@ impl Analysis<'_> {
             }
             // A `-C` counts only for the operands after it.
             let sweep = Sweep { follows_links: call.has("-h --dereference"), ..Sweep::default() };
-            let leads = words.iter().position(|it| it.text.starts_with("-C") || it.text.starts_with("--directory"));
+            let leads = words
+                .iter()
+                .position(|it| it.text.starts_with("-C") || it.text.starts_with("--directory"));
             for member in &call.operands {
                 if leads.is_none_or(|at| words[..at].contains(member)) {
                     self.sweeps(launch.cwd, member, &sweep);

@@ -24,7 +24,9 @@ fn is_among(list: &str, word: &str) -> bool {
 
 impl Analysis<'_> {
     pub(super) fn find(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
-        let leading = argv[1..].iter().take_while(|it| is_among("-E -H -L -P -X -s -x -O1 -O2 -O3", &it.text));
+        let leading = argv[1..]
+            .iter()
+            .take_while(|it| is_among("-E -H -L -P -X -s -x -O1 -O2 -O3", &it.text));
         let rest = &argv[1 + leading.count()..];
         let is_root = |arg: &&Arg| !arg.text.starts_with('-') && !is_among("! ( ) ,", &arg.text);
         let (roots, mut rest) = rest.split_at(rest.iter().take_while(is_root).count());
@@ -34,8 +36,12 @@ impl Analysis<'_> {
         for root in roots {
             self.uses(launch.cwd, root, Usage::List);
         }
-        if roots.iter().any(Arg::may_be_option) || rest.iter().any(|arg| arg.doubt == Doubt::Words) {
-            self.say(Cause::UnknownFlag, "`find` is given a computed word, which could be any action.");
+        if roots.iter().any(Arg::may_be_option) || rest.iter().any(|arg| arg.doubt == Doubt::Words)
+        {
+            self.say(
+                Cause::UnknownFlag,
+                "`find` is given a computed word, which could be any action.",
+            );
         }
 
         // A name test narrows the files only in a plain conjunction, and only for what follows it.
@@ -49,10 +55,15 @@ impl Analysis<'_> {
             let text = word.literal().unwrap_or_default();
             match text {
                 "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                    let ends = |at: &usize| rest[*at].is(";") || (rest[*at].is("+") && *at > 0 && rest[at - 1].is("{}"));
+                    let ends = |at: &usize| {
+                        rest[*at].is(";") || (rest[*at].is("+") && *at > 0 && rest[at - 1].is("{}"))
+                    };
                     let end = (0..rest.len()).find(ends).unwrap_or(rest.len());
                     if rest[..end].iter().any(|arg| arg.may_be_option()) {
-                        self.say(Cause::UnknownFlag, "A computed word could end the command early.");
+                        self.say(
+                            Cause::UnknownFlag,
+                            "A computed word could end the command early.",
+                        );
                     }
                     let cwd = launch.cwd.filter(|_| !text.ends_with("dir"));
                     let file = self.found_file(roots, &sweep, files_only, launch.cwd);
@@ -85,24 +96,37 @@ impl Analysis<'_> {
                     rest = rest.get(1..).unwrap_or_default();
                 }
                 _ if is_among(ALONE, text) => prints_names &= text != "-ls",
-                _ => self.say(Cause::UnknownFlag, format!("What {} does to `find` is not known.", cite(&word.text))),
+                _ => self.say(
+                    Cause::UnknownFlag,
+                    format!("What {} does to `find` is not known.", cite(&word.text)),
+                ),
             }
             grouped |= negated && text == "(";
             negated = matches!(text, "!" | "-not");
         }
         let (mut sweep, null) = printed.clone().unwrap_or((sweep, false));
-        sweep.skips_links = files_only && printed.is_none() && !follows;
+        sweep.opens_links = !files_only || printed.is_some();
         match launch.cwd.filter(|_| prints_names) {
-            Some(cwd) => Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null })),
+            Some(cwd) => Stream::Names(Rc::new(Names {
+                cwd: cwd.into(),
+                roots: roots.to_vec(),
+                sweep,
+                null,
+            })),
             None => Stream::Unknown,
         }
     }
 
     /// What stands for `{}`. The command opens it, and so follows a link unless none is passed.
-    fn found_file(&mut self, roots: &[Arg], sweep: &Sweep, files_only: bool, cwd: Option<&str>) -> Arg {
-        let sweep = Sweep { follows_links: true, skips_links: files_only && !sweep.follows_links, ..sweep.clone() };
-        let clean = roots.iter().all(|root| self.is_clean(cwd, root, &sweep));
-        Arg::unknown(if clean { Doubt::SafeFile } else { Doubt::Word })
+    fn found_file(
+        &mut self,
+        roots: &[Arg],
+        sweep: &Sweep,
+        files_only: bool,
+        cwd: Option<&str>,
+    ) -> Arg {
+        let sweep = Sweep { opens_links: !files_only, ..sweep.clone() };
+        self.safe_files(cwd, roots, &sweep).unwrap_or(Arg::unknown(Doubt::Word))
     }
 
     fn find_delete(&mut self, roots: &[Arg], narrowed: bool, cwd: Option<&str>) {
@@ -110,7 +134,8 @@ impl Analysis<'_> {
         for root in roots {
             if narrowed {
                 let real = self.uses(cwd, root, Usage::Edit);
-                if real.is_some_and(|it| self.context.holds_own(&it) || self.context.is_vital(&it)) {
+                if real.is_some_and(|it| self.context.holds_own(&it) || self.context.is_vital(&it))
+                {
                     self.deletes(cwd, root, true);
                 }
             } else {

@@ -29,7 +29,9 @@ impl Analysis<'_> {
                 does = Does::Network;
             }
         }
-        if does == Does::RemoteRead && (call.unexplained.is_some() || !self.stays_with_remotes(call, launch.cwd)) {
+        if does == Does::RemoteRead
+            && (call.unexplained.is_some() || !self.stays_with_remotes(call, launch.cwd))
+        {
             does = Does::Network;
         }
         if call.values("-q --jq").any(filter_reaches) {
@@ -43,13 +45,22 @@ impl Analysis<'_> {
     /// Whether every repository that the call names is one of the project's remotes.
     fn stays_with_remotes(&mut self, call: &Call<'_>, cwd: Option<&str>) -> bool {
         let mut named: Vec<String> = Vec::new();
-        for repo in call.flags.iter().filter(|it| matches!(&*it.name, "-R" | "--repo")).filter_map(|it| it.value.as_ref()) {
+        for repo in call
+            .flags
+            .iter()
+            .filter(|it| matches!(&*it.name, "-R" | "--repo"))
+            .filter_map(|it| it.value.as_ref())
+        {
             named.push(repo.text.clone());
         }
         for operand in &call.operands {
             let text = operand.text.trim_start_matches('/');
-            let repository = |path: &str| path.split(['/', '?']).take(2).collect::<Vec<_>>().join("/");
-            if text.contains("://") || text.contains("..") && !text.contains("...") || text.contains("/../") {
+            let repository =
+                |path: &str| path.split(['/', '?']).take(2).collect::<Vec<_>>().join("/");
+            if text.contains("://")
+                || text.contains("..") && !text.contains("...")
+                || text.contains("/../")
+            {
                 named.push(text.to_owned());
             } else if call.name == "gh api" {
                 named.extend(text.strip_prefix("repos/").map(repository));
@@ -62,7 +73,12 @@ impl Analysis<'_> {
         }
         named.retain(|name| !matches!(name.as_str(), "{owner}/{repo}" | ":owner/:repo"));
         let remotes: Vec<String> = match self.repository(cwd) {
-            Discovery::Found(repository) if self.context.in_workspace(crate::zone::text(&repository.work_tree)).is_some() => {
+            Discovery::Found(repository)
+                if self
+                    .context
+                    .in_workspace(crate::zone::text(&repository.work_tree))
+                    .is_some() =>
+            {
                 super::git::remote_urls(&repository).filter_map(|(_, url)| identity(url)).collect()
             }
             _ => return false,
@@ -77,7 +93,9 @@ fn identity(address: &str) -> Option<String> {
     let (host, path) = match address.split_once("://") {
         Some((_, rest)) => (host_of(&address)?, rest.split_once('/')?.1),
         None if address.contains(':') => (host_of(&address)?, address.split_once(':')?.1),
-        None if address.matches('/').count() == 2 => address.split_once('/').map(|it| (it.0.to_owned(), it.1))?,
+        None if address.matches('/').count() == 2 => {
+            address.split_once('/').map(|it| (it.0.to_owned(), it.1))?
+        }
         None => ("github.com".to_owned(), address.as_str()),
     };
     let mut names = path.split('/');
@@ -88,13 +106,19 @@ fn identity(address: &str) -> Option<String> {
 /// A GET, or a GraphQL query with no mutation.
 fn api_only_reads(call: &Call<'_>) -> bool {
     let get = |method: &Arg| method.literal().is_some_and(|it| it.eq_ignore_ascii_case("get"));
-    let plain_header = |it: &Arg| ["accept:", "x-github-api-version:"].iter().any(|name| it.text.to_ascii_lowercase().starts_with(name));
+    let plain_header = |it: &Arg| {
+        ["accept:", "x-github-api-version:"]
+            .iter()
+            .any(|name| it.text.to_ascii_lowercase().starts_with(name))
+    };
     if !call.values("-H --header").all(plain_header) || call.operands.len() != 1 {
         return false;
     }
     if call.operands[0].is("graphql") {
         let harmless = |field: &Arg| match field.text.split_once('=') {
-            Some(("query", _)) => field.script().is_some_and(|it| !it.starts_with("query=@") && !it.contains("mutation")),
+            Some(("query", _)) => field
+                .script()
+                .is_some_and(|it| !it.starts_with("query=@") && !it.contains("mutation")),
             Some((name, _)) => !name.contains(crate::effect::HOLE),
             None => false,
         };

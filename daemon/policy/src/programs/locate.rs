@@ -16,18 +16,24 @@ impl Analysis<'_> {
             None => false,
             Some(path) if path.contains('/') => {
                 let dir = parent(path);
-                let usual = SYSTEM_DIRS.contains(&dir) || search_path.split(':').any(|it| it == dir);
+                let usual =
+                    SYSTEM_DIRS.contains(&dir) || search_path.split(':').any(|it| it == dir);
                 usual && self.candidate(cwd, path).unwrap_or(true)
             }
             // A program that is not installed does nothing.
             Some(name) => search_path
                 .split(':')
-                .find_map(|dir| self.candidate(cwd, &join(if dir.is_empty() { "." } else { dir }, name)))
+                .find_map(|dir| {
+                    self.candidate(cwd, &join(if dir.is_empty() { "." } else { dir }, name))
+                })
                 .unwrap_or(true),
         };
         if !genuine {
             let name = cite(&word.text);
-            self.say(Cause::Code, format!("{name} may be project code, and not the known program."));
+            self.say(
+                Cause::Code,
+                format!("{name} may be project code, and not the known program."),
+            );
         }
     }
 
@@ -35,12 +41,13 @@ impl Analysis<'_> {
     fn candidate(&mut self, cwd: Option<&str>, path: &str) -> Option<bool> {
         let Some(cwd) = cwd.or(path.starts_with('/').then_some("/")) else { return Some(false) };
         let named = normalise(cwd, path);
-        let untouched = self.scene.replaced.is_empty() && self.scene.written.is_empty();
+        let untouched = self.scene.changes() == 0;
         // Most directories of a `PATH` lack the name, which one look-up shows.
         if untouched && !path.contains("..") && self.scene.node(&named) == Node::Missing {
             return None;
         }
-        let mut hop = join(if path.starts_with('/') { "" } else { cwd }, path.trim_start_matches('/'));
+        let mut hop =
+            join(if path.starts_with('/') { "" } else { cwd }, path.trim_start_matches('/'));
         let mut trusted = !self.context.is_scratch(&named);
         for _ in 0..8 {
             let Some(found) = self.scene.resolve("/", &hop, false) else { break };

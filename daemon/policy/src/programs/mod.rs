@@ -41,7 +41,8 @@ impl Analysis<'_> {
         self.spend(argv.len());
         self.step(&text, span, Some(self.current), |this| {
             this.current().argv = argv.to_vec();
-            this.current().key = argv.iter().all(|arg| arg.literal().is_some()).then(|| text.clone());
+            this.current().key =
+                argv.iter().all(|arg| arg.literal().is_some()).then(|| text.clone());
             read(this)
         })
     }
@@ -51,7 +52,8 @@ impl Analysis<'_> {
         if argv.is_empty() {
             return Stream::Unknown;
         }
-        self.nested(|this| this.inner_step(argv, |this| this.program(argv, launch))).unwrap_or_default()
+        self.nested(|this| this.inner_step(argv, |this| this.program(argv, launch)))
+            .unwrap_or_default()
     }
 
     /// Reads a script that the current command gives to a new shell.
@@ -67,7 +69,9 @@ impl Analysis<'_> {
     pub fn program(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
         let word = &argv[0];
         let name = file_name(&word.text);
-        if word.literal().is_none() && (name.contains(crate::effect::HOLE) || word.doubt == Doubt::Words) {
+        if word.literal().is_none()
+            && (name.contains(crate::effect::HOLE) || word.doubt == Doubt::Words)
+        {
             self.does(&word.text, Cause::Computed);
             self.mentions(&argv[1..], launch.cwd);
             return Stream::Unknown;
@@ -79,7 +83,10 @@ impl Analysis<'_> {
             .filter(|found| !found.0.is_empty())
             .unwrap_or_else(|| catalogue::lookup(&lower, own));
         if entries.is_empty() {
-            self.does(&word.text, if word.text.contains('/') { Cause::Code } else { Cause::UnknownProgram });
+            self.does(
+                &word.text,
+                if word.text.contains('/') { Cause::Code } else { Cause::UnknownProgram },
+            );
             self.current().name_words = name_words(argv, 1, 1);
             self.opaque(argv, launch);
             return Stream::Unknown;
@@ -125,6 +132,12 @@ impl Analysis<'_> {
         self.by_flags(call, launch);
         let cwd = launch.cwd;
         match reader {
+            Some(Reader::AfterDashes) => drop(self.wrapped(
+                &call.operands[call.before_dashes.unwrap_or(call.operands.len())..],
+                launch,
+            )),
+            Some(Reader::Rsync) => self.rsync(call, cwd),
+            Some(Reader::Tmux) => self.tmux(call, argv),
             Some(Reader::Awk) => self.awk(call, cwd),
             Some(Reader::Chmod) => self.chmod(call, cwd),
             Some(Reader::Copy | Reader::Link | Reader::Move) => self.transfer(call, cwd),
@@ -152,7 +165,9 @@ impl Analysis<'_> {
     /// Adds that the call does `does`, which for a harmless class needs every word explained.
     fn by_class(&mut self, call: &Call<'_>, does: Does) {
         // A wrapper that adds nothing gets no part of its own.
-        if does != Does::Read || call.command.is_empty() {
+        if does != Does::Read
+            || (call.command.is_empty() && call.entry.reader != Some(Reader::Curl))
+        {
             self.does(&call.name, does.cause());
         }
         if does == Does::Install {
@@ -186,7 +201,9 @@ impl Analysis<'_> {
     fn by_operands(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
         for (index, operand) in call.operands.iter().enumerate() {
             match call.entry.operand(index) {
-                Some((_, Some(does))) => self.does(&format!("{} {}", call.name, operand.text), does.cause()),
+                Some((_, Some(does))) => {
+                    self.does(&format!("{} {}", call.name, operand.text), does.cause())
+                }
                 Some((role, None)) => self.by_role(role, operand, launch),
                 None if call.entry.does.needs_proof() => self.unexplained(call, operand),
                 None => {}
@@ -194,14 +211,21 @@ impl Analysis<'_> {
         }
         // `watch` and `flock` hand their command to a shell.
         let command = match call.command {
-            [flag, script] if flag.is("-c") || flag.is("--command") => return self.wrapped_script(script, launch),
+            [flag, script] if flag.is("-c") || flag.is("--command") => {
+                return self.wrapped_script(script, launch);
+            }
             [_, ..] if call.name == "watch" && !call.has("-x --exec") => {
                 return self.wrapped_script(&wrappers::joined(call.command), launch);
+            }
+            // `fd -x` adds each file that it finds.
+            [_, ..] if call.entry.operands.ends_with("...") => {
+                &[call.command, &[Arg::unknown(Doubt::Words)]].concat()
             }
             command => command,
         };
         // `sudo` takes assignments before its command.
-        let assignment = |arg: &&Arg| arg.text.split_once('=').is_some_and(|it| crate::shell::is_name(it.0));
+        let assignment =
+            |arg: &&Arg| arg.text.split_once('=').is_some_and(|it| crate::shell::is_name(it.0));
         let skipped = command.iter().take_while(assignment).count();
         if skipped > 0 {
             self.say(Cause::Environment, "It sets variables for the command that it runs.");
@@ -214,7 +238,24 @@ impl Analysis<'_> {
         let usage = match role {
             Role::Text | Role::Dir | Role::Command => return,
             Role::Read | Role::Tree | Role::Write if arg.is("-") => return,
-            Role::Tree => return self.sweeps(launch.cwd, arg, &Sweep { follows_links: true, ..Sweep::default() }),
+            // GNU binutils take further arguments from a file that is named with `@`.
+            Role::Read
+                if arg.text.starts_with('@')
+                    && self
+                        .current()
+                        .argv
+                        .first()
+                        .is_some_and(|it| it.text.ends_with("strings")) =>
+            {
+                return self.does(&arg.text, Cause::UnknownFlag);
+            }
+            Role::Tree => {
+                return self.sweeps(
+                    launch.cwd,
+                    arg,
+                    &Sweep { follows_links: true, ..Sweep::default() },
+                );
+            }
             Role::Url => return self.contacts(arg, false),
             Role::Script => return drop(self.wrapped_script(arg, launch)),
             Role::List => Usage::List,
@@ -239,14 +280,20 @@ impl Analysis<'_> {
         let named = call.subcommands.last().map_or(1, |last| last + 1);
         let more = match call.entry.does {
             _ if call.entry.has(Trait::Runner) => 1,
-            does if does.needs_proof() || does == Does::Install || call.entry.reader == Some(Reader::Git) => 0,
+            does if does.needs_proof()
+                || does == Does::Install
+                || call.entry.reader == Some(Reader::Git) =>
+            {
+                0
+            }
             Does::Code => usize::from(call.subcommands.is_empty()),
             _ => 2_usize.saturating_sub(call.subcommands.len()),
         };
         let step = self.current();
         step.name_words = name_words(argv, named, more);
         if named > call.subcommands.len() + 1 {
-            let kept = [0].into_iter().chain(call.subcommands.iter().copied()).chain(named..argv.len());
+            let kept =
+                [0].into_iter().chain(call.subcommands.iter().copied()).chain(named..argv.len());
             step.plain_argv = kept.map(|index| argv[index].clone()).collect();
         }
     }
@@ -258,17 +305,31 @@ impl Analysis<'_> {
         if let Some(cwd) = launch.cwd {
             self.uses(None, &Arg::known(cwd), Usage::List);
         }
-        let serves = |arg: &Arg| file_name(&arg.text).split([':', '.', '-']).any(|word| SERVING.contains(&word));
+        let serves = |arg: &Arg| {
+            file_name(&arg.text).split([':', '.', '-']).any(|word| SERVING.contains(&word))
+        };
         let tests = argv.iter().any(|arg| arg.text.contains("test"));
-        if matches!(self.request.action, Action::Shell { background: true, .. }) && argv.iter().any(serves) && !tests {
-            self.say(Cause::Server, "It looks like a server, and is left running in the background.");
+        if matches!(self.request.action, Action::Shell { background: true, .. })
+            && argv.iter().any(serves)
+            && !tests
+        {
+            self.say(
+                Cause::Server,
+                "It looks like a server, and is left running in the background.",
+            );
         }
     }
 
     fn mentions(&mut self, args: &[Arg], cwd: Option<&str>) {
-        for arg in args.iter().filter(|arg| arg.literal().is_some() && !arg.text.contains(char::is_whitespace)) {
+        for arg in args
+            .iter()
+            .filter(|arg| arg.literal().is_some() && !arg.text.contains(char::is_whitespace))
+        {
             let path = arg.text.split_once('=').map_or(arg.text.as_str(), |(_, value)| value);
-            if path.starts_with('/') || path.starts_with("..") || is_secret_file_name(file_name(path)) {
+            if path.starts_with('/')
+                || path.starts_with("..")
+                || is_secret_file_name(file_name(path))
+            {
                 self.uses(cwd, &Arg::known(path), Usage::Mention);
             }
         }
@@ -277,7 +338,8 @@ impl Analysis<'_> {
 
 /// `named` words, and up to `more` operands after them with the flags that come between.
 fn name_words(argv: &[Arg], named: usize, more: usize) -> usize {
-    let operands = argv.iter().enumerate().skip(named).filter(|(_, arg)| !arg.text.starts_with('-'));
+    let operands =
+        argv.iter().enumerate().skip(named).filter(|(_, arg)| !arg.text.starts_with('-'));
     operands.take(more).last().map_or(if more > 0 { 0 } else { named }, |(index, _)| index + 1)
 }
 
@@ -288,15 +350,27 @@ fn only_informs(call: &Call<'_>, argv: &[Arg]) -> Option<Cause> {
     let alone = argv.len() == call.subcommands.len() + 2;
     if !(last.is("--help") || last.is("--version")) || does == Does::Irrecoverable {
         None
-    } else if argv.len() == 2 && (does.needs_proof() || call.entry.has(Trait::Version) && last.is("--version")) {
+    } else if argv.len() == 2
+        && (does.needs_proof() || call.entry.has(Trait::Version) && last.is("--version"))
+    {
         Some(Cause::ReadOnly)
     } else if call.entry.reader == Some(Reader::Approvalctl) {
         None
     } else {
         // Help for a subcommand needs nothing that the sandbox withholds.
-        let words = argv[1..argv.len() - 1].iter().all(|it| it.text.bytes().all(|b| b.is_ascii_lowercase() || b == b'-') && !it.text.starts_with('-'));
-        let grouped = call.entry.operands.is_empty() && call.entry.reader.is_none_or(|it| it == Reader::Gh) && words;
+        let words = argv[1..argv.len() - 1].iter().all(|it| {
+            it.text.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
+                && !it.text.starts_with('-')
+        });
+        let grouped = call.entry.operands.is_empty()
+            && call.entry.reader.is_none_or(|it| it == Reader::Gh)
+            && words;
         let asks = does.cause().verdict() == Verdict::Ask;
-        (alone || (asks && grouped && last.is("--help") && matches!(does, Does::Network | Does::Container))).then_some(Cause::Code)
+        (alone
+            || (asks
+                && grouped
+                && last.is("--help")
+                && matches!(does, Does::Network | Does::Container)))
+        .then_some(Cause::Code)
     }
 }

@@ -10,7 +10,9 @@ const SENDING: &str = "-d --data --data-ascii --data-binary --data-raw --data-ur
 
 /// The host of a URL, or of an scp-like address. `None`: clients could read it differently.
 pub(crate) fn host_of(url: &str) -> Option<String> {
-    let rest = url.split_once("://").filter(|it| it.0.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+'));
+    let rest = url
+        .split_once("://")
+        .filter(|it| it.0.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+'));
     let authority = rest.map_or(url, |it| it.1).split(['/', '?', '#']).next()?;
     let (user, address) = authority.split_once('@').unwrap_or(("", authority));
     let host = match address.strip_prefix('[') {
@@ -18,18 +20,46 @@ pub(crate) fn host_of(url: &str) -> Option<String> {
         None => address.split(':').next()?,
     };
     let plain = |c: char| c.is_ascii_alphanumeric() || ".-_:".contains(c);
-    let odd = authority.contains(['\\', HOLE, '{']) || authority.contains(char::is_whitespace) || address.contains('@') || user.contains('[');
-    (!host.is_empty() && host.chars().all(plain) && !odd).then(|| host.trim_end_matches('.').to_ascii_lowercase())
+    let odd = authority.contains(['\\', HOLE, '{'])
+        || authority.contains(char::is_whitespace)
+        || address.contains('@')
+        || user.contains('[');
+    (!host.is_empty() && host.chars().all(plain) && !odd)
+        .then(|| host.trim_end_matches('.').to_ascii_lowercase())
 }
 
 impl Analysis<'_> {
     pub(crate) fn contacts(&mut self, url: &Arg, sends: bool) {
-        if let Some(path) = url.text.get(..5).filter(|it| it.eq_ignore_ascii_case("file:")).map(|_| &url.text[5..]) {
-            self.uses(None, &url.part(path.trim_start_matches("//localhost")), if sends { Usage::Replace } else { Usage::Read });
+        if let Some(path) =
+            url.text.get(..5).filter(|it| it.eq_ignore_ascii_case("file:")).map(|_| &url.text[5..])
+        {
+            self.uses(
+                None,
+                &url.part(path.trim_start_matches("//localhost")),
+                if sends { Usage::Replace } else { Usage::Read },
+            );
         }
-        match host_of(&url.text).filter(|_| !url.may_be_option() && !url.text.to_ascii_lowercase().starts_with("file:")) {
+        match host_of(&url.text)
+            .filter(|_| !url.may_be_option() && !url.text.to_ascii_lowercase().starts_with("file:"))
+        {
             Some(host) => self.add(Effect::Host { host, sends }),
             None => self.say(Cause::Network, "It contacts a host that cannot be told in advance."),
+        }
+    }
+
+    pub(super) fn rsync(&mut self, call: &Call<'_>, cwd: Option<&str>) {
+        let remote =
+            |arg: &Arg| arg.text.split('/').next().is_some_and(|start| start.contains(':'));
+        for (index, path) in call.operands.iter().enumerate() {
+            if remote(path) {
+                self.does("rsync", Cause::Network);
+            } else {
+                self.uses(
+                    cwd,
+                    path,
+                    if index + 1 < call.operands.len() { Usage::Read } else { Usage::Edit },
+                );
+            }
         }
     }
 
@@ -38,19 +68,29 @@ impl Analysis<'_> {
         let wget = call.name == "wget";
         let reads = |method: &Arg| method.is("GET") || method.is("HEAD");
         let sends = if wget {
-            call.has("--post-data --post-file --body-data --body-file") || !call.values("--method").all(reads)
+            call.has("--post-data --post-file --body-data --body-file")
+                || !call.values("--method").all(reads)
         } else {
             call.has(SENDING) || !call.values("-X --request").all(reads)
         };
-        for value in call.values(SENDING).chain(call.values("-H --header -w --write-out -b --cookie")).filter(|_| !wget) {
-            let file = value.text.split_once(['@', '<']).filter(|it| it.0.is_empty() || !it.0.contains([' ', '"', '{']));
+        for value in call
+            .values(SENDING)
+            .chain(call.values("-H --header -w --write-out -b --cookie"))
+            .filter(|_| !wget)
+        {
+            let file = value
+                .text
+                .split_once(['@', '<'])
+                .filter(|it| it.0.is_empty() || !it.0.contains([' ', '"', '{']));
             if let Some((_, file)) = file.filter(|it| it.1 != "-") {
                 self.uses(cwd, &value.part(file.split(';').next().unwrap_or(file)), Usage::Read);
             } else if value.text.starts_with(HOLE) || value.text.contains("%output{") {
                 self.say(Cause::Network, "It may be told to read or write any file.");
             }
         }
-        if wget && !call.has("-O --output-document --spider") || !wget && call.has("-O --remote-name") {
+        if wget && !call.has("-O --output-document --spider")
+            || !wget && call.has("-O --remote-name")
+        {
             self.say(Cause::Network, "It saves a download under a name that the address gives.");
             self.add(Effect::ChangesWorkTree);
         }

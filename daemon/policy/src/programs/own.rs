@@ -40,21 +40,32 @@ impl Analysis<'_> {
         }
         let own_words = &argv[..argv.len() - command.len()];
         let computed = own_words.iter().any(|arg| arg.doubt > Doubt::Token)
-            || command.first().is_some_and(|it| it.may_be_option() && !own_words.iter().any(|it| it.is("--")));
+            || command
+                .first()
+                .is_some_and(|it| it.may_be_option() && !own_words.iter().any(|it| it.is("--")));
         let daemon = file_name(&argv[0].text).eq_ignore_ascii_case("approvald");
         let helps = flags.iter().any(|flag| matches!(*flag, "--help" | "-h" | "--version" | "-V"));
         let cause = match words[..] {
-            _ if daemon || computed || flags.iter().any(|flag| FORBIDDEN_FLAGS.contains(flag)) => Cause::Tampers,
+            _ if daemon || computed || flags.iter().any(|flag| FORBIDDEN_FLAGS.contains(flag)) => {
+                Cause::Tampers
+            }
             _ if self.moves_home() => Cause::Tampers,
             _ if helps => Cause::AsksDaemon,
-            [] | ["help" | "ask" | "check" | "completions" | "deny" | "doctor" | "log" | "queue" | "run", ..]
+            []
+            | [
+                "help" | "ask" | "check" | "completions" | "deny" | "doctor" | "log" | "queue"
+                | "run",
+                ..,
+            ]
             | ["replay" | "sessions" | "show" | "status", ..]
             | ["devices" | "grants" | "mode" | "sandbox"]
             | ["audit", "show" | "verify"]
             | ["budget", "show" | "report"] => Cause::AsksDaemon,
             ["undo", ..] => Cause::Destructive,
             ["relay", "serve"] => Cause::Server,
-            ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => Cause::Configures,
+            ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {
+                Cause::Configures
+            }
             _ => Cause::Tampers,
         };
         let own_card = flags.iter().any(|flag| matches!(*flag, "--unconfined" | "--set"));
@@ -106,15 +117,29 @@ impl Analysis<'_> {
                 !word.starts_with('-') && (core.contains("approval") || "approvald".contains(&core))
             }
         };
-        let everyone = call.name == "kill" && argv.len() > 2 && argv.last().is_some_and(|it| it.is("-1"));
+        let everyone =
+            call.name == "kill" && argv.len() > 2 && argv.last().is_some_and(|it| it.is("-1"));
         if everyone || argv[1..].iter().any(names_daemon) {
             self.does(&spell(argv), Cause::Tampers);
         }
         let halts = |arg: &Arg| {
             let target = arg.text.strip_suffix(".target").or(arg.text.strip_suffix(".service"));
             let target = target.map(|it| it.trim_start_matches("systemd-"));
-            target.is_some_and(|it| ["reboot", "poweroff", "halt", "kexec", "shutdown", "soft-reboot", "runlevel0", "runlevel6", "ctrl-alt-del"].contains(&it))
-                || matches!(arg.literal(), Some("reboot" | "poweroff" | "halt" | "kexec")) && call.subcommands.is_empty()
+            target.is_some_and(|it| {
+                [
+                    "reboot",
+                    "poweroff",
+                    "halt",
+                    "kexec",
+                    "shutdown",
+                    "soft-reboot",
+                    "runlevel0",
+                    "runlevel6",
+                    "ctrl-alt-del",
+                ]
+                .contains(&it)
+            }) || matches!(arg.literal(), Some("reboot" | "poweroff" | "halt" | "kexec"))
+                && call.subcommands.is_empty()
         };
         if call.entry.reader == Some(Reader::Service) && argv[1..].iter().any(halts) {
             self.does(&spell(argv), Cause::Irrecoverable);

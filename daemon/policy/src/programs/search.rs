@@ -43,7 +43,7 @@ impl Analysis<'_> {
             }
             Some(cwd) if names && !roots.is_empty() && !call.has("--type-list -c --count --json --color --colour --label --path-separator --stats -p --pretty") => {
                 let null = call.has("--null -0") || (!ripgrep && call.has("-Z"));
-                let sweep = Sweep { skips_links: !sweep.follows_links, ..sweep };
+                
                 Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null }))
             }
             _ => Stream::Unknown,
@@ -75,11 +75,15 @@ fn ripgrep_sweep(call: &Call<'_>) -> Sweep {
     let globs = literals(call, "-g --glob --iglob");
     let (excluded, only): (Vec<_>, Vec<_>) = globs.into_iter().partition(|it| it.starts_with('!'));
     // A file type overrides "hidden" too, and `.env` counts as a shell script.
-    let dotted = |kind: &Arg| kind.literal().is_none_or(|it| ["all", "sh", "json", "yaml", "toml"].contains(&it));
+    let dotted = |kind: &Arg| {
+        kind.literal().is_none_or(|it| ["all", "sh", "json", "yaml", "toml"].contains(&it))
+    };
     let open = call.values("-g --glob --iglob").any(|it| it.literal().is_none())
         || call.has("--type-add --ignore-file");
-    let hidden = call.has("--hidden -.") || unrestricted > 1 || call.values("-t --type").any(dotted);
-    let no_ignore = unrestricted > 0 || call.flags.iter().any(|flag| flag.name.starts_with("--no-ignore"));
+    let hidden =
+        call.has("--hidden -.") || unrestricted > 1 || call.values("-t --type").any(dotted);
+    let no_ignore =
+        unrestricted > 0 || call.flags.iter().any(|flag| flag.name.starts_with("--no-ignore"));
     let names = excluded.iter().map(|it| it[1..].trim_start_matches("**/"));
     let names = names.filter(|_| only.is_empty() && !open).map(str::to_owned);
     Sweep {
@@ -87,7 +91,9 @@ fn ripgrep_sweep(call: &Call<'_>) -> Sweep {
         skips_hidden: !hidden && !open,
         skips_ignored: !no_ignore && !open,
         except_files: names.clone().collect(),
-        except_dirs: names.map(|it| it.trim_end_matches("/**").trim_end_matches('/').to_owned()).collect(),
+        except_dirs: names
+            .map(|it| it.trim_end_matches("/**").trim_end_matches('/').to_owned())
+            .collect(),
         only: if open { Vec::new() } else { only },
         ..Sweep::default()
     }

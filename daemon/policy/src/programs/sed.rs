@@ -11,13 +11,24 @@ impl Analysis<'_> {
         let mut suffix = call.value("-i --in-place");
         let mut operands = &call.operands[..];
         // BSD takes the suffix as a word of its own.
-        let is_suffix = |it: &Arg| it.is("") || (it.text.starts_with('.') && !it.text.contains('/') && !call.has("-e --expression"));
-        if let [first, rest @ ..] = operands && in_place && suffix.is_none() && is_suffix(first) {
+        let is_suffix = |it: &Arg| {
+            it.is("")
+                || (it.text.starts_with('.')
+                    && !it.text.contains('/')
+                    && !call.has("-e --expression"))
+        };
+        if let [first, rest @ ..] = operands
+            && in_place
+            && suffix.is_none()
+            && is_suffix(first)
+        {
             // GNU takes an empty word as the script, and the real script as a file that is missing.
             (suffix, operands) = (Some(first), rest);
         }
         let mut scripts: Vec<&Arg> = call.values("-e --expression").collect();
-        if let [first, rest @ ..] = operands && !call.has("-e --expression -f --file") {
+        if let [first, rest @ ..] = operands
+            && !call.has("-e --expression -f --file")
+        {
             scripts.push(first);
             operands = rest;
         }
@@ -25,9 +36,12 @@ impl Analysis<'_> {
         let numbered = scripts.iter().any(|script| script.literal().is_none());
         match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
             Some(files) if files.is_empty() || !numbered => {
-                files.into_iter().for_each(|(usage, file)| drop(self.uses(cwd, &Arg::known(file), usage)));
+                files
+                    .into_iter()
+                    .for_each(|(usage, file)| drop(self.uses(cwd, &Arg::known(file), usage)));
             }
-            _ => self.say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
+            _ => self
+                .say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
         }
         for file in operands.iter().filter(|file| !file.is("-") || in_place) {
             self.uses(cwd, file, Usage::Read);
@@ -36,7 +50,11 @@ impl Analysis<'_> {
             }
             match suffix.filter(|suffix| !suffix.is("")) {
                 Some(suffix) if suffix.literal().is_some_and(|it| !it.contains(['/', '*'])) => {
-                    self.uses(cwd, &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() }, Usage::Edit);
+                    self.uses(
+                        cwd,
+                        &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() },
+                        Usage::Edit,
+                    );
                 }
                 Some(_) => self.say(Cause::UnknownFlag, "`sed` may put its backup anywhere."),
                 None => {}

@@ -9,8 +9,22 @@ use crate::shell::Stream;
 
 /// Words of a `jq` or `yq` filter that reach beyond its input.
 const REACHING: &[&str] = &[
-    "ENV", "env", "envsubst", "eval", "get_search_list", "import", "include", "load", "load_base64",
-    "load_props", "load_str", "load_xml", "modulemeta", "strenv", "strload", "system",
+    "ENV",
+    "env",
+    "envsubst",
+    "eval",
+    "get_search_list",
+    "import",
+    "include",
+    "load",
+    "load_base64",
+    "load_props",
+    "load_str",
+    "load_xml",
+    "modulemeta",
+    "strenv",
+    "strload",
+    "system",
 ];
 
 /// Whether a `jq` filter may see the environment or other files.
@@ -41,7 +55,9 @@ impl Analysis<'_> {
                 }
             }
         }
-        let mut operands = operands.into_iter().skip_while(|it| call.name == "yq" && (it.is("e") || it.is("eval")));
+        let mut operands = operands
+            .into_iter()
+            .skip_while(|it| call.name == "yq" && (it.is("e") || it.is("eval")));
         let filter = operands.next();
         if filter.is_some_and(filter_reaches) {
             self.say(Cause::MaySeeSecret, "The filter can see the environment or other files.");
@@ -56,30 +72,62 @@ impl Analysis<'_> {
         }
     }
 
+    /// A format can run a command, and a word that ends in `;` starts another.
+    pub(super) fn tmux(&mut self, call: &Call<'_>, argv: &[Arg]) {
+        let acts = |arg: &Arg| {
+            arg.literal()
+                .is_none_or(|it| it.contains([';', '(']) || it.contains("E:") || it.contains("T:"))
+        };
+        if call.entry.does.needs_proof() && argv.iter().any(acts) {
+            self.does("tmux", Cause::Typing);
+        }
+    }
+
     /// `date`, `printenv`, `ps`, `seq` and `sysctl`.
     pub(super) fn query(&mut self, call: &Call<'_>, argv: &[Arg]) -> Stream {
         let name = call.name.as_str();
-        let every = |test: &dyn Fn(&str) -> bool| call.operands.iter().all(|it| test(&it.text) && !it.may_be_option());
+        let every = |test: &dyn Fn(&str) -> bool| {
+            call.operands.iter().all(|it| test(&it.text) && !it.may_be_option())
+        };
         match name {
-            "date" if !every(&|it| it.starts_with('+')) && !call.has("-j") => self.does(name, Cause::System),
+            "date" if !every(&|it| it.starts_with('+')) && !call.has("-j") => {
+                self.does(name, Cause::System)
+            }
             "date" if argv.len() == 2 && argv[1].is("+%s") => return Stream::one(Doubt::Number),
             "date" if argv.len() == 2 && every(&is_compact_format) && call.flags.is_empty() => {
                 return Stream::one(Doubt::Token);
             }
-            "sysctl" if !every(&|it| !it.contains(['=', crate::effect::HOLE])) => self.does(name, Cause::System),
+            "sysctl" if !every(&|it| !it.contains(['=', crate::effect::HOLE])) => {
+                self.does(name, Cause::System)
+            }
             // In BSD style, `e` adds each process's environment.
-            "ps" if call.operands.iter().any(|it| it.text.contains('e') && !it.text.contains(['=', ','])) => {
+            "ps" if call
+                .operands
+                .iter()
+                .any(|it| it.text.contains('e') && !it.text.contains(['=', ','])) =>
+            {
                 self.say(Cause::Secret, "`ps e` prints the environment of other processes.");
             }
-            "printenv" if call.operands.is_empty() || call.operands.iter().any(|it| it.literal().is_none()) => {
-                self.say(Cause::MaySeeSecret, "`printenv` prints variables, which may hold secrets.");
+            "printenv"
+                if call.operands.is_empty()
+                    || call.operands.iter().any(|it| it.literal().is_none()) =>
+            {
+                self.say(
+                    Cause::MaySeeSecret,
+                    "`printenv` prints variables, which may hold secrets.",
+                );
             }
             "printenv" => {
                 for variable in call.operands.iter().filter(|it| is_secret_variable(&it.text)) {
-                    self.say(Cause::Secret, format!("{} looks like a secret.", cite(&variable.text)));
+                    self.say(
+                        Cause::Secret,
+                        format!("{} looks like a secret.", cite(&variable.text)),
+                    );
                 }
             }
-            "seq" if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) => {
+            "seq"
+                if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) =>
+            {
                 return Stream::one(Doubt::Number);
             }
             _ => {}

@@ -29,7 +29,11 @@ pub(super) fn substituted(words: &[Arg], marker: &str, item: &Arg) -> Vec<Arg> {
             item.clone()
         } else if word.text.contains(marker) {
             let doubt = if item.literal().is_some() { Doubt::None } else { Doubt::Word };
-            Arg { text: word.text.replace(marker, &item.text), doubt: doubt.max(word.doubt.clone()), sweeps: false }
+            Arg {
+                text: word.text.replace(marker, &item.text),
+                doubt: doubt.max(word.doubt.clone()),
+                sweeps: false,
+            }
         } else {
             word.clone()
         }
@@ -42,7 +46,8 @@ impl Analysis<'_> {
         if let Some(split) = call.value("-S --split-string") {
             self.say(Cause::InlineCode, "`env -S` splits its string by rules of its own.");
             let line = joined(&[split.clone(), Arg::known(crate::effect::spell(call.command))]);
-            return self.wrapped_script(&Arg { text: format!("env {}", line.text), ..line }, launch);
+            return self
+                .wrapped_script(&Arg { text: format!("env {}", line.text), ..line }, launch);
         }
         let mut command = call.command;
         if call.has("-i --ignore-environment") || command.first().is_some_and(|it| it.is("-")) {
@@ -70,18 +75,29 @@ impl Analysis<'_> {
         let echo = [Arg::known("echo")];
         let command = if call.command.is_empty() { &echo } else { call.command };
         let null = call.has("-0 --null");
-        let input = if call.has("-a --arg-file -d --delimiter -E -e --eof") { &Stream::Unknown } else { launch.input };
+        let input = if call.has("-a --arg-file -d --delimiter -E -e --eof") {
+            &Stream::Unknown
+        } else {
+            launch.input
+        };
         let marker = call.given("-I -i -J --replace").last();
         let marker = marker.map(|flag| flag.value.clone().unwrap_or(Arg::known("{}")));
         let plain = input.literal().filter(|text| !null && !text.contains(['\'', '"', '\\']));
         let items: Vec<Arg> = match (plain, input) {
-            (Some(text), _) if marker.is_some() => text.lines().map(|it| Arg::known(it.trim_start())).collect(),
+            (Some(text), _) if marker.is_some() => {
+                text.lines().map(|it| Arg::known(it.trim_start())).collect()
+            }
             (Some(text), _) => text.split_ascii_whitespace().map(Arg::known).collect(),
-            (_, Stream::Names(names)) if names.null == null => vec![self.named_files(input, launch.cwd, true)],
+            (_, Stream::Names(names)) if names.null == null => {
+                vec![self.named_files(input, launch.cwd, true)]
+            }
             _ => vec![Arg::unknown(Doubt::Words)],
         };
         let batches = call.has("-n -L -l -s --max-args --max-lines --max-chars") && items.len() > 1;
-        if items.len() > MOST_LINES || marker.as_ref().is_some_and(|it| it.literal().is_none_or(str::is_empty)) || batches {
+        if items.len() > MOST_LINES
+            || marker.as_ref().is_some_and(|it| it.literal().is_none_or(str::is_empty))
+            || batches
+        {
             self.say(Cause::UnknownFlag, "How `xargs` groups its input is not followed.");
         }
         let launch = &Launch { input: &Stream::Inherited, ..*launch };
@@ -101,7 +117,11 @@ impl Analysis<'_> {
     pub(super) fn for_each_file(&mut self, command: &[Arg], launch: &Launch<'_>) {
         let mut command = command.to_vec();
         let is_shell = command.first().is_some_and(|it| file_name(&it.text).ends_with("sh"));
-        for word in command.iter_mut().skip(1).filter(|word| is_shell && word.text.contains(HOLE) && word.text.contains(' ')) {
+        for word in command
+            .iter_mut()
+            .skip(1)
+            .filter(|word| is_shell && word.text.contains(HOLE) && word.text.contains(' '))
+        {
             self.say(Cause::InlineCode, "A file's name becomes part of a script.");
             *word = Arg::known(word.text.replace(HOLE, "${file}"));
         }
@@ -113,19 +133,25 @@ impl Analysis<'_> {
         let name = file_name(&argv[0].text);
         let (mut rest, mut letters) = (&argv[1..], String::new());
         let mut plain = matches!(name, "sh" | "bash" | "dash" | "zsh");
-        while let Some(flag) = rest.first().and_then(Arg::literal).filter(|it| it.starts_with(['-', '+'])) {
+        while let Some(flag) =
+            rest.first().and_then(Arg::literal).filter(|it| it.starts_with(['-', '+']))
+        {
             rest = &rest[1..];
             if matches!(flag, "--" | "-") {
                 break;
             } else if flag.starts_with("--") {
                 plain &= matches!(flag, "--login" | "--noprofile" | "--norc" | "--posix");
-                rest = rest.get(usize::from(flag.ends_with("file") && flag != "--noprofile")..).unwrap_or_default();
+                rest = rest
+                    .get(usize::from(flag.ends_with("file") && flag != "--noprofile")..)
+                    .unwrap_or_default();
                 continue;
             }
             letters.push_str(&flag[1..]);
             plain &= flag[1..].chars().all(|letter| "celnousvx".contains(letter));
             for _ in flag.matches(['o', 'O']) {
-                plain &= rest.first().is_some_and(|it| matches!(it.literal(), Some("pipefail" | "errexit" | "nounset")));
+                plain &= rest.first().is_some_and(|it| {
+                    matches!(it.literal(), Some("pipefail" | "errexit" | "nounset"))
+                });
                 rest = rest.get(1..).unwrap_or_default();
             }
         }
@@ -135,18 +161,27 @@ impl Analysis<'_> {
         let mut shell = Shell::new(launch.cwd);
         match rest {
             [script, positional @ ..] if letters.contains('c') => {
-                let Some(script) = script.script() else { return self.wrapped_script(script, launch) };
+                let Some(script) = script.script() else {
+                    return self.wrapped_script(script, launch);
+                };
                 // dash has no `$'…'`, `[[`, `((` or `&>`, and reads them as something else.
-                if matches!(name, "sh" | "dash") && ["$'", "[[", "((", "&>"].iter().any(|it| script.contains(it)) {
+                if matches!(name, "sh" | "dash")
+                    && ["$'", "[[", "((", "&>"].iter().any(|it| script.contains(it))
+                {
                     self.say(Cause::InlineCode, "`sh` may read this script differently from bash.");
                 }
-                for (number, value) in positional.iter().take_while(|it| it.doubt < Doubt::Words).take(10).enumerate() {
+                for (number, value) in
+                    positional.iter().take_while(|it| it.doubt < Doubt::Words).take(10).enumerate()
+                {
                     shell.set(&number.to_string(), value.clone());
                 }
                 self.script(&script, shell, launch.input).output
             }
             [file, ..] if !letters.contains('s') && !file.is("/dev/stdin") => {
-                self.say(Cause::Code, format!("{} is a script that is not seen through.", cite(&file.text)));
+                self.say(
+                    Cause::Code,
+                    format!("{} is a script that is not seen through.", cite(&file.text)),
+                );
                 self.current().name_words = argv.len() - rest.len() + 1;
                 Stream::Unknown
             }
@@ -162,13 +197,19 @@ impl Analysis<'_> {
 
     /// RTK compresses a command's output, and otherwise does what the command does.
     pub(super) fn rtk(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
-        let is_own_flag = |arg: &&Arg| matches!(arg.literal(), Some("-u" | "-v" | "-vv" | "--ultra-compact" | "--verbose"));
+        let is_own_flag = |arg: &&Arg| {
+            matches!(arg.literal(), Some("-u" | "-v" | "-vv" | "--ultra-compact" | "--verbose"))
+        };
         let command = &argv[1 + argv[1..].iter().take_while(is_own_flag).count()..];
         let Some((first, rest)) = command.split_first() else { return Stream::Unknown };
         match first.literal() {
             Some("proxy") => drop(self.wrapped(rest, launch)),
-            Some("read" | "json" | "smart" | "log") => drop(self.wrapped(&[&[Arg::known("cat")], rest].concat(), launch)),
-            Some("test") if rest.first().is_some_and(|it| it.text.starts_with('-')) => drop(self.wrapped(command, launch)),
+            Some("read" | "json" | "smart" | "log") => {
+                drop(self.wrapped(&[&[Arg::known("cat")], rest].concat(), launch))
+            }
+            Some("test") if rest.first().is_some_and(|it| it.text.starts_with('-')) => {
+                drop(self.wrapped(command, launch))
+            }
             Some("test" | "err" | "summary" | "run") => {
                 let rest = rest.split_first().filter(|it| it.0.is("-c")).map_or(rest, |it| it.1);
                 self.wrapped_script(&joined(rest), launch);
@@ -183,7 +224,10 @@ impl Analysis<'_> {
     pub(super) fn python(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
         if let Some(module) = call.value("-m") {
             let command = [std::slice::from_ref(module), call.command].concat();
-            if module.literal().is_some_and(|it| ["pip", "http.server", "twine", "uvicorn", "flask"].contains(&it)) {
+            if module
+                .literal()
+                .is_some_and(|it| ["pip", "http.server", "twine", "uvicorn", "flask"].contains(&it))
+            {
                 self.wrapped(&command, launch);
             }
             self.mentions(call.command, launch.cwd);
@@ -203,12 +247,21 @@ impl Analysis<'_> {
     /// A program that passes on some or all of its input's lines unchanged.
     pub(super) fn filter(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
         self.by_operands(call, launch);
-        let whole_lines = call.flags.iter().all(|it| matches!(&*it.name, "-NUM" | "-r" | "-u" | "--lines") || it.name == "-n" && call.name != "cat");
+        let whole_lines = call.flags.iter().all(|it| {
+            matches!(&*it.name, "-NUM" | "-r" | "-u" | "--lines")
+                || it.name == "-n" && call.name != "cat"
+        });
         match launch.input {
             _ if !call.operands.is_empty() && call.name != "wc" => Stream::Unknown,
-            Stream::Text(text) if call.name == "cat" && call.flags.is_empty() => Stream::Text(Rc::clone(text)),
-            _ if call.name == "wc" && call.operands.is_empty() && call.flags.len() == 1 => Stream::one(Doubt::Number),
-            Stream::Names(names) if whole_lines && !names.null && call.name != "wc" => launch.input.clone(),
+            Stream::Text(text) if call.name == "cat" && call.flags.is_empty() => {
+                Stream::Text(Rc::clone(text))
+            }
+            _ if call.name == "wc" && call.operands.is_empty() && call.flags.len() == 1 => {
+                Stream::one(Doubt::Number)
+            }
+            Stream::Names(names) if whole_lines && !names.null && call.name != "wc" => {
+                launch.input.clone()
+            }
             _ => Stream::Unknown,
         }
     }

@@ -17,7 +17,8 @@ pub(super) fn declares(command: &Arg) -> bool {
 
 /// Splits the leading options from the operands.
 fn options(args: &[Arg]) -> (String, &[Arg]) {
-    let is_option = |arg: &&Arg| arg.literal().is_some_and(|it| it.len() > 1 && it.starts_with('-'));
+    let is_option =
+        |arg: &&Arg| arg.literal().is_some_and(|it| it.len() > 1 && it.starts_with('-'));
     let mut count = args.iter().take_while(|arg| is_option(arg) && !arg.is("--")).count();
     let letters = args[..count].iter().map(|arg| &arg.text[1..]).collect();
     count += usize::from(args.get(count).is_some_and(|arg| arg.is("--")));
@@ -71,14 +72,19 @@ impl Analysis<'_> {
             "eval" => {
                 let words: Option<Vec<&str>> = args.iter().map(Arg::literal).collect();
                 match words.map(|words| words.join(" ")) {
-                    Some(script) => return Some(self.script(script.trim_start_matches("-- "), shell, input)),
+                    Some(script) => {
+                        return Some(self.script(script.trim_start_matches("-- "), shell, input));
+                    }
                     None => self.does(name, Cause::Computed),
                 }
             }
             "trap" | "alias" => {
                 self.does(name, Cause::InlineCode);
-                for arg in options(args).1.iter().take(if name == "trap" { 1 } else { args.len() }) {
-                    let code = arg.literal().map(|it| it.split_once('=').filter(|_| name == "alias").map_or(it, |it| it.1));
+                for arg in options(args).1.iter().take(if name == "trap" { 1 } else { args.len() })
+                {
+                    let code = arg.literal().map(|it| {
+                        it.split_once('=').filter(|_| name == "alias").map_or(it, |it| it.1)
+                    });
                     match code {
                         Some(code) => drop(self.script(code, shell.clone(), &Stream::Inherited)),
                         None => self.does(name, Cause::Computed),
@@ -88,7 +94,9 @@ impl Analysis<'_> {
             "source" | "." => {
                 self.does(name, Cause::Code);
                 args.iter().for_each(|arg| drop(self.uses(shell.cwd(), arg, Usage::Mention)));
-                if let Some(script) = input.literal().filter(|_| args.iter().any(|it| it.is("/dev/stdin"))) {
+                if let Some(script) =
+                    input.literal().filter(|_| args.iter().any(|it| it.is("/dev/stdin")))
+                {
                     self.script(script, shell.clone(), &Stream::Inherited);
                 }
             }
@@ -108,13 +116,23 @@ impl Analysis<'_> {
         let (mut reached, mut sure) = (None, false);
         if let Some(target) = target {
             let real = self.uses(shell.cwd(), &target, Usage::List);
-            let named = self.target(shell.cwd(), &target, true).0.named.filter(|_| target.literal().is_some());
+            let named = self
+                .target(shell.cwd(), &target, true)
+                .0
+                .named
+                .filter(|_| target.literal().is_some());
             // The shell takes `..` off the name, but falls back to following links.
             let agree = !target.text.contains("..")
-                || named.as_ref().and_then(|it| self.scene.resolve("/", it, true)).map(|it| it.path) == real;
+                || named
+                    .as_ref()
+                    .and_then(|it| self.scene.resolve("/", it, true))
+                    .map(|it| it.path)
+                    == real;
             sure = real.as_deref().is_some_and(|it| {
                 // A directory in which a look-up works can be entered.
-                self.scene.node(it) == Node::Directory && self.scene.node(&join(it, ".git")) != Node::Unknown && !self.scene.is_written(it)
+                self.scene.node(it) == Node::Directory
+                    && self.scene.node(&join(it, ".git")) != Node::Unknown
+                    && !self.scene.is_written(it)
             });
             reached = if letters.contains('P') { real } else { named.filter(|_| agree) };
         }
@@ -126,16 +144,22 @@ impl Analysis<'_> {
     fn precommand(&mut self, name: &str, args: &[Arg], shell: Shell, input: &Stream) -> Flow {
         let (letters, command) = options(args);
         let describes = name == "command" && letters.contains(['v', 'V']);
-        if !describes && !letters.is_empty() && letters != "p" || matches!(name, "noglob" | "nocorrect") {
+        if !describes && !letters.is_empty() && letters != "p"
+            || matches!(name, "noglob" | "nocorrect")
+        {
             self.does(name, Cause::UnknownFlag);
         }
-        let command = if letters.ends_with('a') { command.get(1..).unwrap_or_default() } else { command };
+        let command =
+            if letters.ends_with('a') { command.get(1..).unwrap_or_default() } else { command };
         if describes || command.is_empty() {
             return Flow::of(shell, Stream::Unknown);
         }
         let flow = self.nested(|this| {
             this.inner_step(command, |this| match name {
-                "exec" => Flow::of(shell.clone(), this.program(command, &Launch { cwd: shell.cwd(), input })),
+                "exec" => Flow::of(
+                    shell.clone(),
+                    this.program(command, &Launch { cwd: shell.cwd(), input }),
+                ),
                 _ => this.in_shell(command.to_vec(), shell.clone(), input),
             })
         });
@@ -147,9 +171,15 @@ impl Analysis<'_> {
     fn declare(&mut self, name: &str, args: &[Arg], shell: &mut Shell) {
         let (letters, operands) = options(args);
         if operands.is_empty() || letters.contains('p') {
-            self.say(Cause::MaySeeSecret, format!("`{name}` prints variables, which may hold secrets."));
+            self.say(
+                Cause::MaySeeSecret,
+                format!("`{name}` prints variables, which may hold secrets."),
+            );
         } else if letters.chars().any(|letter| !"xrg".contains(letter)) {
-            self.say(Cause::InlineCode, format!("`{name} -{letters}` can make an assignment run code."));
+            self.say(
+                Cause::InlineCode,
+                format!("`{name} -{letters}` can make an assignment run code."),
+            );
         }
         for operand in operands {
             let given = operand.text.split_once('=');
@@ -157,14 +187,19 @@ impl Analysis<'_> {
             let value = given.map_or(Arg::unknown(Doubt::Word), |(_, value)| operand.part(value));
             if given.is_none() && name != "export" {
                 self.say(Cause::MaySeeSecret, format!("In zsh, `{name}` prints a variable."));
-            } else if value.text.starts_with('(') || (name != "export" && value.doubt >= Doubt::Word) {
+            } else if value.text.starts_with('(')
+                || (name != "export" && value.doubt >= Doubt::Word)
+            {
                 self.say(Cause::InlineCode, format!("`{name}` may read its value as an array."));
             }
             self.assigns(variable, &value, name == "export" || letters.contains('x'));
             // A later assignment to a read-only variable fails, and `local` fails outside a function.
             if name == "readonly" || name == "local" || letters.contains('r') {
                 self.counters.insert(variable.to_owned());
-                self.say(Cause::InlineCode, format!("What `{name}` does to a variable is not followed."));
+                self.say(
+                    Cause::InlineCode,
+                    format!("What `{name}` does to a variable is not followed."),
+                );
             }
             shell.set(variable, Arg { doubt: value.doubt.clone().min(Doubt::Word), ..value });
         }
@@ -178,13 +213,17 @@ impl Analysis<'_> {
                 names.push(arg);
                 continue;
             };
-            let (flags, last) = letters.split_at(letters.floor_char_boundary(letters.len().saturating_sub(1)));
+            let (flags, last) =
+                letters.split_at(letters.floor_char_boundary(letters.len().saturating_sub(1)));
             let takes_value = name == "read" && matches!(last, "d" | "n" | "N" | "p" | "t" | "u");
             let value = takes_value.then(|| args.next()).flatten();
             null |= last == "d" && value.is_some_and(|value| value.is(""));
             whole_lines &= last == "r" || null;
             let plain = |letters: &str| letters.chars().all(|letter| "rst".contains(letter));
-            if !plain(flags) || !(takes_value || plain(last) || last == "a") || value.is_some_and(|it| it.literal().is_none() || it.text.contains('[')) {
+            if !plain(flags)
+                || !(takes_value || plain(last) || last == "a")
+                || value.is_some_and(|it| it.literal().is_none() || it.text.contains('['))
+            {
                 self.does(name, Cause::UnknownFlag);
             }
         }
@@ -222,7 +261,10 @@ impl Analysis<'_> {
         if args.iter().any(|arg| arg.doubt == Doubt::Words) || args.windows(2).any(risky) {
             self.say(Cause::InlineCode, "A test on computed words can run code.");
         }
-        for pair in args.windows(2).filter(|pair| matches!(pair[0].literal(), Some("-d" | "-e" | "-f" | "-x"))) {
+        for pair in args
+            .windows(2)
+            .filter(|pair| matches!(pair[0].literal(), Some("-d" | "-e" | "-f" | "-x")))
+        {
             self.uses(shell.cwd(), &pair[1], Usage::List);
         }
     }
@@ -231,13 +273,23 @@ impl Analysis<'_> {
         let args = args.split_first().filter(|(first, _)| first.is("--")).map_or(args, |it| it.1);
         let Some((format, values)) = args.split_first() else { return Stream::Unknown };
         let conversions = format.text.split('%').skip(1);
-        let kinds: String = conversions.filter_map(|it| it.chars().find(|c| !"0123456789-+ #.".contains(*c))).collect();
-        if format.text.starts_with("-v") || kinds.contains('n') || (format.doubt >= Doubt::Word && !values.is_empty()) || format.may_be_option() {
-            self.say(Cause::InlineCode, "This `printf` can assign to a variable, which can run code.");
+        let kinds: String = conversions
+            .filter_map(|it| it.chars().find(|c| !"0123456789-+ #.".contains(*c)))
+            .collect();
+        if format.text.starts_with("-v")
+            || kinds.contains('n')
+            || (format.doubt >= Doubt::Word && !values.is_empty())
+            || format.may_be_option()
+        {
+            self.say(
+                Cause::InlineCode,
+                "This `printf` can assign to a variable, which can run code.",
+            );
         }
         // zsh evaluates the operand of a numeric conversion as arithmetic.
         if kinds.contains(|kind| !"sbqc".contains(kind)) {
-            let risky = |value: &&Arg| value.doubt >= Doubt::Word || value.text.contains(['[', '=']);
+            let risky =
+                |value: &&Arg| value.doubt >= Doubt::Word || value.text.contains(['[', '=']);
             values.iter().filter(risky).for_each(|value| self.arithmetic(value, shell));
         }
         let text = match (format.literal(), values) {
@@ -253,7 +305,9 @@ impl Analysis<'_> {
 }
 
 fn echo(args: &[Arg]) -> Stream {
-    let is_option = |arg: &Arg| arg.text.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "neE".contains(c)));
+    let is_option = |arg: &Arg| {
+        arg.text.strip_prefix('-').is_some_and(|it| it.chars().all(|c| "neE".contains(c)))
+    };
     // Shells differ on options and backslashes.
     if args.first().is_some_and(is_option) || args.iter().any(|arg| arg.text.contains('\\')) {
         return Stream::Unknown;

@@ -12,8 +12,16 @@ use crate::effect::{Arg, Doubt, quote};
 use crate::programs::Launch;
 
 impl Analysis<'_> {
-    pub(super) fn simple_command(&mut self, node: &Node, source: &Source<'_>, shell: Shell, input: &Stream) -> Flow {
-        let NodeKind::Command { assignments, words, redirects } = &node.kind else { return Flow::default() };
+    pub(super) fn simple_command(
+        &mut self,
+        node: &Node,
+        source: &Source<'_>,
+        shell: Shell,
+        input: &Stream,
+    ) -> Flow {
+        let NodeKind::Command { assignments, words, redirects } = &node.kind else {
+            return Flow::default();
+        };
         let (text, span) = source.locate(node);
         self.step(text, span, source.parent, |this| {
             this.current().key = key_of(node);
@@ -22,7 +30,9 @@ impl Analysis<'_> {
                 // `export a=$b` takes its operands as assignments, which are not split.
                 let declares = argv.first().is_some_and(super::builtins::declares);
                 match raw(word).split_once('=') {
-                    Some((name, _)) if declares && super::is_name(name) => argv.push(this.value(raw(word), &shell)),
+                    Some((name, _)) if declares && super::is_name(name) => {
+                        argv.push(this.value(raw(word), &shell))
+                    }
                     _ => this.expand(raw(word), &shell, &mut argv),
                 }
             }
@@ -40,7 +50,10 @@ impl Analysis<'_> {
             }
             let mut flow = if argv.is_empty() {
                 this.current().argv = prefix;
-                Flow::of(assigned, if redirects.is_empty() { Stream::text("") } else { Stream::Unknown })
+                Flow::of(
+                    assigned,
+                    if redirects.is_empty() { Stream::text("") } else { Stream::Unknown },
+                )
             } else if prefix.is_empty() {
                 this.in_shell(argv, shell.clone(), &routing.input)
             } else {
@@ -48,7 +61,8 @@ impl Analysis<'_> {
                 this.current().argv = whole.collect();
                 // The command sees the values, and whether they outlast it depends on the shell.
                 let seen = assigned.merge(&shell);
-                let names = matches!(&routing.input, Stream::Names(_)) && raw(&assignments[0]) != "IFS=";
+                let names =
+                    matches!(&routing.input, Stream::Names(_)) && raw(&assignments[0]) != "IFS=";
                 let input = if names { &Stream::Unknown } else { &routing.input };
                 this.inner_step(&argv.clone(), |this| this.in_shell(argv, seen, input))
             };
@@ -78,7 +92,10 @@ impl Analysis<'_> {
         let function = argv[0].literal().and_then(|name| self.functions.get(name)).cloned();
         let called = function.map(|body| {
             let mut inner = shell.clone();
-            (1..).zip(&argv[1..]).take(9).for_each(|(n, arg): (u8, _)| inner.set(&n.to_string(), arg.clone()));
+            (1..)
+                .zip(&argv[1..])
+                .take(9)
+                .for_each(|(n, arg): (u8, _)| inner.set(&n.to_string(), arg.clone()));
             let source = self.source("", Some(self.current));
             self.walk(&body, &source, inner, input)
         });

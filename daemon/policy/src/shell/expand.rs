@@ -26,7 +26,8 @@ impl Field {
     fn push(&mut self, value: &Arg) {
         self.pattern.push_str(&glob::escape(&value.text));
         let alone = self.doubt == Doubt::None && self.pattern.len() == value.text.len();
-        let doubt = if value.doubt == Doubt::SafeFile && !alone { &Doubt::Word } else { &value.doubt };
+        let doubt =
+            if value.doubt == Doubt::SafeFile && !alone { &Doubt::Word } else { &value.doubt };
         self.doubt = self.doubt.clone().max(doubt.clone());
     }
 
@@ -117,7 +118,11 @@ impl Analysis<'_> {
         for (index, piece) in pieces.iter().enumerate() {
             let (mut value, quoted) = match piece {
                 Piece::Bare(text) => {
-                    let rest = if index == 0 { self.start(text, pieces.len(), shell, &mut field) } else { text };
+                    let rest = if index == 0 {
+                        self.start(text, pieces.len(), shell, &mut field)
+                    } else {
+                        text
+                    };
                     field.pattern.push_str(rest);
                     continue;
                 }
@@ -181,7 +186,13 @@ impl Analysis<'_> {
     }
 
     /// Expands what is special at a word's start, and returns the rest of its first piece.
-    fn start<'t>(&mut self, text: &'t str, pieces: usize, shell: &Shell, field: &mut Field) -> &'t str {
+    fn start<'t>(
+        &mut self,
+        text: &'t str,
+        pieces: usize,
+        shell: &Shell,
+        field: &mut Field,
+    ) -> &'t str {
         let command = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic());
         if text.strip_prefix('=').is_some_and(command) && !text[1..].contains('=') {
             self.say(Cause::UnknownFlag, format!("zsh reads {} as a program's path.", cite(text)));
@@ -207,7 +218,9 @@ impl Analysis<'_> {
     fn captured(&mut self, output: &Stream, shell: &Shell, whole: bool) -> Arg {
         match output {
             Stream::Text(text) => text.part(text.text.trim_end_matches('\n')),
-            Stream::Names(names) if !whole && !names.null => self.named_files(output, shell.cwd(), true),
+            Stream::Names(names) if !whole && !names.null => {
+                self.named_files(output, shell.cwd(), true)
+            }
             _ => Arg::unknown(Doubt::Word),
         }
     }
@@ -215,11 +228,11 @@ impl Analysis<'_> {
     /// What stands for the names that `stream` carries, when they are used in `cwd`.
     pub(crate) fn named_files(&mut self, stream: &Stream, cwd: Option<&str>, splits: bool) -> Arg {
         let Stream::Names(names) = stream else { return Arg::unknown(Doubt::Words) };
-        let sweep = Sweep { needs_plain_names: splits, follows_links: true, ..names.sweep.clone() };
+        let sweep = Sweep { needs_plain_names: splits, ..names.sweep.clone() };
         let plain = |root: &Arg| !root.text.contains(|c: char| c <= ' ' || "'\"\\*?[".contains(c));
-        let clean = cwd == Some(&names.cwd)
-            && names.roots.iter().all(|root| plain(root) && self.is_clean(cwd, root, &sweep));
-        Arg::unknown(if clean { Doubt::SafeFile } else { Doubt::Words })
+        let clean = cwd == Some(&names.cwd) && names.roots.iter().all(plain);
+        let safe = clean.then(|| self.safe_files(cwd, &names.roots, &sweep)).flatten();
+        safe.unwrap_or(Arg::unknown(Doubt::Words))
     }
 
     pub(super) fn lookup(&self, name: &str, shell: &Shell) -> Arg {
@@ -240,7 +253,13 @@ impl Analysis<'_> {
         }
     }
 
-    fn parameter(&mut self, name: &str, operator: &str, operand: &[Piece<'_>], shell: &Shell) -> Arg {
+    fn parameter(
+        &mut self,
+        name: &str,
+        operator: &str,
+        operand: &[Piece<'_>],
+        shell: &Shell,
+    ) -> Arg {
         let operand = self.joined(operand, shell);
         let value = self.lookup(name, shell);
         let set_here = shell.variable(name).is_some_and(|value| value.doubt < Doubt::Word);
@@ -254,8 +273,12 @@ impl Analysis<'_> {
             ("[]", ..) if name == "PIPESTATUS" => Arg::unknown(Doubt::Number),
             ("[]", ..) => Arg::unknown(Doubt::Words),
             (":-" | ":?", Some(text), _) if !text.is_empty() => value,
-            ("%" | "%%", Some(text), Some(end)) => Arg::known(text.strip_suffix(end).unwrap_or(text)),
-            ("#" | "##", Some(text), Some(start)) => Arg::known(text.strip_prefix(start).unwrap_or(text)),
+            ("%" | "%%", Some(text), Some(end)) => {
+                Arg::known(text.strip_suffix(end).unwrap_or(text))
+            }
+            ("#" | "##", Some(text), Some(start)) => {
+                Arg::known(text.strip_prefix(start).unwrap_or(text))
+            }
             _ => Arg::unknown(value.doubt.max(operand.doubt).max(Doubt::Word)),
         }
     }
@@ -266,13 +289,18 @@ impl Analysis<'_> {
         let text = expression.script().unwrap_or_else(|| "[".into());
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let names: Vec<&str> = words.filter(|word| variables::is_name(word)).collect();
-        let initialised = text.split_once('=').filter(|(_, value)| value.trim().parse::<u32>().is_ok());
+        let initialised =
+            text.split_once('=').filter(|(_, value)| value.trim().parse::<u32>().is_ok());
         let numeric = |name: &&str| {
-            is_number(&self.lookup(name, shell)) || initialised.is_some_and(|it| it.0.trim() == *name)
+            is_number(&self.lookup(name, shell))
+                || initialised.is_some_and(|it| it.0.trim() == *name)
         };
         let changes = text.contains("++") || text.contains("--") || text.contains('=');
         if text.contains(['[', '$', '`']) || !names.iter().all(numeric) {
-            self.say(Cause::InlineCode, "Arithmetic on a value that may be no number can run code.");
+            self.say(
+                Cause::InlineCode,
+                "Arithmetic on a value that may be no number can run code.",
+            );
         } else if changes {
             for name in &names {
                 self.assigns(name, &Arg::unknown(Doubt::Number), false);

@@ -27,7 +27,9 @@ impl Analysis<'_> {
     /// Reads the request's whole line.
     pub fn shell_line(&mut self, line: &str) {
         let cwd = self.request.cwd.to_str().filter(|cwd| cwd.starts_with('/'));
-        let shell = Shell::new(cwd.filter(|cwd| !cwd.contains("/..")).map(|cwd| normalise("/", cwd)).as_deref());
+        let shell = Shell::new(
+            cwd.filter(|cwd| !cwd.contains("/..")).map(|cwd| normalise("/", cwd)).as_deref(),
+        );
         self.step(line, 0..line.len(), None, |this| {
             if line.len() > syntax::MOST_BYTES {
                 this.limit = Some("it is longer than 64 KiB");
@@ -35,7 +37,7 @@ impl Analysis<'_> {
                 this.read_script(line, shell.clone(), &Stream::Inherited, None);
             }
             // Parts that run at the same time may each find what another has changed.
-            if this.racing && !(this.scene.replaced.is_empty() && this.scene.written.is_empty()) {
+            if this.racing && this.scene.changes() > 0 {
                 this.read_script(line, shell, &Stream::Inherited, None);
             }
         });
@@ -51,14 +53,24 @@ impl Analysis<'_> {
         self.read_script(script, shell.clone(), &Stream::Inherited, None).output
     }
 
-    fn read_script(&mut self, script: &str, shell: Shell, input: &Stream, parent: Option<usize>) -> Flow {
+    fn read_script(
+        &mut self,
+        script: &str,
+        shell: Shell,
+        input: &Stream,
+        parent: Option<usize>,
+    ) -> Flow {
         match syntax::parse(script, self) {
             Ok(nodes) => {
                 let source = self.source(script, parent);
                 return self.sequence(&nodes, &source, shell, input);
             }
-            Err(Unparsed::Budget) => self.limit = Some("it has too many substitutions for its length"),
-            Err(Unparsed::Syntax) => self.say(Cause::Unanalysed, "The command does not parse as bash."),
+            Err(Unparsed::Budget) => {
+                self.limit = Some("it has too many substitutions for its length")
+            }
+            Err(Unparsed::Syntax) => {
+                self.say(Cause::Unanalysed, "The command does not parse as bash.")
+            }
         }
         Flow::of(shell, Stream::Unknown)
     }

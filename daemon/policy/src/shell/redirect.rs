@@ -27,7 +27,13 @@ pub(super) fn is_neutral(node: &Node) -> bool {
 }
 
 impl Analysis<'_> {
-    pub(super) fn redirects(&mut self, nodes: &[Node], source: &Source<'_>, shell: &Shell, input: &Stream) -> Routing {
+    pub(super) fn redirects(
+        &mut self,
+        nodes: &[Node],
+        source: &Source<'_>,
+        shell: &Shell,
+        input: &Stream,
+    ) -> Routing {
         let mut routing = Routing { input: input.clone(), diverts: false };
         let mut inputs = 0;
         for node in nodes {
@@ -41,7 +47,8 @@ impl Analysis<'_> {
                     if self.limit.is_none() && source.has_doubtful_end(delimiter) {
                         self.say(Cause::Unanalysed, "It is not clear where a here-document ends.");
                     }
-                    let body = if *quoted { Arg::known(content) } else { self.text(content, shell) };
+                    let body =
+                        if *quoted { Arg::known(content) } else { self.text(content, shell) };
                     (*fd, Stream::Text(Rc::new(body)))
                 }
                 NodeKind::Redirect { op, target, fd, varfd: None } if op == "<<<" => {
@@ -65,7 +72,10 @@ impl Analysis<'_> {
             if fd <= 0 {
                 // zsh joins several inputs, a pipe among them, where bash takes the last.
                 if given.literal().is_some() && *input != Stream::Inherited {
-                    self.say(Cause::InlineCode, "bash and zsh differ on which input a command gets.");
+                    self.say(
+                        Cause::InlineCode,
+                        "bash and zsh differ on which input a command gets.",
+                    );
                 }
                 routing.input = if inputs == 0 { given } else { Stream::Inherited };
                 inputs += 1;
@@ -81,8 +91,10 @@ impl Analysis<'_> {
             self.say(Cause::Unanalysed, "A redirection has no target.");
         }
         for target in &targets {
-            let descriptor = target.literal().is_some_and(|it| it.bytes().all(|b| b.is_ascii_digit()));
-            let socket = target.text.strip_prefix("/dev/tcp/").or(target.text.strip_prefix("/dev/udp/"));
+            let descriptor =
+                target.literal().is_some_and(|it| it.bytes().all(|b| b.is_ascii_digit()));
+            let socket =
+                target.text.strip_prefix("/dev/tcp/").or(target.text.strip_prefix("/dev/udp/"));
             let usage = match operator {
                 ">&-" if fd == 2 => continue,
                 ">&-" => {

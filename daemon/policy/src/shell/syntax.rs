@@ -49,7 +49,8 @@ impl<'s> Source<'s> {
     pub fn new(text: &'s str, line: &str, around: Range<usize>, parent: Option<usize>) -> Self {
         let found = line.get(around.clone()).and_then(|outer| outer.find(text));
         let start = found.map(|offset| around.start + offset);
-        let offsets = if text.is_ascii() { Vec::new() } else { text.char_indices().map(|it| it.0).collect() };
+        let offsets =
+            if text.is_ascii() { Vec::new() } else { text.char_indices().map(|it| it.0).collect() };
         let place = start.map_or(around, |start| start..start + text.len());
         Self { text, offsets, place, verbatim: found.is_some(), parent }
     }

@@ -1,9 +1,9 @@
 //! Which variables may be set without changing what a proved program does.
 
+use crate::Cause;
 use crate::analysis::Analysis;
 use crate::effect::{Arg, cite};
 use crate::zone::{join, normalise, text};
-use crate::Cause;
 
 /// Variables that only affect wording, colour or authorship.
 const HARMLESS: &[&str] = &[
@@ -39,14 +39,71 @@ const HARMLESS: &[&str] = &[
 /// Variables that matter even without `export`: the shell reads them, or they are often exported
 /// already. The lower-case ones are zsh's.
 const LIVE: &[&str] = &[
-    "BROWSER", "CDPATH", "EDITOR", "ENV", "EXECIGNORE", "FPATH", "FUNCNEST", "GCONV_PATH", "GLOBIGNORE",
-    "GNUPGHOME", "HISTCMD", "HISTFILE", "HOME", "IFS", "LINENO", "LOCPATH", "MAILCHECK", "NULLCMD", "OLDPWD", "OPTIND", "PATH", "POSIXLY_CORRECT",
-    "PROMPT", "PROMPT4", "PROMPT_COMMAND", "PS1", "PS2", "PS4", "PWD", "RANDOM", "READNULLCMD", "SECONDS", "SHELL", "SHELLOPTS", "SRANDOM", "STTY",
-    "TMPDIR", "TMPPREFIX", "UID", "USERNAME", "VISUAL", "ZDOTDIR", "aliases", "argv", "cdpath", "commands",
-    "fpath", "functions", "module_path", "options", "path",
+    "BROWSER",
+    "CDPATH",
+    "EDITOR",
+    "ENV",
+    "EXECIGNORE",
+    "FPATH",
+    "FUNCNEST",
+    "GCONV_PATH",
+    "GLOBIGNORE",
+    "GNUPGHOME",
+    "HISTCMD",
+    "HISTFILE",
+    "HOME",
+    "IFS",
+    "LINENO",
+    "LOCPATH",
+    "MAILCHECK",
+    "NULLCMD",
+    "OLDPWD",
+    "OPTIND",
+    "PATH",
+    "POSIXLY_CORRECT",
+    "PROMPT",
+    "PROMPT4",
+    "PROMPT_COMMAND",
+    "PS1",
+    "PS2",
+    "PS4",
+    "PWD",
+    "RANDOM",
+    "READNULLCMD",
+    "SECONDS",
+    "SHELL",
+    "SHELLOPTS",
+    "SRANDOM",
+    "STTY",
+    "TMPDIR",
+    "TMPPREFIX",
+    "UID",
+    "USERNAME",
+    "VISUAL",
+    "ZDOTDIR",
+    "aliases",
+    "argv",
+    "cdpath",
+    "commands",
+    "fpath",
+    "functions",
+    "module_path",
+    "options",
+    "path",
 ];
-const LIVE_STARTS: &[&str] =
-    &["AWK", "BASH", "DYLD_", "GH_", "GIT_", "LD_", "LESS", "RIPGREP_", "SSH_", "TOKENLESS_", "XDG_"];
+const LIVE_STARTS: &[&str] = &[
+    "AWK",
+    "BASH",
+    "DYLD_",
+    "GH_",
+    "GIT_",
+    "LD_",
+    "LESS",
+    "RIPGREP_",
+    "SSH_",
+    "TOKENLESS_",
+    "XDG_",
+];
 const LIVE_ENDS: &[&str] = &["PAGER", "_OPTIONS", "_OPTS", "_PROXY", "_proxy"];
 
 pub(crate) fn is_name(word: &str) -> bool {
@@ -57,7 +114,8 @@ pub(crate) fn is_name(word: &str) -> bool {
 impl Analysis<'_> {
     /// Adds the effect of giving a variable a value.
     pub(crate) fn assigns(&mut self, name: &str, value: &Arg, exported: bool) {
-        let plain = value.literal().is_some_and(|it| !it.starts_with(['/', ':']) && !it.contains(".."));
+        let plain =
+            value.literal().is_some_and(|it| !it.starts_with(['/', ':']) && !it.contains(".."));
         let idle = matches!(value.literal(), Some("" | "cat" | "true" | ":"));
         let harmless = (plain && (HARMLESS.contains(&name) || name.starts_with("LC_")))
             || (name.starts_with("TOKENLESS_") && HARMLESS.contains(&name))
@@ -78,11 +136,15 @@ impl Analysis<'_> {
 
     fn tokenless_data_dir(&mut self, value: &Arg) {
         let own = self.context.machine.tokenless_data_dir.as_deref();
-        let own = own.map_or_else(|| join(self.context.home(), ".tokenless"), |dir| text(dir).to_owned());
+        let own =
+            own.map_or_else(|| join(self.context.home(), ".tokenless"), |dir| text(dir).to_owned());
         let given = value.literal().filter(|dir| dir.starts_with('/') && !dir.contains(".."));
         if given.is_none_or(|dir| normalise("/", dir) != normalise("/", &own)) {
             let dir = cite(&value.text);
-            self.say(Cause::Outside, format!("RTK would write to {dir}, not to its own directory."));
+            self.say(
+                Cause::Outside,
+                format!("RTK would write to {dir}, not to its own directory."),
+            );
         }
     }
 }

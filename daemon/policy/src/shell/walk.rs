@@ -15,7 +15,13 @@ use crate::{Cause, Verdict};
 const MOST_TURNS: usize = 256;
 
 impl Analysis<'_> {
-    pub(super) fn sequence(&mut self, nodes: &[Node], source: &Source<'_>, shell: Shell, input: &Stream) -> Flow {
+    pub(super) fn sequence(
+        &mut self,
+        nodes: &[Node],
+        source: &Source<'_>,
+        shell: Shell,
+        input: &Stream,
+    ) -> Flow {
         let items = nodes.iter().map(|node| (node, None));
         self.list(items, source, shell, input)
     }
@@ -27,7 +33,8 @@ impl Analysis<'_> {
         shell: Shell,
         input: &Stream,
     ) -> Flow {
-        let mut flow = Flow { succeeded: Some(shell.clone()), output: Stream::text(""), ..Flow::default() };
+        let mut flow =
+            Flow { succeeded: Some(shell.clone()), output: Stream::text(""), ..Flow::default() };
         let (mut joint, mut last, mut count) = (None, shell, 0);
         // Where the current chain of `&&` and `||` began.
         let mut chain = (last.clone(), self.steps.len());
@@ -43,9 +50,11 @@ impl Analysis<'_> {
                 chain = (last.clone(), self.steps.len());
             }
             // An earlier command may have taken part of the input.
-            let rest = if count == 0 || *input == Stream::Inherited { input } else { &Stream::Unknown };
+            let rest =
+                if count == 0 || *input == Stream::Inherited { input } else { &Stream::Unknown };
             let mut ended = self.walk(node, source, last.clone(), rest);
-            let output = if count == 0 { std::mem::take(&mut ended.output) } else { Stream::Unknown };
+            let output =
+                if count == 0 { std::mem::take(&mut ended.output) } else { Stream::Unknown };
             if reached {
                 flow = flow.or(ended);
             }
@@ -68,11 +77,18 @@ impl Analysis<'_> {
         }
         let opaque = |it: &Effect| matches!(it, Effect::Plain(cause, _) if cause.verdict() == Verdict::Confine);
         for step in self.steps[first..].iter_mut().filter(|step| step.effects.iter().any(opaque)) {
-            step.effects.push(Effect::Plain(Cause::Server, "It is left running in the background.".into()));
+            step.effects
+                .push(Effect::Plain(Cause::Server, "It is left running in the background.".into()));
         }
     }
 
-    pub(super) fn walk(&mut self, node: &Node, source: &Source<'_>, shell: Shell, input: &Stream) -> Flow {
+    pub(super) fn walk(
+        &mut self,
+        node: &Node,
+        source: &Source<'_>,
+        shell: Shell,
+        input: &Stream,
+    ) -> Flow {
         self.spend(shell.variable_count() / 16);
         self.nested(|this| this.node(node, source, shell, input)).unwrap_or_default()
     }
@@ -81,7 +97,9 @@ impl Analysis<'_> {
         match &node.kind {
             NodeKind::Command { .. } => {
                 let cwds = shell.cwds.iter();
-                let flows = cwds.map(|cwd| self.simple_command(node, source, shell.moved_to(cwd.clone()), input));
+                let flows = cwds.map(|cwd| {
+                    self.simple_command(node, source, shell.moved_to(cwd.clone()), input)
+                });
                 flows.reduce(Flow::or).unwrap_or_default()
             }
             NodeKind::List { items } => {
@@ -97,15 +115,25 @@ impl Analysis<'_> {
             NodeKind::Empty | NodeKind::Comment { .. } => Flow::of(shell, Stream::text("")),
             _ => {
                 let (text, span) = source.locate(node);
-                self.step(text, span, source.parent, |this| this.compound(node, source, shell, input))
+                self.step(text, span, source.parent, |this| {
+                    this.compound(node, source, shell, input)
+                })
             }
         }
     }
 
-    fn pipeline(&mut self, commands: &[Node], source: &Source<'_>, shell: Shell, input: &Stream) -> Flow {
+    fn pipeline(
+        &mut self,
+        commands: &[Node],
+        source: &Source<'_>,
+        shell: Shell,
+        input: &Stream,
+    ) -> Flow {
         let read = |this: &mut Self| {
             let start = Flow { output: input.clone(), ..Flow::default() };
-            commands.iter().fold(start, |last, command| this.walk(command, source, shell.clone(), &last.output))
+            commands.iter().fold(start, |last, command| {
+                this.walk(command, source, shell.clone(), &last.output)
+            })
         };
         let changes = self.scene.replaced.len();
         let mut last = read(self);
@@ -118,7 +146,13 @@ impl Analysis<'_> {
         Flow { jumped: last.jumped, ..Flow::of(after, last.output) }
     }
 
-    fn compound(&mut self, node: &Node, source: &Source<'_>, mut shell: Shell, input: &Stream) -> Flow {
+    fn compound(
+        &mut self,
+        node: &Node,
+        source: &Source<'_>,
+        mut shell: Shell,
+        input: &Stream,
+    ) -> Flow {
         let routed = self.redirects(redirects_of(node), source, &shell, input);
         let input = &routed.input;
         let mut flow = match &node.kind {
@@ -130,7 +164,8 @@ impl Analysis<'_> {
             NodeKind::If { condition, then_body, else_body, .. } => {
                 let tested = self.walk(condition, source, shell.clone(), input);
                 let input = &shared(input);
-                let then = self.walk(then_body, source, tested.succeeded.unwrap_or(shell.clone()), input);
+                let then =
+                    self.walk(then_body, source, tested.succeeded.unwrap_or(shell.clone()), input);
                 let failed = tested.failed.unwrap_or(shell.clone());
                 let otherwise = match else_body {
                     Some(body) => self.walk(body, source, failed, input),
@@ -141,7 +176,8 @@ impl Analysis<'_> {
             NodeKind::While { condition, body, .. } | NodeKind::Until { condition, body, .. } => {
                 let until = matches!(node.kind, NodeKind::Until { .. });
                 self.repeat(shell.clone(), |this, shell| {
-                    let names = matches!(input, Stream::Names(_)) && source.text.matches("read ").count() == 1;
+                    let names = matches!(input, Stream::Names(_))
+                        && source.text.matches("read ").count() == 1;
                     let line = if names { input.clone() } else { shared(input) };
                     let mut tested = this.walk(condition, source, shell.clone(), &line);
                     let start = if until { tested.failed.take() } else { tested.succeeded.take() };
@@ -173,7 +209,9 @@ impl Analysis<'_> {
                 }
                 flow
             }
-            NodeKind::ConditionalExpr { body, redirects } if redirects.iter().all(|it| !is_heredoc(it)) => {
+            NodeKind::ConditionalExpr { body, redirects }
+                if redirects.iter().all(|it| !is_heredoc(it)) =>
+            {
                 self.condition(body, &shell);
                 Flow::of(shell.clone(), Stream::text(""))
             }
@@ -245,7 +283,7 @@ impl Analysis<'_> {
 
     /// Reads a loop's turn until another would teach nothing new.
     fn repeat(&mut self, mut shell: Shell, turn: impl Fn(&mut Self, Shell) -> Flow) -> Flow {
-        let changes = |this: &Self| (this.scene.replaced.len(), this.scene.written.len(), this.counters.len());
+        let changes = |this: &Self| (this.scene.changes(), this.counters.len());
         loop {
             let before = changes(self);
             let mut flow = turn(self, shell.clone());
@@ -266,16 +304,23 @@ impl Analysis<'_> {
                 this.condition(left, shell);
                 this.condition(right, shell);
             }
-            NodeKind::CondNot { operand: inner } | NodeKind::CondParen { inner } => this.condition(inner, shell),
+            NodeKind::CondNot { operand: inner } | NodeKind::CondParen { inner } => {
+                this.condition(inner, shell)
+            }
             NodeKind::UnaryTest { op, operand } => {
                 let name = this.value(raw(operand), shell);
-                if matches!(op.as_str(), "-v" | "-R") && !name.literal().is_some_and(super::is_name) {
+                if matches!(op.as_str(), "-v" | "-R") && !name.literal().is_some_and(super::is_name)
+                {
                     this.say(Cause::InlineCode, "Testing a computed variable name can run code.");
                 }
             }
             NodeKind::BinaryTest { op, left, right } => {
                 let left = this.value(raw(left), shell);
-                let right = if op == "=~" { this.text(raw(right), shell) } else { this.value(raw(right), shell) };
+                let right = if op == "=~" {
+                    this.text(raw(right), shell)
+                } else {
+                    this.value(raw(right), shell)
+                };
                 if op == "=~" && (right.text.contains("<(") || right.text.contains(">(")) {
                     this.say(Cause::Unanalysed, "A pattern holds a process substitution.");
                 }

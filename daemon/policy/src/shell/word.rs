@@ -91,7 +91,8 @@ impl<'a> Scanner<'a> {
     fn pieces(&mut self, within: Within) -> Option<Vec<Piece<'a>>> {
         self.depth += 1;
         (self.depth <= MOST_DEPTH).then_some(())?;
-        let quoted = !matches!(within, Within::Word | Within::Array | Within::Braces { quoted: false });
+        let quoted =
+            !matches!(within, Within::Word | Within::Array | Within::Braces { quoted: false });
         let mut pieces = Vec::new();
         loop {
             let Some(c) = self.rest.chars().next() else {
@@ -101,7 +102,9 @@ impl<'a> Scanner<'a> {
             let before = self.rest;
             self.take(c.len_utf8());
             match (c, within) {
-                ('"', Within::DoubleQuotes) | ('}', Within::Braces { .. }) | (')', Within::Array) => break,
+                ('"', Within::DoubleQuotes)
+                | ('}', Within::Braces { .. })
+                | (')', Within::Array) => break,
                 ('\\', _) => pieces.extend(self.escape(within, quoted)),
                 ('$', _) => self.dollar(quoted, &mut pieces)?,
                 ('`', _) => {
@@ -112,26 +115,38 @@ impl<'a> Scanner<'a> {
                     pieces.push(Piece::Quoted("".into()));
                     pieces.extend(self.pieces(Within::DoubleQuotes)?);
                 }
-                ('\'', _) if !quoted => pieces.push(Piece::Quoted(self.until(b'\'', false)?.into())),
+                ('\'', _) if !quoted => {
+                    pieces.push(Piece::Quoted(self.until(b'\'', false)?.into()))
+                }
                 // Here single quotes hide the closing brace, but not always a substitution.
                 ('\'', Within::Braces { .. }) => {
                     let text = self.until(b'\'', false)?;
                     (!text.contains(['$', '`', '}', '"'])).then_some(())?;
                     pieces.push(Piece::Unproved(Vec::new()));
                 }
-                ('<' | '>', _) if !quoted && self.eat("(") => pieces.push(Piece::Process(self.script()?)),
-                ('(', Within::Word) if matches!(pieces[..], [Piece::Bare(name)] if name.ends_with('=')) => {
+                ('<' | '>', _) if !quoted && self.eat("(") => {
+                    pieces.push(Piece::Process(self.script()?))
+                }
+                ('(', Within::Word) if matches!(pieces[..], [Piece::Bare(name)] if name.ends_with('=')) =>
+                {
                     pieces.push(Piece::Array(self.pieces(Within::Array)?));
                 }
                 (' ' | '\t' | '\n', Within::Array) => pieces.push(Piece::Bare(" ")),
-                (' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')', Within::Word | Within::Array)
+                (
+                    ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')',
+                    Within::Word | Within::Array,
+                )
                 | ('#', Within::Array) => return None,
                 _ => {
                     let special: &str = if quoted { "\\$`\"'}" } else { "\\$`\"'} \t\n;&|<>()" };
                     let closes = matches!(within, Within::Braces { .. });
                     let run = self.take_while(|c| !special.contains(c) || (c == '}' && !closes));
                     let text = &before[..c.len_utf8() + run.len()];
-                    pieces.push(if quoted { Piece::Quoted(text.into()) } else { Piece::Bare(text) });
+                    pieces.push(if quoted {
+                        Piece::Quoted(text.into())
+                    } else {
+                        Piece::Bare(text)
+                    });
                 }
             }
         }
@@ -169,7 +184,8 @@ impl<'a> Scanner<'a> {
         } else if self.eat("{") {
             self.braces(quoted)?
         } else if !quoted && self.eat("'") {
-            decode(self.until(b'\'', true)?).map_or(Piece::Unproved(vec![]), |it| Piece::Quoted(it.into()))
+            decode(self.until(b'\'', true)?)
+                .map_or(Piece::Unproved(vec![]), |it| Piece::Quoted(it.into()))
         } else if !quoted && self.eat("\"") {
             Piece::Unproved(self.pieces(Within::DoubleQuotes)?)
         } else {
@@ -204,8 +220,10 @@ impl<'a> Scanner<'a> {
 
     /// Reads what follows `${`. The length of a parameter has the operator `len`.
     fn braces(&mut self, quoted: bool) -> Option<Piece<'a>> {
-        const OPERATORS: &[&str] =
-            &[":-", ":+", ":?", "-", "+", "?", "##", "#", "%%", "%", "//", "/", "^^", "^", ",,", ",", ":"];
+        const OPERATORS: &[&str] = &[
+            ":-", ":+", ":?", "-", "+", "?", "##", "#", "%%", "%", "//", "/", "^^", "^", ",,", ",",
+            ":",
+        ];
         // `${ command; }` runs a command in newer shells.
         (!self.rest.starts_with([' ', '\t', '\n', '|', '\\'])).then_some(())?;
         let length = !self.rest.starts_with("#}") && self.eat("#");
@@ -226,7 +244,13 @@ impl<'a> Scanner<'a> {
             operand.push(Piece::Parameter { name, operator: "", operand: Vec::new(), quoted });
             return Some(Piece::Unproved(operand));
         }
-        let operator = if length { "len" } else if element { "[]" } else { operator };
+        let operator = if length {
+            "len"
+        } else if element {
+            "[]"
+        } else {
+            operator
+        };
         Some(Piece::Parameter { name, operator, operand, quoted })
     }
 
@@ -292,7 +316,8 @@ fn unescape_backticks(body: &str, within: Within) -> String {
     let mut script = String::with_capacity(body.len());
     let mut chars = body.chars().peekable();
     while let Some(c) = chars.next() {
-        let escaped = |it: &char| "$`\\".contains(*it) || (*it == '"' && within == Within::DoubleQuotes);
+        let escaped =
+            |it: &char| "$`\\".contains(*it) || (*it == '"' && within == Within::DoubleQuotes);
         script.push(if c == '\\' { chars.next_if(escaped).unwrap_or(c) } else { c });
     }
     script

@@ -19,12 +19,35 @@ use crate::{Cause, Discovery, Node, Repository, glob};
 
 /// Subcommands that print the content of the paths that they are given.
 const SHOWING: &[&str] = &[
-    "add", "annotate", "archive", "blame", "cat-file", "commit", "diff", "diff-files", "diff-index", "diff-tree",
-    "format-patch", "grep", "hash-object", "log", "show", "whatchanged",
+    "add",
+    "annotate",
+    "archive",
+    "blame",
+    "cat-file",
+    "commit",
+    "diff",
+    "diff-files",
+    "diff-index",
+    "diff-tree",
+    "format-patch",
+    "grep",
+    "hash-object",
+    "log",
+    "show",
+    "whatchanged",
 ];
 /// Subcommands that put other content into the work tree, perhaps a link in place of a file.
-const CHECKING_OUT: &[&str] =
-    &["checkout", "cherry-pick", "merge", "pull", "rebase", "revert", "stash apply", "stash pop", "switch"];
+const CHECKING_OUT: &[&str] = &[
+    "checkout",
+    "cherry-pick",
+    "merge",
+    "pull",
+    "rebase",
+    "revert",
+    "stash apply",
+    "stash pop",
+    "switch",
+];
 
 /// One git command, and where it runs.
 struct Git<'g> {
@@ -52,7 +75,10 @@ impl Analysis<'_> {
                 self.say(Cause::InlineCode, "A setting given with `git -c` can start a program.");
             }
         }
-        if let Some(word) = call.unexplained.filter(|_| !does.needs_proof() && !call.entry.flags.is_empty() && does != Does::Code) {
+        if let Some(word) = call
+            .unexplained
+            .filter(|_| !does.needs_proof() && !call.entry.flags.is_empty() && does != Does::Code)
+        {
             self.unexplained(call, word);
         }
         if SHOWING.contains(&verb) {
@@ -64,7 +90,9 @@ impl Analysis<'_> {
         match &discovery {
             Discovery::Absent => {}
             Discovery::Found(repository) => self.git_settings(repository, git, does, 0),
-            Discovery::Unknown => self.say(Cause::GitSetting, "The repository's settings cannot be known in advance."),
+            Discovery::Unknown => {
+                self.say(Cause::GitSetting, "The repository's settings cannot be known in advance.")
+            }
         }
         if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
             self.add(Effect::ChangesWorkTree);
@@ -75,14 +103,20 @@ impl Analysis<'_> {
 
     /// The repository that git would use in `cwd` once the earlier parts of the line have run.
     pub(super) fn repository(&mut self, cwd: Option<&str>) -> Discovery {
-        let Some(dir) = cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) else { return Discovery::Unknown };
+        let Some(dir) = cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) else {
+            return Discovery::Unknown;
+        };
         // A directory with a `HEAD` may have become a repository.
         if self.scene.written.iter().any(|path| file_name(path) == "HEAD") {
             return Discovery::Unknown;
         }
         let found = self.scene.repository(&dir.path);
         match &found {
-            Discovery::Found(it) if it.sources.iter().any(|file| self.scene.is_written(text(file))) => Discovery::Unknown,
+            Discovery::Found(it)
+                if it.sources.iter().any(|file| self.scene.is_written(text(file))) =>
+            {
+                Discovery::Unknown
+            }
             _ => found,
         }
     }
@@ -91,30 +125,42 @@ impl Analysis<'_> {
     fn git_paths(&mut self, git: &Git<'_>) {
         let call = git.call;
         let patch = call.has("-p -u --patch -L -U --unified --word-diff -G -S -W --function-context --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff --diff-merges");
-        let summary = call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
+        let summary =
+            call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
         if summary || (git.verb == "log" && !patch) {
             return;
         }
         let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
         let operands = call.operands.iter().skip(pattern);
-        let everything = (git.verb == "add" && call.has("-f --force")) || call.has("--no-index --untracked --no-exclude-standard");
+        let everything = (git.verb == "add" && call.has("-f --force"))
+            || call.has("--no-index --untracked --no-exclude-standard");
         let outside = |arg: &Arg| arg.text.starts_with('/') || arg.text.starts_with("..");
         // `git diff` compares any two paths if one of them lies outside the repository.
-        let compares = git.verb == "diff" && call.operands.len() == 2 && (git.repository.is_none() || call.operands.iter().any(outside));
+        let compares = git.verb == "diff"
+            && call.operands.len() == 2
+            && (git.repository.is_none() || call.operands.iter().any(outside));
         for operand in operands.clone().chain(call.values("-L")) {
             let path = operand.part(operand.text.rsplit([':', ')']).next().unwrap_or_default());
             let name = file_name(&path.text);
-            let excluded = [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
+            let excluded =
+                [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
             if everything || compares {
                 self.sweeps(git.cwd, operand, &Sweep::default());
             } else if excluded {
-            } else if is_secret_file_name(name) || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env") {
+            } else if is_secret_file_name(name)
+                || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env")
+            {
                 self.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
             } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
                 self.uses(git.cwd, &path, Usage::Read);
             }
         }
-        if everything && (operands.clone().next().is_none() || operands.clone().any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':'))) {
+        if everything
+            && (operands.clone().next().is_none()
+                || operands
+                    .clone()
+                    .any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':')))
+        {
             let top = git.repository.as_ref().map_or(".", |it| text(&it.work_tree));
             self.sweeps(git.cwd, &Arg::known(top), &Sweep::default());
         }
@@ -124,15 +170,29 @@ impl Analysis<'_> {
     fn git_writes(&mut self, git: &Git<'_>, does: Does) {
         let Some(repository) = &git.repository else { return };
         let (tree, store) = (text(&repository.work_tree), text(&repository.common_dir));
-        let own = self.context.workspace.git_dirs.iter().any(|dir| crate::zone::below(store, text(dir)).is_some());
-        let inside = matches!(self.context.zone(tree), Zone::Workspace | Zone::Temp) && (own || self.context.is_scratch(store));
+        let own = self
+            .context
+            .workspace
+            .git_dirs
+            .iter()
+            .any(|dir| crate::zone::below(store, text(dir)).is_some());
+        let inside = matches!(self.context.zone(tree), Zone::Workspace | Zone::Temp)
+            && (own || self.context.is_scratch(store));
         if !inside && !matches!(does, Does::Network | Does::RemoteLoss) {
-            self.say(Cause::Outside, format!("The repository {} lies outside the workspace.", cite(tree)));
+            self.say(
+                Cause::Outside,
+                format!("The repository {} lies outside the workspace.", cite(tree)),
+            );
         }
         if git.verb == "add" {
-            let whole = git.call.operands.is_empty() || git.call.operands.iter().any(|it| it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':')));
-            let found = git.call.operands.iter().map(|operand| self.target(git.cwd, operand, false));
-            let dirs: Vec<String> = found.filter(|it| it.1 == Node::Directory).filter_map(|it| it.0.real).collect();
+            let whole = git.call.operands.is_empty()
+                || git.call.operands.iter().any(|it| {
+                    it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':'))
+                });
+            let found =
+                git.call.operands.iter().map(|operand| self.target(git.cwd, operand, false));
+            let dirs: Vec<String> =
+                found.filter(|it| it.1 == Node::Directory).filter_map(|it| it.0.real).collect();
             self.staged.extend(if whole { vec![tree.to_owned()] } else { dirs });
         }
     }
@@ -141,26 +201,55 @@ impl Analysis<'_> {
 impl Git<'_> {
     /// Whether it makes a branch where HEAD is, which leaves every file as it was.
     fn only_branches(&self) -> bool {
-        matches!(self.verb, "checkout" | "switch") && self.call.has("-b -c --create") && self.call.operands.is_empty()
+        matches!(self.verb, "checkout" | "switch")
+            && self.call.has("-b -c --create")
+            && self.call.operands.is_empty()
     }
 
     fn output(&self) -> Stream {
         let call = self.call;
-        let only = |allowed: &str| call.flags.iter().all(|it| it.global || allowed.split(' ').any(|name| name == it.name));
-        let revisions = call.operands.iter().all(|it| it.literal().is_some_and(|it| !it.contains([' ', '*', '?', '[']) && !it.contains("..")));
+        let only = |allowed: &str| {
+            call.flags.iter().all(|it| it.global || allowed.split(' ').any(|name| name == it.name))
+        };
+        let revisions = call.operands.iter().all(|it| {
+            it.literal().is_some_and(|it| !it.contains([' ', '*', '?', '[']) && !it.contains(".."))
+        });
         match (self.verb, &self.repository, self.cwd) {
-            ("rev-parse", Some(it), _) if call.operands.is_empty() && only("--show-toplevel") && call.has("--show-toplevel") => {
+            ("rev-parse", Some(it), _)
+                if call.operands.is_empty()
+                    && only("--show-toplevel")
+                    && call.has("--show-toplevel") =>
+            {
                 Stream::text(text(&it.work_tree))
             }
             ("merge-base", ..) if only("") => Stream::one(Doubt::Token),
-            ("rev-parse", ..) if only("--short --verify") && revisions && call.before_dashes.is_none() && call.operands.len() == 1 => {
+            ("rev-parse", ..)
+                if only("--short --verify")
+                    && revisions
+                    && call.before_dashes.is_none()
+                    && call.operands.len() == 1 =>
+            {
                 Stream::one(Doubt::Token)
             }
-            ("ls-files", _, Some(cwd)) if only("-z") && call.operands.iter().all(|it| !it.text.contains("..") && !it.text.starts_with([':', '/', crate::effect::HOLE])) => {
-                let named = call.operands.iter().map(|it| it.literal().filter(|it| it.starts_with("*.")).map(str::to_owned));
+            ("ls-files", _, Some(cwd))
+                if only("-z")
+                    && call.operands.iter().all(|it| {
+                        !it.text.contains("..")
+                            && !it.text.starts_with([':', '/', crate::effect::HOLE])
+                    }) =>
+            {
+                let named = call
+                    .operands
+                    .iter()
+                    .map(|it| it.literal().filter(|it| it.starts_with("*.")).map(str::to_owned));
                 let only = named.collect::<Option<_>>().unwrap_or_default();
-                let sweep = Sweep { only, ..Sweep::default() };
-                Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: vec![Arg::known(".")], sweep, null: call.has("-z") }))
+                let sweep = Sweep { only, opens_links: true, ..Sweep::default() };
+                Stream::Names(Rc::new(Names {
+                    cwd: cwd.into(),
+                    roots: vec![Arg::known(".")],
+                    sweep,
+                    null: call.has("-z"),
+                }))
             }
             _ => Stream::Unknown,
         }

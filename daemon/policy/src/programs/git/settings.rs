@@ -42,7 +42,9 @@ fn is_among(list: &str, verb: &str) -> bool {
 }
 
 /// Each remote's name and address.
-pub(in crate::programs) fn remote_urls(repository: &Repository) -> impl Iterator<Item = (&str, &str)> {
+pub(in crate::programs) fn remote_urls(
+    repository: &Repository,
+) -> impl Iterator<Item = (&str, &str)> {
     repository.settings.iter().filter_map(|setting| {
         let name = setting.key.strip_prefix("remote.")?.strip_suffix(".url")?;
         Some((name, setting.value.as_str()))
@@ -76,13 +78,18 @@ struct Touches {
 impl Touches {
     fn start(self, setting: &GitSetting) -> bool {
         let GitSetting { key, value, local } = setting;
-        let (section, name) = (key.split('.').next().unwrap_or_default(), key.rsplit('.').next().unwrap_or_default());
-        let switch = ["", "0", "1", "false", "no", "off", "on", "true", "yes"].iter().any(|it| it.eq_ignore_ascii_case(value));
+        let (section, name) =
+            (key.split('.').next().unwrap_or_default(), key.rsplit('.').next().unwrap_or_default());
+        let switch = ["", "0", "1", "false", "no", "off", "on", "true", "yes"]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(value));
         match (section, name) {
             ("core", "fsmonitor") => self.work_tree && !switch,
             ("filter", "clean" | "smudge" | "process") => {
                 let lfs = ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process"];
-                self.content && !value.is_empty() && !lfs.contains(&value.replace(" --skip", "").as_str())
+                self.content
+                    && !value.is_empty()
+                    && !lfs.contains(&value.replace(" --skip", "").as_str())
             }
             ("diff", "external" | "command" | "textconv") => self.content && !value.is_empty(),
             ("hook", "command") => self.writes || self.work_tree,
@@ -90,7 +97,10 @@ impl Touches {
             _ if !local => false,
             ("core", "pager") | ("pager", _) => self.pages && !switch && value != "cat",
             ("gpg", "program" | "defaultkeycommand") | ("core", "alternaterefscommand") => true,
-            ("core" | "sequence", "editor") | ("trailer", "cmd" | "command") | ("gc", "recentobjectshook") | ("pull", "twohead" | "octopus")
+            ("core" | "sequence", "editor")
+            | ("trailer", "cmd" | "command")
+            | ("gc", "recentobjectshook")
+            | ("pull", "twohead" | "octopus")
             | ("branch", "mergeoptions") => self.writes && !switch,
             ("submodule", "update") => self.writes && value.starts_with('!'),
             ("core", "sshcommand" | "gitproxy" | "askpass")
@@ -105,29 +115,55 @@ impl Touches {
 
 impl Analysis<'_> {
     /// Adds the programs that the command would start in `repository` and those nested in it.
-    pub(super) fn git_settings(&mut self, repository: &Repository, git: &Git<'_>, does: Does, depth: usize) {
+    pub(super) fn git_settings(
+        &mut self,
+        repository: &Repository,
+        git: &Git<'_>,
+        does: Does,
+        depth: usize,
+    ) {
         let (verb, writes) = (git.verb, does != Does::Read);
         let plain = is_among(PLAIN, verb) && !git.call.has("--textconv --filters");
-        let lazy = repository.settings.iter().any(|it| it.key.ends_with(".promisor") || it.key == "extensions.partialclone");
+        let lazy = repository
+            .settings
+            .iter()
+            .any(|it| it.key.ends_with(".promisor") || it.key == "extensions.partialclone");
         let touches = Touches {
-            work_tree: !plain && !is_among(HISTORIC, verb) || git.call.operands.iter().any(|it| it.text.starts_with(':')),
+            work_tree: !plain && !is_among(HISTORIC, verb)
+                || git.call.operands.iter().any(|it| it.text.starts_with(':')),
             content: !plain,
             writes,
             network: lazy || matches!(does, Does::RemoteRead | Does::Network | Does::RemoteLoss),
-            pages: !git.call.flags.iter().any(|flag| flag.global && matches!(&*flag.name, "-P" | "--no-pager")),
+            pages: !git
+                .call
+                .flags
+                .iter()
+                .any(|flag| flag.global && matches!(&*flag.name, "-P" | "--no-pager")),
         };
         let tree = text(&repository.work_tree);
         for setting in repository.settings.iter().filter(|setting| touches.start(setting)) {
-            let unused = setting.key == "diff.external" && !setting.local && !is_among("diff", verb) && !git.call.has("--ext-diff")
-                || setting.key == "diff.external" && git.call.has("--no-ext-diff") && !git.call.has("--ext-diff");
+            let unused = setting.key == "diff.external"
+                && !setting.local
+                && !is_among("diff", verb)
+                && !git.call.has("--ext-diff")
+                || setting.key == "diff.external"
+                    && git.call.has("--no-ext-diff")
+                    && !git.call.has("--ext-diff");
             if !unused && (setting.local || self.is_attributed(repository, setting)) {
                 let (key, place) = (cite(&setting.key), cite(tree));
-                self.say(Cause::GitSetting, format!("The git setting {key} would start a program in {place}."));
+                self.say(
+                    Cause::GitSetting,
+                    format!("The git setting {key} would start a program in {place}."),
+                );
             }
         }
         if let Some(hook) = self.hook_for(repository, verb, writes) {
             // Only the hooks of a write can be confined apart from git itself.
-            let cause = if depth == 0 && writes && does != Does::RemoteRead { Cause::GitHooks } else { Cause::GitSetting };
+            let cause = if depth == 0 && writes && does != Does::RemoteRead {
+                Cause::GitHooks
+            } else {
+                Cause::GitSetting
+            };
             self.say(cause, format!("git would start the `{hook}` hook, which is project code."));
         }
         if touches.work_tree || touches.content && git.call.has("--submodule") {
@@ -135,14 +171,24 @@ impl Analysis<'_> {
         }
     }
 
-    fn nested_settings(&mut self, repository: &Repository, git: &Git<'_>, does: Does, depth: usize) {
-        let mut dirs: Vec<String> = repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
+    fn nested_settings(
+        &mut self,
+        repository: &Repository,
+        git: &Git<'_>,
+        does: Does,
+        depth: usize,
+    ) {
+        let mut dirs: Vec<String> =
+            repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
         let mut seen = depth < MOST_NESTING;
         // `git add` makes an untracked repository active for the commands after it.
         for root in self.staged.clone().iter().filter(|_| depth == 0 && git.verb != "add") {
             seen &= !self.scene.imported;
             let found = self.scene.visit_unignored(root, |dir, listing| {
-                dirs.extend((listing.has(".git") && Path::new(dir) != repository.work_tree).then(|| dir.to_owned()));
+                dirs.extend(
+                    (listing.has(".git") && Path::new(dir) != repository.work_tree)
+                        .then(|| dir.to_owned()),
+                );
             });
             seen &= found.is_some();
         }
@@ -167,7 +213,10 @@ impl Analysis<'_> {
 
     /// Whether a driver of the user's own is named by any attributes file of the repository.
     fn is_attributed(&mut self, repository: &Repository, setting: &GitSetting) -> bool {
-        let Some((kind, driver)) = setting.key.rsplit_once('.').and_then(|it| it.0.split_once('.')) else { return true };
+        let Some((kind, driver)) = setting.key.rsplit_once('.').and_then(|it| it.0.split_once('.'))
+        else {
+            return true;
+        };
         if kind == "hook" || repository.settings.iter().any(|it| it.key == "core.attributesfile") {
             return true;
         }
@@ -179,19 +228,31 @@ impl Analysis<'_> {
             files.extend(listing.has(".gitattributes").then(|| join(dir, ".gitattributes")));
         });
         let attribute = format!("{kind}={driver}");
-        seen.is_none() || files.iter().any(|file| self.scene.text(file).is_none_or(|it| it.contains(&attribute)))
+        seen.is_none()
+            || files
+                .iter()
+                .any(|file| self.scene.text(file).is_none_or(|it| it.contains(&attribute)))
     }
 
     /// The first hook that `verb` would start.
-    fn hook_for(&mut self, repository: &Repository, verb: &str, writes: bool) -> Option<&'static str> {
+    fn hook_for(
+        &mut self,
+        repository: &Repository,
+        verb: &str,
+        writes: bool,
+    ) -> Option<&'static str> {
         let started = |verbs: &str| is_among(verbs, verb) || (writes && verbs.starts_with('*'));
         let hooks = HOOKS.iter().filter(|(_, verbs)| started(verbs)).map(|(hook, _)| *hook);
         for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
             // Hooks in the work tree can be changed by the line itself.
-            let changed = !self.scene.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
+            let changed =
+                !self.scene.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
             for hook in hooks.clone() {
                 let path = join(text(dir), hook);
-                let absent = matches!(self.scene.node(&path), Node::Missing | Node::File { executable: false });
+                let absent = matches!(
+                    self.scene.node(&path),
+                    Node::Missing | Node::File { executable: false }
+                );
                 if (changed && writes) || !absent || self.scene.is_written(&path) {
                     return Some(hook);
                 }

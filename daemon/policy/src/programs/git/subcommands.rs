@@ -22,8 +22,15 @@ impl Analysis<'_> {
             "branch" => return self.branch(git),
             "checkout" => return self.checkout(git),
             "config" | "config get" | "config list" => return self.git_config(git),
-            "fetch" | "ls-remote" | "remote show" | "remote update" if !git.names_own_remote() => return Does::Network,
-            "fetch" if operands.iter().skip(1).any(|it| it.text.contains(':') && !it.text.contains(":refs/remotes/")) => {
+            "fetch" | "ls-remote" | "remote show" | "remote update" if !git.names_own_remote() => {
+                return Does::Network;
+            }
+            "fetch"
+                if operands
+                    .iter()
+                    .skip(1)
+                    .any(|it| it.text.contains(':') && !it.text.contains(":refs/remotes/")) =>
+            {
                 return Does::Network;
             }
             "push" => return self.push(git),
@@ -34,7 +41,8 @@ impl Analysis<'_> {
             }
             "reset" if call.has("--hard --merge") => return self.discards(git, &[], true),
             "reset" if !call.has("--soft") && call.before_dashes != Some(1) => {
-                let moves = |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !self.is_pathspec(git, it);
+                let moves =
+                    |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !self.is_pathspec(git, it);
                 if call.before_dashes != Some(0) && operands.first().is_some_and(moves) {
                     return Does::History;
                 }
@@ -42,8 +50,12 @@ impl Analysis<'_> {
             "restore" if call.has("-W --worktree") || !call.has("-S --staged") => {
                 return self.discards(git, operands, call.has("-S --staged -s --source"));
             }
-            "switch" if call.has("-f --force --discard-changes") => return self.discards(git, &[], true),
-            "switch" => call.values("-C --force-create").for_each(|name| self.moves_branch(git, name)),
+            "switch" if call.has("-f --force --discard-changes") => {
+                return self.discards(git, &[], true);
+            }
+            "switch" => {
+                call.values("-C --force-create").for_each(|name| self.moves_branch(git, name))
+            }
             "rm" if call.has("--cached -n --dry-run") => return Does::GitWrite,
             "rm" => {
                 let recursive = call.has("-r");
@@ -54,8 +66,11 @@ impl Analysis<'_> {
             }
             "mv" => {
                 for (index, path) in operands.iter().enumerate() {
-                    let usage = if index + 1 < operands.len() { Usage::MoveAway } else { Usage::Create };
-                    if usage == Usage::MoveAway && crate::places::is_secret_file_name(file_name(&path.text)) {
+                    let usage =
+                        if index + 1 < operands.len() { Usage::MoveAway } else { Usage::Create };
+                    if usage == Usage::MoveAway
+                        && crate::places::is_secret_file_name(file_name(&path.text))
+                    {
                         self.does("git mv", Cause::Secret);
                     }
                     let moved = self.uses(git.cwd, path, usage).filter(|_| usage == Usage::Create);
@@ -67,13 +82,22 @@ impl Analysis<'_> {
                 let stash = (git.verb == "stash drop").then_some(stash);
                 self.git_stake(git, |dir| Stake::DropStash { dir, stash });
             }
-            "stash" if !operands.is_empty() && call.before_dashes != Some(0) => self.unexplained(call, &operands[0]),
+            "stash" if !operands.is_empty() && call.before_dashes != Some(0) => {
+                self.unexplained(call, &operands[0])
+            }
             "tag" if call.has("-d --delete -f --force") => return Does::Destructive,
-            "tag" if operands.is_empty() || call.has("-l --list -n --contains --no-contains --points-at --merged --no-merged") => {
+            "tag"
+                if operands.is_empty()
+                    || call.has(
+                        "-l --list -n --contains --no-contains --points-at --merged --no-merged",
+                    ) =>
+            {
                 return Does::Read;
             }
             "symbolic-ref" if operands.len() > 1 => return Does::History,
-            "remote" | "worktree" | "submodule" | "notes" if !operands.is_empty() => self.unexplained(call, &operands[0]),
+            "remote" | "worktree" | "submodule" | "notes" if !operands.is_empty() => {
+                self.unexplained(call, &operands[0])
+            }
             "apply" if call.has("--check --stat --numstat --summary") && !call.has("--apply") => {
                 operands.iter().for_each(|patch| drop(self.uses(git.cwd, patch, Usage::Read)));
                 return Does::Read;
@@ -85,7 +109,9 @@ impl Analysis<'_> {
             }
             _ => {}
         }
-        if call.entry.does == Does::Destructive || call.flags.iter().any(|it| it.does == Some(Does::Destructive)) {
+        if call.entry.does == Does::Destructive
+            || call.flags.iter().any(|it| it.does == Some(Does::Destructive))
+        {
             self.add(Effect::ChangesWorkTree);
         }
         call.entry.does
@@ -98,7 +124,11 @@ impl Analysis<'_> {
     }
 
     fn discards(&mut self, git: &Git<'_>, pathspecs: &[Arg], staged: bool) -> Does {
-        self.git_stake(git, |dir| Stake::DiscardChanges { dir, pathspecs: texts(pathspecs), staged });
+        self.git_stake(git, |dir| Stake::DiscardChanges {
+            dir,
+            pathspecs: texts(pathspecs),
+            staged,
+        });
         self.add(Effect::ChangesWorkTree);
         Does::Destructive
     }
@@ -111,11 +141,19 @@ impl Analysis<'_> {
     /// Whether git may take the word as a path, and not as a revision.
     fn is_pathspec(&mut self, git: &Git<'_>, word: &Arg) -> bool {
         let extension = file_name(&word.text).rsplit_once('.').map(|(_, extension)| extension);
-        let like_file = extension.is_some_and(|it| it.len() > 1 && it.bytes().all(|b| b.is_ascii_alphabetic()));
-        let special = glob::has_wildcard(&word.text) || word.text.starts_with(':') || word.text.contains('\\') || word.text.ends_with('/');
+        let like_file =
+            extension.is_some_and(|it| it.len() > 1 && it.bytes().all(|b| b.is_ascii_alphabetic()));
+        let special = glob::has_wildcard(&word.text)
+            || word.text.starts_with(':')
+            || word.text.contains('\\')
+            || word.text.ends_with('/');
         // An earlier checkout on the line does not turn a branch's name into a file's.
         let now = git.cwd.zip(word.literal()).map(|(cwd, path)| crate::zone::normalise(cwd, path));
-        like_file || special || now.is_none_or(|path| self.scene.node(&path) != Node::Missing || self.scene.is_written(&path))
+        like_file
+            || special
+            || now.is_none_or(|path| {
+                self.scene.node(&path) != Node::Missing || self.scene.is_written(&path)
+            })
     }
 
     fn checkout(&mut self, git: &Git<'_>) -> Does {
@@ -129,7 +167,9 @@ impl Analysis<'_> {
             (None, None) => 0,
         };
         let paths = &operands[revisions..];
-        if !paths.is_empty() || call.has("-f --force -p --patch --ours --theirs --pathspec-from-file") {
+        if !paths.is_empty()
+            || call.has("-f --force -p --patch --ours --theirs --pathspec-from-file")
+        {
             return self.discards(git, paths, revisions > 0 || paths.is_empty());
         }
         Does::GitWrite
@@ -139,21 +179,30 @@ impl Analysis<'_> {
         let call = git.call;
         if call.has("-D -M -C -f --force") {
             let count = if call.has("-D -d --delete") { call.operands.len() } else { 1 };
-            let skipped = if call.has("-M -C -m -c") { call.operands.len().saturating_sub(1) } else { 0 };
-            call.operands.iter().skip(skipped).take(count).for_each(|name| self.moves_branch(git, name));
+            let skipped =
+                if call.has("-M -C -m -c") { call.operands.len().saturating_sub(1) } else { 0 };
+            call.operands
+                .iter()
+                .skip(skipped)
+                .take(count)
+                .for_each(|name| self.moves_branch(git, name));
             return Does::Destructive;
         }
         if call.has("-d --delete") {
             self.say(Cause::Delete, "It deletes a branch that git finds merged.");
         }
-        let changes = call.has("-d --delete -m --move -c --copy -u --set-upstream-to --unset-upstream");
-        let lists = call.has("-l --list --contains --no-contains --merged --no-merged --points-at --show-current");
+        let changes =
+            call.has("-d --delete -m --move -c --copy -u --set-upstream-to --unset-upstream");
+        let lists = call.has(
+            "-l --list --contains --no-contains --merged --no-merged --points-at --show-current",
+        );
         if !changes && (lists || call.operands.is_empty()) { Does::Read } else { Does::GitWrite }
     }
 
     fn git_config(&mut self, git: &Git<'_>) -> Does {
         let call = git.call;
-        let gets = git.verb != "config" || call.has("--get --get-all --get-regexp -l --list --get-urlmatch");
+        let gets = git.verb != "config"
+            || call.has("--get --get-all --get-regexp -l --list --get-urlmatch");
         let lone_key = matches!(&call.operands[..], [key] if key.text.contains('.'));
         if !(gets || lone_key) || call.unexplained.is_some() {
             return Does::Configures;
@@ -164,14 +213,21 @@ impl Analysis<'_> {
     fn push(&mut self, git: &Git<'_>) -> Does {
         let call = git.call;
         let refspecs = call.operands.get(1..).unwrap_or_default();
-        let forced = call.has("-f --force --force-with-lease --mirror") || refspecs.iter().any(|it| it.text.starts_with('+'));
+        let forced = call.has("-f --force --force-with-lease --mirror")
+            || refspecs.iter().any(|it| it.text.starts_with('+'));
         if forced {
             let remote = call.operands.first().map(|remote| remote.text.clone());
-            let refspecs = refspecs.iter().map(|it| it.text.trim_start_matches('+').to_owned()).collect();
+            let refspecs =
+                refspecs.iter().map(|it| it.text.trim_start_matches('+').to_owned()).collect();
             self.git_stake(git, |dir| Stake::ForcePush { dir, remote, refspecs });
         }
-        let deletes = call.has("-d --delete --prune") || refspecs.iter().any(|it| it.text.starts_with(':'));
-        let elsewhere = call.has("--repo") || call.operands.first().is_some_and(|it| it.text.contains([':', '/', crate::effect::HOLE]));
+        let deletes =
+            call.has("-d --delete --prune") || refspecs.iter().any(|it| it.text.starts_with(':'));
+        let elsewhere = call.has("--repo")
+            || call
+                .operands
+                .first()
+                .is_some_and(|it| it.text.contains([':', '/', crate::effect::HOLE]));
         if forced || deletes || elsewhere { Does::RemoteLoss } else { Does::Network }
     }
 }
@@ -180,11 +236,19 @@ impl Git<'_> {
     /// Whether the command names no address: only a remote of the project, or none.
     fn names_own_remote(&self) -> bool {
         let Some(repository) = &self.repository else { return false };
-        let count = if self.call.has("--multiple") || self.verb.starts_with("remote") { usize::MAX } else { 1 };
+        let count = if self.call.has("--multiple") || self.verb.starts_with("remote") {
+            usize::MAX
+        } else {
+            1
+        };
         self.call.operands.iter().take(count).all(|remote| {
-            let listed = super::remote_urls(repository).any(|(name, url)| remote.is(name) || remote.is(url));
+            let listed =
+                super::remote_urls(repository).any(|(name, url)| remote.is(name) || remote.is(url));
             // git takes an unknown bare name as a local directory, which reaches no network.
-            listed || remote.literal().is_some_and(|it| it.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)))
+            listed
+                || remote
+                    .literal()
+                    .is_some_and(|it| it.chars().all(|c| c.is_alphanumeric() || "-_".contains(c)))
         })
     }
 }

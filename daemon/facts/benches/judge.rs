@@ -1,0 +1,55 @@
+//! Judges a JSON-lines file of commands in a sample project, and times each verdict with its file
+//! look-ups. No command runs.
+//!
+//!     cargo bench -p approvald-facts -- [FILE.jsonl] [--remote-reads] [--list]
+#![expect(clippy::unwrap_used, reason = "a benchmark may stop at its first fault")]
+
+#[path = "../tests/judging/sample.rs"]
+mod sample;
+
+use std::time::Instant;
+use std::{env, fs};
+
+use approvald_policy::Verdict;
+use serde_json::Value;
+
+fn main() {
+    let args: Vec<String> = env::args().skip(1).collect();
+    let file = args.iter().find(|arg| !arg.starts_with("--"));
+    let text =
+        fs::read_to_string(file.map_or("tests/judging/cases.jsonl", String::as_str)).unwrap();
+    let mut sample = sample::Sample::new();
+    sample.settings.remote_reads = args.iter().any(|arg| arg == "--remote-reads");
+
+    let (mut times, mut verdicts) = (Vec::new(), Vec::new());
+    for line in text.lines() {
+        let case: Value = serde_json::from_str(line).unwrap();
+        let command = case["command"].as_str().unwrap();
+        let mut request = sample.request(command);
+        let cwd = sample.localise(case["cwd"].as_str().unwrap_or_default());
+        if std::path::Path::new(&cwd).starts_with(&sample.root) {
+            fs::create_dir_all(&cwd).unwrap();
+            request.cwd = cwd.into();
+        }
+        let start = Instant::now();
+        let judgement = sample.judge(&request);
+        times.push(start.elapsed());
+        verdicts.push(judgement.verdict);
+        if args.iter().any(|arg| arg == "--list") {
+            let reason = &judgement.reasons[0];
+            println!(
+                "{:?}\t{}\t{:?}\t{command:?}",
+                judgement.verdict,
+                reason.cause.name(),
+                reason.text
+            );
+        }
+    }
+    times.sort();
+    for verdict in [Verdict::Allow, Verdict::Confine, Verdict::Ask, Verdict::Deny] {
+        let count = verdicts.iter().filter(|it| **it == verdict).count();
+        print!("{verdict:?} {:.1}%  ", 100.0 * count as f64 / verdicts.len() as f64);
+    }
+    let at = |percent: usize| times[(times.len() - 1) * percent / 100];
+    println!("median {:?}  p99 {:?}  max {:?}", at(50), at(99), at(100));
+}
