@@ -41,6 +41,11 @@ impl Host {
         Self::ALL.into_iter().find(|host| host.name == name)
     }
 
+    /// The settings directory as the host itself finds it, whose environment a hook has.
+    pub(crate) fn dir_in_hook(&self) -> PathBuf {
+        self.dir(&env::home_dir().unwrap_or_default())
+    }
+
     /// The directory of the user's settings for this host.
     pub(crate) fn dir(&self, user_home: &Path) -> PathBuf {
         let (variable, below) = self.moved_by;
@@ -65,7 +70,7 @@ pub(crate) trait Adapter: Sync {
     }
 
     /// Whether the host has closed its own prompt since `since`, in Unix milliseconds.
-    fn prompt_closed(&self, _payload: Fields, _since: u128) -> bool {
+    fn prompt_closed(&self, _since: u128) -> bool {
         false
     }
 

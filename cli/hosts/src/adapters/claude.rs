@@ -3,7 +3,11 @@
 //! In its terminal UI a call that needs the person goes on from `PreToolUse` to the native prompt,
 //! and `PermissionRequest` raises the card beside it. Without that UI, `PreToolUse` holds the call.
 
-use std::{env, fs, path::Path, time::Duration};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use approvald_sdk::{
     Request,
@@ -20,7 +24,7 @@ use crate::{
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, switched},
+    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, setting, switched},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -43,6 +47,9 @@ const FILE: HookFile = HookFile {
 
 /// Tools whose whole purpose is to wait for the person.
 const QUESTIONS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+/// Set for a command in Claude Code's own sandbox.
+const IN_SANDBOX: &str = "SANDBOX_RUNTIME";
 
 struct Claude;
 
@@ -118,6 +125,24 @@ fn can_prompt(payload: Fields) -> bool {
         && payload.text("permission_mode") != "dontAsk"
 }
 
+/// The settings files, strongest first. The first two are the administrator's.
+fn layers(dir: &Path, project: &Path) -> [PathBuf; 5] {
+    [
+        "/etc/claude-code/managed-settings.json".into(),
+        "/Library/Application Support/ClaudeCode/managed-settings.json".into(),
+        project.join(".claude/settings.local.json"),
+        project.join(".claude/settings.json"),
+        dir.join(FILE.name),
+    ]
+}
+
+/// Whether the settings turn Claude Code's own sandbox on.
+fn has_own_sandbox(payload: Fields) -> bool {
+    let project = env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| payload.text("cwd").into());
+    let layers = layers(&HOST.dir_in_hook(), project.as_ref());
+    layers.iter().find_map(|file| setting(file, "/sandbox/enabled")) == Some(true.into())
+}
+
 impl Adapter for Claude {
     fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
         if guests::sent(payload) {
@@ -145,6 +170,7 @@ impl Adapter for Claude {
                 Event::from(Request {
                     description: input.text("description").into(),
                     unconfined: tool == "Bash" && input.on("dangerouslyDisableSandbox"),
+                    host_sandbox: matches!(action, Kind::Shell(_)) && has_own_sandbox(payload),
                     own_prompt: own_prompt.into(),
                     again,
                     ..run.request(tool, action, payload.need("cwd")?)
@@ -189,7 +215,13 @@ impl Adapter for Claude {
                 dialect::decision("allow", "approvald allows this")
             }
             Ruling::Go { confined: Some(confined), .. } => {
-                let input = with_command(payload.at("tool_input"), confined.line_keeping_cd());
+                // Ours cannot start inside its sandbox, which forbids new namespaces.
+                let line = if confined.needs_stand_in() || has_own_sandbox(payload) {
+                    confined.line_standing_in(IN_SANDBOX)
+                } else {
+                    confined.line_keeping_cd()
+                };
+                let input = with_command(payload.at("tool_input"), line);
                 if prompting {
                     json!({ "decision": { "behavior": "allow", "updatedInput": input } })
                 } else {
@@ -207,10 +239,10 @@ impl Adapter for Claude {
 
     /// The hook is not told when the person answers the native prompt, but the session's status
     /// file shows it at once.
-    fn prompt_closed(&self, payload: Fields, since: u128) -> bool {
+    fn prompt_closed(&self, since: u128) -> bool {
         let status = || {
-            let dir = Path::new(payload.text("transcript_path")).ancestors().nth(3)?;
-            let file = dir.join(format!("sessions/{}.json", env::var("CLAUDE_PID").ok()?));
+            let file =
+                HOST.dir_in_hook().join(format!("sessions/{}.json", env::var("CLAUDE_PID").ok()?));
             serde_json::from_slice::<Value>(&fs::read(file).ok()?).ok()
         };
         status().is_some_and(|status| {
@@ -249,15 +281,8 @@ impl Adapter for Claude {
 
     fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
         let mut faults = FILE.faults(site)?;
-        let managed = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"]
-            .map(|dir| Path::new(dir).join("managed-settings.json"));
-        faults.extend(switched(&managed, "/allowManagedHooksOnly", true));
-        let mut layers = managed.to_vec();
-        layers.extend([
-            project.join(".claude/settings.local.json"),
-            project.join(".claude/settings.json"),
-            site.dir.join(FILE.name),
-        ]);
+        let layers = layers(&site.dir, project);
+        faults.extend(switched(&layers[..2], "/allowManagedHooksOnly", true));
         faults.extend(switched(&layers, "/disableAllHooks", true));
         Ok(faults)
     }

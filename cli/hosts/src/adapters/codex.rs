@@ -43,8 +43,8 @@ const FILE: HookFile = HookFile {
     takes_bom: false,
 };
 
-/// Succeeds only in Codex's sandbox, with the network off. No payload says whether that is so.
-const IN_SANDBOX: &str = r#"test "${CODEX_SANDBOX_NETWORK_DISABLED-}" = 1"#;
+/// Set for a command in Codex's sandbox, if that has the network off.
+const IN_SANDBOX: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
 
 /// How much of the end of a transcript is searched for the call that is being made.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -176,9 +176,14 @@ impl Adapter for Codex {
             Ruling::Refuse { why, .. } | Ruling::Prompt(why) if prompting => dialect::withheld(why),
             Ruling::Refuse { why, .. } | Ruling::Prompt(why) => dialect::decision("deny", why),
             Ruling::Go { by_person: true, confined: None } if prompting => dialect::granted(),
-            Ruling::Go { confined: Some(confined), .. } if !prompting => dialect::rewritten(
-                with_command(payload.at("tool_input"), confined.line_or_guard(IN_SANDBOX)),
-            ),
+            Ruling::Go { confined: Some(confined), .. } if !prompting => {
+                let line = if confined.needs_stand_in() {
+                    confined.line_standing_in(IN_SANDBOX)
+                } else {
+                    confined.line()
+                };
+                dialect::rewritten(with_command(payload.at("tool_input"), line))
+            }
             Ruling::Go { .. } | Ruling::Untouched => Value::Null,
         };
         dialect::answer(event, specific, reply)

@@ -90,15 +90,10 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
     })
 }
 
-/// The directory of Copilot CLI's own files.
-fn own_dir() -> std::path::PathBuf {
-    HOST.dir(&env::home_dir().unwrap_or_default())
-}
-
 /// Whether the session may have deny rules of its own, which a hook's `allow` would override.
 fn may_deny(payload: Fields) -> bool {
     let project = env::var_os("COPILOT_PROJECT_DIR").unwrap_or_else(|| payload.text("cwd").into());
-    let own = ["settings.json", "config.json"].map(|name| own_dir().join(name));
+    let own = ["settings.json", "config.json"].map(|name| HOST.dir_in_hook().join(name));
     let mut files = own.into_iter().chain(PROJECT_SETTINGS.map(|it| Path::new(&project).join(it)));
     Process::of_host().is_none_or(|host| host.has_flag(&["--deny-tool", "--deny-url"]))
         || files.any(|file| {
@@ -113,7 +108,7 @@ impl Adapter for Copilot {
             return guests::read(payload);
         }
         let id = payload.need("parentAgentId").or_else(|_| payload.need("sessionId"))?;
-        let transcript = own_dir().join("session-state").join(id).join("events.jsonl");
+        let transcript = HOST.dir_in_hook().join("session-state").join(id).join("events.jsonl");
         let run = Run::new(HOST.name, id)
             .started_in("COPILOT_PROJECT_DIR")
             .recorded_in(TranscriptFormat::Copilot, &transcript.to_string_lossy());

@@ -68,8 +68,8 @@ pub fn run(host: Host, home: &Home, host_timeout: Option<Duration>) -> ExitCode 
     let mut payload = Value::Null;
     let reply = panic::catch_unwind(AssertUnwindSafe(|| {
         payload = read_payload()?;
-        let hook = Hook { host, home, payload: Fields::of(&payload), deadline };
-        let event = host.adapter.read(hook.payload)?;
+        let hook = Hook { host, home, deadline };
+        let event = host.adapter.read(Fields::of(&payload))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.map_err(Failure::Runtime)?.block_on(hook.handle(event))
     }));
@@ -128,7 +128,6 @@ fn read_payload() -> Result<Value, BadPayload> {
 struct Hook<'a> {
     host: Host,
     home: &'a Home,
-    payload: Fields<'a>,
     deadline: Duration,
 }
 
@@ -187,9 +186,7 @@ impl Hook<'_> {
         let racing = request.own_prompt() == OwnPrompt::Showing;
         let mut pending = Asker::connect(self.home).await?.start(request);
         let moved_on = || async {
-            while parent_id() == parent
-                && !(racing && self.host.adapter.prompt_closed(self.payload, began))
-            {
+            while parent_id() == parent && !(racing && self.host.adapter.prompt_closed(began)) {
                 sleep(GLANCE).await;
             }
         };

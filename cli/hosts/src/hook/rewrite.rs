@@ -13,8 +13,8 @@ use super::{Call, Fields};
 /// Starts every rewritten line. The key of the original call follows.
 const MARK: &str = ": approvald-confined-";
 
-const NO_SANDBOX: &str = "approvald: no sandbox works here, so this did not run. \
-                          `approvalctl run --unconfined -- COMMAND` asks the user.";
+const NO_SANDBOX: &str = "echo 'approvald: no sandbox works here, so this did not run. \
+                          `approvalctl run --unconfined -- COMMAND` asks the user.' >&2; exit 126";
 
 /// A command and the argv that runs it in the sandbox.
 pub(crate) struct Confined {
@@ -42,15 +42,17 @@ impl Confined {
         format!("{MARK}{}; {}; exit\n{}", self.key, self.launcher, self.command)
     }
 
-    /// The line for a host with a sandbox that may stand in. `in_sandbox` tests for that sandbox.
-    pub(crate) fn line_or_guard(&self, in_sandbox: &str) -> String {
-        if !self.launcher.is_empty() {
-            return self.line();
-        }
-        let (key, command) = (&self.key, &self.command);
-        format!(
-            "{MARK}{key}; {in_sandbox} || echo '{NO_SANDBOX}' >&2; {in_sandbox} || exit 126\n{command}"
-        )
+    /// Whether the daemon has no sandbox of its own to offer.
+    pub(crate) fn needs_stand_in(&self) -> bool {
+        self.argv.is_empty()
+    }
+
+    /// The line that lets the host's own sandbox stand in. No payload proves that it is on, so the
+    /// line looks for the variable that the host sets in there.
+    pub(crate) fn line_standing_in(&self, variable: &str) -> String {
+        let Self { key, command, launcher, .. } = self;
+        let outside = if self.needs_stand_in() { NO_SANDBOX } else { launcher };
+        format!("{MARK}{key}; test \"${{{variable}-}}\" = 1 || {{ {outside}; exit; }}\n{command}")
     }
 
     /// The line for a host that remembers the directory in which a command ends, and so must not

@@ -240,7 +240,11 @@ fn input(value: &Value) -> CstInputValue {
 
 /// The value at a JSON pointer in a settings file, if it can be read.
 pub(crate) fn setting(file: &Path, pointer: &str) -> Option<Value> {
-    let settings = parse(file, &Draft::default().read(file).ok()?).ok()?.to_serde_value()?;
+    // The hook calls this too, and most files can be spared the parsing.
+    let key = pointer.split('/').nth(1)?;
+    let text =
+        Draft::default().read(file).ok().filter(|text| text.contains(&format!("\"{key}\"")))?;
+    let settings = parse(file, &text).ok()?.to_serde_value()?;
     settings.pointer(pointer).cloned()
 }
 
