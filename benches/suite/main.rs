@@ -7,6 +7,7 @@
 mod hook;
 mod measure;
 mod relay;
+mod sandbox;
 mod sdk;
 
 struct Topic {
@@ -18,6 +19,7 @@ struct Topic {
 const TOPICS: &[Topic] = &[
     Topic { name: "hook", run: hook::run, is_long: false },
     Topic { name: "sdk", run: sdk::run, is_long: false },
+    Topic { name: "sandbox", run: sandbox::run, is_long: false },
     Topic { name: "relay", run: relay::run, is_long: false },
 ];
 

@@ -2,3 +2,5 @@
 #![cfg(test)]
 mod clock;
 mod relay;
+mod sandbox;
+mod waiting;

@@ -7,6 +7,7 @@
 mod pairing;
 mod process;
 mod site;
+mod terminal;
 
 use std::{
     thread,
@@ -16,6 +17,7 @@ use std::{
 pub use pairing::Relay;
 pub use process::{Output, Running, Runs};
 pub use site::{PASSPHRASE, Site, program};
+pub use terminal::Terminal;
 
 /// How long anything may take on a slow, busy machine before a test fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);

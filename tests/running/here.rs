@@ -1,0 +1,47 @@
+//! `run --here`.
+
+use approvald_harness::{Runs, Site, Terminal};
+
+fn here(site: &Site, line: &str) -> Terminal {
+    let terminal = Terminal::start(site.ctl(["run", "--here", "--", line]));
+    terminal.sees("[y/N]");
+    terminal
+}
+
+#[test]
+fn a_yes_at_the_terminal_runs_the_command_with_no_passphrase_set() {
+    let site = Site::new();
+    let terminal = here(&site, "rm -rf sub");
+    terminal.sees("rm -rf sub").types("y\n");
+    terminal.finish().ok();
+    assert!(!site.project.join("sub").exists());
+    assert_eq!(site.log()[0]["channel"], "here");
+}
+
+#[test]
+fn anything_but_a_yes_refuses() {
+    let site = Site::new();
+    for keys in ["\n", "n\n", "yep\n", "\x04"] {
+        let terminal = here(&site, "rm -rf sub");
+        terminal.types(keys);
+        terminal.finish().exits(126).says("denied");
+    }
+    assert!(site.project.join("sub").exists());
+}
+
+#[test]
+fn an_answer_from_elsewhere_ends_the_question_and_leaves_the_keyboard_to_the_command() {
+    let site = Site::with_passphrase();
+    let terminal = here(&site, "rm -rf sub; read -p \"$((6 * 7))? \" word; echo \"<$word>\"");
+    site.as_person(["approve", site.cards(1)[0]["code"].as_str().unwrap()]).ok();
+    terminal.sees("42? ").types("typed\r");
+    terminal.finish().ok().says("<typed>");
+}
+
+#[test]
+fn without_a_terminal_input_cannot_answer() {
+    let site = Site::new();
+    let mut command = site.ctl(["run", "--here", "--timeout", "1", "--", "rm -rf sub"]);
+    command.run_with("y\n").exits(126);
+    assert!(site.project.join("sub").exists());
+}
