@@ -77,6 +77,16 @@ pub(crate) fn confined(
     if !setup.backend.overlays {
         // uv locks its cache, even to read it.
         set("UV_CACHE_DIR", cache.join("uv").as_ref());
+    }
+    let is_environment =
+        |dir: &Path| dir.ends_with("lib") && dir.with_file_name("pyvenv.cfg").exists();
+    let in_workspace = |dir: &Path| setup.workspaces.iter().any(|root| dir.starts_with(root));
+    let frozen = layout.rules.keys().any(|dir| in_workspace(dir) && is_environment(dir));
+    if frozen {
+        // Or every command would compile the packages again.
+        set("PYTHONPYCACHEPREFIX", cache.join("python").as_ref());
+    }
+    if frozen || !setup.backend.overlays {
         set("UV_NO_SYNC", "1".as_ref());
     }
     variables

@@ -76,6 +76,15 @@ impl Layout {
         }
     }
 
+    /// Drops the rules for links whose folder has been revealed since, and so holds them already.
+    pub fn drop_shown_links(&mut self) {
+        let earlier = self.clone();
+        self.rules.retain(|path, access| {
+            !matches!(access, Access::Link(_))
+                || !path.parent().is_some_and(|dir| earlier.shows(dir))
+        });
+    }
+
     /// The writable folders on the way from `top` down to a rule. They must not be renamed, or the
     /// next command's rule would miss what this one's covers.
     pub fn pins(&self, top: &Path) -> BTreeSet<&Path> {

@@ -12,7 +12,7 @@ use rustix::fs::Access as Right;
 use crate::{
     Error, Setup, Site,
     layout::{Access, Layout},
-    toolchains::Toolchains,
+    toolchains::{self, Toolchains},
 };
 
 /// The most files of a workspace that are masked or made read-only one by one.
@@ -41,16 +41,17 @@ pub(crate) fn layout(
 ) -> Result<Layout, Error> {
     let mut layout = Layout::default();
     lay_ground(&mut layout, site, setup);
+    let opened = open(&mut layout, setup);
     let toolchains = Toolchains::of(site);
     toolchains.reveal(&mut layout, setup.backend.overlays);
-    let opened = open(&mut layout, setup);
     let is_opened = |path: &Path| opened.iter().any(|it| it == path);
 
     for dir in &setup.git_dirs {
         layout.reveal(dir);
         layout.protect(dir);
     }
-    for path in config_paths(setup, cwd).filter(|path| !is_opened(path)) {
+    let shared = toolchains::shared_packages(saved);
+    for path in config_paths(setup, cwd).chain(shared).filter(|path| !is_opened(path)) {
         layout.protect(&path);
     }
     cover_unsaved(&mut layout, setup, saved, &is_opened)?;
@@ -62,6 +63,7 @@ pub(crate) fn layout(
         }
     }
     shut_out_of_approvald(&mut layout, site, setup);
+    layout.drop_shown_links();
     if !layout.shows(cwd) {
         return Err(Error::HiddenDirectory(cwd.into()));
     }

@@ -1,7 +1,8 @@
 //! Opens the hidden home as far as toolchains need.
 
 use std::{
-    env,
+    env, fs,
+    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
 
@@ -9,6 +10,7 @@ use approvald_policy::places::{
     SECRET_HOME_PATHS,
     toolchains::{CACHES_IN_HOME, SCRATCH_IN_HOME, TOOLCHAIN_VARIABLES, VISIBLE_IN_HOME},
 };
+use approvald_undo::{Gap, Inventory};
 
 use crate::{
     Site,
@@ -51,11 +53,17 @@ impl<'a> Toolchains<'a> {
         Self { site, bases: homes.chain(moved).collect() }
     }
 
-    /// Adds their rules to a layout in which the homes are hidden and the rest is writable already.
+    /// Adds their rules to a layout in which the homes are hidden and all else is settled.
     pub fn reveal(&self, layout: &mut Layout, overlays: bool) {
         for (_, path) in self.places(SCRATCH_IN_HOME) {
-            if !layout.lets_write(&path) && (!layout.shows(&path) || path.is_dir()) {
-                self.scratch(layout, &path);
+            // In a hidden folder it need not exist, and a link of that name is not followed.
+            let place = match layout.rule(&path) {
+                Some((_, Access::Hidden)) => Some(path),
+                Some(_) => None,
+                None => path.canonicalize().ok().filter(|real| layout.rule(real).is_none()),
+            };
+            if let Some(place) = place.filter(|place| is_toolchain(self.site, place)) {
+                layout.set(place, Access::Scratch);
             }
         }
         for (name, path) in self.places(VISIBLE_IN_HOME).chain(self.places(CACHES_IN_HOME)) {
@@ -91,14 +99,6 @@ impl<'a> Toolchains<'a> {
         self.bases.iter().flat_map(|base| base.places(names))
     }
 
-    fn scratch(&self, layout: &mut Layout, path: &Path) {
-        // In a hidden folder it need not exist, and a link of that name is not followed.
-        let real = if layout.shows(path) { path.canonicalize().ok() } else { Some(path.into()) };
-        if let Some(real) = real.filter(|real| is_toolchain(self.site, real)) {
-            layout.set(real, Access::Scratch);
-        }
-    }
-
     fn show(&self, layout: &mut Layout, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok()?;
         // Confined code could have made `node_modules/.bin` a link to anything.
@@ -118,4 +118,27 @@ fn is_toolchain(site: &Site, dir: &Path) -> bool {
 /// Whether `dir` is the `bin` of an installation, and not of a project.
 fn is_installed_bin(dir: &Path) -> bool {
     dir.ends_with("bin") && !dir.with_file_name(".git").exists()
+}
+
+/// The workspace's installed packages that are hard links into a store which other projects share.
+/// A write to one would reach them all.
+pub(crate) fn shared_packages(saved: &Inventory) -> impl Iterator<Item = PathBuf> {
+    let derived = saved.gaps.iter().filter(|(_, gap)| *gap == Gap::Derived);
+    derived.filter_map(|(dir, _)| {
+        if dir.ends_with("node_modules") {
+            Some(dir.join(".pnpm")).filter(|packages| packages.is_dir())
+        } else {
+            is_linked_environment(dir).then(|| dir.join("lib"))
+        }
+    })
+}
+
+/// Whether `dir` is a Python environment whose packages are hard links, as uv makes them.
+fn is_linked_environment(dir: &Path) -> bool {
+    let list = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+    dir.join("pyvenv.cfg").exists()
+        && list(dir.join("lib"))
+            .flat_map(|version| list(version.join("site-packages")))
+            .filter(|entry| entry.extension().is_some_and(|it| it == "dist-info"))
+            .any(|package| package.join("METADATA").metadata().is_ok_and(|it| it.nlink() > 1))
 }

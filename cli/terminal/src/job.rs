@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     os::{
         fd::{AsFd, OwnedFd},
         unix::process::ExitStatusExt,
@@ -92,9 +92,16 @@ impl Job<'_> {
             let opened = Pseudo::open(&standard, self.secrets)?;
             (pseudo, pts, outlets) = (Some(opened.0), Some(opened.1), vec![opened.2]);
         }
-        let (ends, pipes) = standard.connect(pseudo.as_ref().map(|it| &it.slave), filtered)?;
+        let (mut ends, pipes) = standard.connect(pseudo.as_ref().map(|it| &it.slave), filtered)?;
         outlets.extend(pipes);
-        let pts = pts.filter(|_| !matches!(self.kind, Kind::Wrapped(_)));
+        if matches!(self.kind, Kind::Wrapped(_)) {
+            pts = None;
+            // Job control does not reach into another session, which could read what is typed for
+            // the foreground.
+            if standard.input.is_terminal() && !streams::is_foreground(&standard.input) {
+                ends[0] = File::open("/dev/null")?.into();
+            }
+        }
         let shared = if pseudo.is_some() { None } else { standard.terminal() };
         let running = Running {
             child: spawn(self.command, ends, pts)?,

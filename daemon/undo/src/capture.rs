@@ -10,7 +10,7 @@ use std::{
 use rayon::prelude::*;
 
 use crate::{
-    Error, Gap, Scope, Store, coverage,
+    At, Error, Gap, Scope, Store, coverage,
     manifest::{Entry, Folder, Stamp, State},
     walk::{self, Walk},
 };
@@ -38,22 +38,39 @@ impl Store {
         let mut folders = walk.run(&scope.paths)?;
         leave_out_by_name(&mut folders, admit);
         let max_bytes = self.size_cut(&folders);
-        folders.par_iter_mut().try_for_each(|Folder { path, entries }| {
-            let known = known.get(&**path).copied().unwrap_or_default();
-            let folder = Path::new(path);
-            let files = entries.par_iter_mut().with_min_len(256);
-            files.filter(|entry| is_file(entry)).try_for_each(|entry| {
-                if entry.stamp.size > max_bytes {
-                    entry.state = State::Unsaved(coverage::oversize(&scope.workspace, folder));
-                } else if let Some(state) = unchanged(known, entry) {
-                    entry.state = state;
-                } else {
-                    self.copy(folder, entry, started_ns)?;
-                }
-                Ok::<_, Error>(())
+        let mut new: Vec<(&Path, &mut Entry)> = folders
+            .par_iter_mut()
+            .flat_map_iter(|Folder { path, entries }| {
+                let known = known.get(&**path).copied().unwrap_or_default();
+                let folder = Path::new(&*path);
+                entries.iter_mut().filter(|entry| is_file(entry)).filter_map(move |entry| {
+                    entry.state = match unchanged(known, entry) {
+                        _ if entry.stamp.size > max_bytes => {
+                            State::Unsaved(coverage::oversize(&scope.workspace, folder))
+                        }
+                        Some(state) => state,
+                        None => return Some((folder, entry)),
+                    };
+                    None
+                })
             })
-        })?;
+            .collect();
+        self.check_room(new.iter().map(|(_, entry)| entry.stamp.size).sum())?;
+        new.par_iter_mut().try_for_each(|(folder, entry)| self.copy(folder, entry, started_ns))?;
         Ok(folders)
+    }
+
+    /// A snapshot must not be what fills the disk.
+    fn check_room(&self, bytes: u64) -> Result<(), Error> {
+        let disk = rustix::fs::statvfs(&self.state_dir).at(&self.state_dir)?;
+        // Some file systems give no figures.
+        if disk.f_blocks > 0 && bytes > disk.f_bavail.saturating_mul(disk.f_frsize) / 2 {
+            return Err(Error::NoRoom {
+                megabytes: bytes.div_ceil(1 << 20),
+                dir: self.state_dir.clone(),
+            });
+        }
+        Ok(())
     }
 
     /// The size above which files are left out, so that the rest fit the limits.

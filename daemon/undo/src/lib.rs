@@ -43,6 +43,14 @@ pub enum Error {
     /// The workspace is past [`Limits::entries`].
     #[error("the workspace holds more than {0} files and folders, which is too many to save")]
     TooManyFiles(usize),
+    /// The copies would take more than half of the free space.
+    #[error("saving {megabytes} MiB would take over half the free space at {}", dir.display())]
+    NoRoom {
+        /// Their size.
+        megabytes: u64,
+        /// Where they would go.
+        dir: PathBuf,
+    },
     /// A file of the store is not what was written.
     #[error("the saved copy {} is damaged", .0.display())]
     Damaged(PathBuf),

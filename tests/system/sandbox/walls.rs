@@ -199,6 +199,18 @@ fn the_person_can_open_a_path_env_files_a_variable_and_a_port() {
 }
 
 #[test]
+fn settings_that_are_links_into_dotfiles_work_whether_or_not_the_home_is_opened() {
+    for (opened, notes) in [("", ""), ("read = [\"~\"]", "notes")] {
+        let site = site_under(Path::new("/var/tmp"), opened);
+        site.write("../dotfiles/notes", "notes");
+        let [link, real] = [".gitconfig", "dotfiles/git"].map(|name| site.user_home.join(name));
+        fs::rename(&link, &real).and_then(|()| std::os::unix::fs::symlink(real, link)).unwrap();
+        let output = confined(&site, "git config user.name; cat ~/dotfiles/notes").run();
+        assert_eq!(output.stdout, format!("Test\n{notes}"), "{output:#?}");
+    }
+}
+
+#[test]
 fn the_scratch_directory_is_shared_unless_the_person_says_otherwise() {
     let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
     let script = format!("echo x >> {}", file.path().display());

@@ -95,6 +95,24 @@ fn files_move_freely_in_and_out_of_a_folder_that_holds_a_secret() {
 }
 
 #[test]
+fn packages_that_are_hard_links_into_a_shared_store_are_read_only() {
+    let site = site();
+    site.write("../store/file", "shared");
+    site.write(".venv/pyvenv.cfg", "");
+    let linked = [".venv/lib/python3/site-packages/a.dist-info/METADATA", "node_modules/.pnpm/a/x"];
+    for path in linked.map(|name| site.project.join(name)) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::hard_link(site.user_home.join("store/file"), path).unwrap();
+    }
+    let script = format!(
+        "for file in {}; do echo x >> $file; done; mkdir node_modules/.cache",
+        linked.join(" ")
+    );
+    confined(&site, &script).run().ok();
+    assert_eq!(read(&site, "../store/file").unwrap(), "shared");
+}
+
+#[test]
 fn a_credential_reaches_a_confined_command_and_is_masked() {
     let table = "[approval]\nrequire = []\n[credentials.t]\nT_TOKEN = { command = [\"echo\", \"hush-hush\"] }";
     let site = super::site_under("/var/tmp".as_ref(), table);
