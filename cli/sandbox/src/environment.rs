@@ -67,6 +67,8 @@ pub(crate) fn confined(
             dir.is_absolute() && !layout.lets_write(&dir.canonicalize().unwrap_or(dir.into()))
         })
     };
+    // No hard link crosses a mount, and uv would warn of that.
+    set("UV_LINK_MODE", "copy".as_ref());
     set("GOCACHE", cache.join("go-build").as_ref());
     if is_unwritable("CARGO_TARGET_DIR") {
         set("CARGO_TARGET_DIR", cache.join("cargo-target").as_ref());

@@ -51,7 +51,7 @@ impl Layout {
 
     /// Makes `path` readable, if it exists, also by way of a link. Returns where it really is.
     pub fn reveal(&mut self, path: &Path) -> Option<PathBuf> {
-        let real = path.canonicalize().ok()?;
+        let real = real(path)?;
         if !self.shows(&real) {
             self.set(&real, Access::Read);
         }
@@ -63,14 +63,14 @@ impl Layout {
 
     /// Makes what `path` leads to read-only, if it is writable.
     pub fn protect(&mut self, path: &Path) {
-        if let Some(real) = path.canonicalize().ok().filter(|real| self.lets_write(real)) {
+        if let Some(real) = real(path).filter(|real| self.lets_write(real)) {
             self.set(real, Access::Read);
         }
     }
 
     /// Hides what `path` leads to, if it shows.
     pub fn hide(&mut self, path: &Path) {
-        if let Some(real) = path.canonicalize().ok().filter(|real| self.shows(real)) {
+        if let Some(real) = real(path).filter(|real| self.shows(real)) {
             let access = if real.is_dir() { Access::Hidden } else { Access::Blank };
             self.set(real, access);
         }
@@ -93,6 +93,12 @@ impl Layout {
         let parents = parents.filter(|dir| self.rule(dir).is_some_and(|(at, _)| at == top));
         parents.flat_map(|dir| dir.ancestors().take_while(|dir| *dir != top)).collect()
     }
+}
+
+/// Where `path` leads, if it exists. Most of the places that are tried do not, and one call says so
+/// sooner than one for each folder on the way.
+pub(crate) fn real(path: &Path) -> Option<PathBuf> {
+    path.exists().then(|| path.canonicalize().ok())?
 }
 
 #[cfg(test)]

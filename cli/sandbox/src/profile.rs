@@ -11,7 +11,7 @@ use rustix::fs::Access as Right;
 
 use crate::{
     Error, Setup, Site,
-    layout::{Access, Layout},
+    layout::{self, Access, Layout},
     toolchains::{self, Toolchains},
 };
 
@@ -58,8 +58,8 @@ pub(crate) fn layout(
 
     let of_system = SYSTEM_SECRETS.iter().filter(|_| rustix::process::geteuid().is_root());
     for secret in toolchains.secrets().chain(of_system.map(PathBuf::from)) {
-        if !secret.canonicalize().is_ok_and(|real| is_opened(&real)) {
-            layout.hide(&secret);
+        if let Some(real) = layout::real(&secret).filter(|real| !is_opened(real)) {
+            layout.hide(&real);
         }
     }
     shut_out_of_approvald(&mut layout, site, setup);

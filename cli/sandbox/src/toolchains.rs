@@ -14,7 +14,7 @@ use approvald_undo::{Gap, Inventory};
 
 use crate::{
     Site,
-    layout::{Access, Layout},
+    layout::{self, Access, Layout},
 };
 
 /// What the programs in a `bin` folder load from beside it.
@@ -100,7 +100,7 @@ impl<'a> Toolchains<'a> {
     }
 
     fn show(&self, layout: &mut Layout, path: &Path) -> Option<PathBuf> {
-        let real = path.canonicalize().ok()?;
+        let real = layout::real(path)?;
         // Confined code could have made `node_modules/.bin` a link to anything.
         let steerable = layout.lets_write(path);
         (!steerable && is_toolchain(self.site, path) && is_toolchain(self.site, &real))

@@ -189,7 +189,7 @@ fn reason(obstacle: &Obstacle) -> String {
         Obstacle::New => "new; --remove-new removes".into(),
         Obstacle::NeverSaved(gap) => format!("never saved: {}", gap.reason()),
         Obstacle::Irreplaceable(gap) => {
-            format!("what is there now is {}; move it away first", gap.reason())
+            format!("what is there now cannot be saved first: {}", gap.reason())
         }
         Obstacle::InTheWay => "its folder is now a file or a link".into(),
         Obstacle::Failed(cause) => format!("failed: {}", inert(cause)),

@@ -170,9 +170,15 @@ impl Planner<'_> {
         if change == Change::Created && !self.options.remove_created {
             return Some(Obstacle::New);
         }
-        let mut above = path.ancestors().skip(1).filter(|dir| !reopened.contains(dir));
-        if above.any(|dir| self.now.get(dir).is_some_and(|state| !is_folder(Some(state)))) {
-            return Some(Obstacle::InTheWay);
+        for dir in path.ancestors().skip(1) {
+            match self.now.get(dir) {
+                // Nobody has looked at what that folder holds now.
+                Some(State::Unsaved(gap)) => return Some(Obstacle::Irreplaceable(*gap)),
+                Some(State::File { .. } | State::Link { .. }) if !reopened.contains(dir) => {
+                    return Some(Obstacle::InTheWay);
+                }
+                _ => {}
+            }
         }
         // Putting a folder back where one stands only sets its mode.
         let unlisted = matches!(is, Some(State::Unsaved(Gap::Unreadable | Gap::Derived)));

@@ -254,6 +254,16 @@ fn a_mark_cannot_take_a_saved_folder_out_of_later_snapshots() {
 }
 
 #[test]
+fn nothing_is_restored_into_a_folder_whose_present_content_is_unknown() {
+    let project = Project::with(&[("env/notes", "old")]);
+    project.command("c", || project.remove("env"));
+    ["env/pyvenv.cfg", "env/notes"].iter().for_each(|name| project.write(name, "later"));
+    let left = project.undo("c", FORCE);
+    assert_eq!(left, [("env/notes".into(), Obstacle::Irreplaceable(Gap::Derived))]);
+    assert_eq!(project.read("env/notes").unwrap(), "later");
+}
+
+#[test]
 fn an_admitted_secret_is_saved_and_another_is_reported_lost() {
     let project = Project::with(&[("test.pem", "fixture"), (".env", "secret")]);
     let admit = |_: &[PathBuf]| vec![project.path("test.pem")];

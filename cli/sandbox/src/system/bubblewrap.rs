@@ -51,13 +51,21 @@ pub(crate) fn launcher(
     if setup.nested && network_is_forbidden() {
         command.arg("--share-net");
     }
-    command.args(["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]);
+    command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);
+    let (blank, mounts) = (site.blank_file()?, mount_points());
+    // No new /proc can be had where an outer sandbox has covered parts of the old. That one then
+    // lists the outer processes, and the user namespace keeps their memory and variables closed.
+    let covers_proc = |it: &PathBuf| it.parent() == Some(Path::new("/proc"));
+    if setup.nested && mounts.iter().any(covers_proc) {
+        command.arg("--unshare-user");
+    } else {
+        command.args(["--proc", "/proc"]);
+    }
 
     let mut layout = layout.clone();
     if !setup.backend.landlock {
         cover_sockets(&mut layout);
     }
-    let (blank, mounts) = (site.blank_file()?, mount_points());
     for (path, access) in &layout.rules {
         // The kernel refuses an overlay that would uncover what lies under a mount.
         let has_mounts = || mounts.iter().any(|mount| mount != path && mount.starts_with(path));
