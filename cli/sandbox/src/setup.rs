@@ -66,6 +66,11 @@ pub struct Opened {
 }
 
 impl Setup {
+    /// Whether this process is within an agent's sandbox that forbids sockets, approvald's too.
+    pub fn is_cut_off(&self) -> bool {
+        self.nested && crate::system::network_is_forbidden()
+    }
+
     /// The flags that parse back to this.
     pub fn flags(&self) -> Vec<OsString> {
         let (backend, opened) = (&self.backend, &self.opened);

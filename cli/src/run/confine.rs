@@ -88,7 +88,7 @@ impl Args {
 fn inside(ui: &Ui, site: &Site, args: &Args, cwd: &Path) -> Result<(u8, Report)> {
     let (store, setup, command) =
         (Store::in_state_dir(ui.home.state_dir()), &args.setup, args.command());
-    let way_out = || explain::way_out(&ui.home, (!args.hook).then_some(&command));
+    let way_out = || explain::way_out(&ui.home, setup, (!args.hook).then_some(&command));
     let refuse = |cause: String| anyhow::anyhow!("{}. {}", cause.trim_end_matches('.'), way_out());
     let saved = match setup.workspaces.first() {
         None => Ok(Inventory::default()),
@@ -134,7 +134,7 @@ fn outside(ui: &Ui, site: &Site, args: &Args) -> Result<(u8, Report)> {
     confine.push(format!("--input-wait={}", args.input_wait).into());
     confine.extend(args.setup.flags().into_iter().chain(["--".into()]));
     let shims = git::Shims::new(site, &confine).with_context(|| {
-        let way_out = explain::way_out(&ui.home, Some(&args.command()));
+        let way_out = explain::way_out(&ui.home, &args.setup, Some(&args.command()));
         format!("git's hooks could not be confined ({way_out})")
     })?;
     let channel = Channel::open()?;

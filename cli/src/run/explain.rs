@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use approvald_sandbox::{Block, Newcomer, Run};
+use approvald_sandbox::{Block, Newcomer, Run, Setup};
 use approvald_sdk::{
     Home,
     text::{self, inert},
@@ -78,7 +78,7 @@ pub(super) fn confined(run: &Run, cwd: &Path, way_out: impl Fn() -> String) {
         }
     }
     say(format!(
-        "This ran in a sandbox, with no network or secrets. If that was in its way: {}",
+        "This ran in a sandbox, with no network or secrets. That may have been in its way. {}",
         way_out()
     ));
 }
@@ -93,7 +93,10 @@ fn some_of(names: &[String]) -> String {
 }
 
 /// The sentence that says how to ask for a run outside the sandbox.
-pub(super) fn way_out(home: &Home, command: Option<&String>) -> String {
+pub(super) fn way_out(home: &Home, setup: &Setup, command: Option<&String>) -> String {
+    if setup.is_cut_off() {
+        return "Running the same command with escalated permissions asks the user.".into();
+    }
     let own = env::current_exe().unwrap_or_default();
     let is_own = |dir: PathBuf| dir.join("approvalctl").canonicalize().is_ok_and(|it| it == own);
     let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(is_own);

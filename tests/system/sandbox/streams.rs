@@ -65,6 +65,20 @@ fn at_a_terminal_prompts_and_ctrl_c_work() {
 }
 
 #[test]
+fn the_line_that_a_failure_suggests_passes_the_hook_and_asks_the_person() {
+    let site = site();
+    site.as_person(["passphrase"]).ok();
+    let failure = confined(&site, "echo x > ../outside").run().exits(1).stderr;
+    let line = failure.split('`').nth(1).unwrap();
+    let answer = site.ctl(["hook", "claude"]).run_with(site.claude_payload("s", line).to_string());
+    assert!(!answer.ok().says("\"allow\"").stdout.contains("updatedInput"));
+    let running = site.command("bash").args(["-c", line]).start();
+    site.as_person(["approve", site.cards(1)[0]["code"].as_str().unwrap()]).ok();
+    running.finish().ok();
+    assert_eq!(read(&site, "../outside").unwrap(), "x\n");
+}
+
+#[test]
 fn the_hosts_shell_follows_a_cd_and_runs_none_of_its_own_hooks() {
     let site = site();
     site.write("sub/script.sh", "echo out; exit 3");

@@ -48,7 +48,7 @@ pub(crate) fn launcher(
     command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"]);
     // The sandbox then ends with its first process, and nothing in it outlives the report.
     command.arg("--as-pid-1");
-    if setup.nested && network_is_forbidden() {
+    if setup.is_cut_off() {
         command.arg("--share-net");
     }
     command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);
@@ -123,7 +123,7 @@ fn mount_points() -> Vec<PathBuf> {
 }
 
 /// Whether an outer sandbox forbids network sockets, and so also setting up a loopback.
-fn network_is_forbidden() -> bool {
+pub(crate) fn network_is_forbidden() -> bool {
     [AddressFamily::INET, AddressFamily::INET6].into_iter().all(|family| {
         rustix::net::socket(family, SocketType::STREAM, None).err() == Some(Errno::PERM)
     })

@@ -104,6 +104,11 @@ pub(crate) fn restrict(_landlock: bool, _relay: Option<&Path>) -> io::Result<()>
     Ok(())
 }
 
+/// Seatbelt does not nest, so there is no outer sandbox.
+pub(crate) fn network_is_forbidden() -> bool {
+    false
+}
+
 pub(crate) fn network_marks() -> Vec<u8> {
     Vec::new()
 }
