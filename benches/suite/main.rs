@@ -4,6 +4,7 @@
 //! minutes run only when named.
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
+mod budget;
 mod hook;
 mod measure;
 mod relay;
@@ -19,6 +20,7 @@ struct Topic {
 const TOPICS: &[Topic] = &[
     Topic { name: "hook", run: hook::run, is_long: false },
     Topic { name: "sdk", run: sdk::run, is_long: false },
+    Topic { name: "budget", run: budget::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
     Topic { name: "relay", run: relay::run, is_long: false },
 ];

@@ -1,0 +1,198 @@
+//! What each kind of grant covers, and when it ends.
+#![cfg(test)]
+
+use std::{fs, thread, time::Duration};
+
+use approvald_harness::{Running, Runs, Site, eventually};
+
+const PUSH: &str = "git push origin main";
+const SETS: &str = "[credentials.a]\nA = { command = [\"true\"] }\n[credentials.b]\nB = { command = [\"true\"] }\n";
+
+fn grant(site: &Site, reach: &str, command: &str) {
+    let (asker, code) = site.queued(["--session", "s", "--", command]);
+    site.as_person(["approve", &code, "--for", reach]).ok();
+    asker.finish().ok();
+}
+
+fn is_covered(site: &Site, session: &str, command: &str) -> bool {
+    site.ctl(["--json", "ask", "--session", session, "--", command]).start().json()["outcome"]
+        == "allowed"
+}
+
+fn grants(site: &Site) -> Vec<serde_json::Value> {
+    site.ctl(["--json", "grants"]).run().ok().json().as_array().unwrap().clone()
+}
+
+/// A shell that owns session `s`, and asks about `PUSH` so many times.
+fn other_owner(site: &Site, times: usize) -> Running {
+    let ask = site.ctl(["--json", "ask", "--session", "s", "--", PUSH]);
+    site.command("sh")
+        .args(["-c", &format!("{} true", "\"$@\";".repeat(times)), "sh"])
+        .arg(ask.get_program())
+        .args(ask.get_args())
+        .start()
+}
+
+#[test]
+fn a_timed_grant_covers_only_a_repeat_from_the_same_live_session() {
+    let site = Site::with_passphrase();
+    grant(&site, "timed", PUSH);
+    assert!(is_covered(&site, "s", PUSH));
+    assert_eq!(site.log().pop().unwrap()["channel"], "grant");
+    assert!(!is_covered(&site, "s", "git push origin other"));
+    assert!(!is_covered(&site, "other", PUSH));
+    assert_eq!(
+        site.ctl(["--json", "ask", "--session", "s", "--", PUSH])
+            .current_dir(site.project.join("sub"))
+            .start()
+            .json()["type"],
+        "queued"
+    );
+    assert_eq!(other_owner(&site, 1).json()["type"], "queued");
+    assert_eq!(
+        site.command("git").args(["status", "--porcelain", "--ignored"]).run().ok().stdout,
+        ""
+    );
+}
+
+#[tokio::test]
+async fn a_timed_grant_covers_only_the_same_credential_sets() {
+    use approvald_sdk::{Reach, Request, Session, Step};
+    let site = Site::with_passphrase();
+    site.config(SETS);
+    let (asker, person) = (site.asker().await, site.person().await);
+    let ask = |sets: &[&str]| {
+        let credential_sets = sets.iter().map(|set| (*set).into()).collect();
+        asker.start(Request {
+            credential_sets,
+            ..Request::shell("ls", &site.project).in_session(Session::new("editor", "s"))
+        })
+    };
+    let mut first = ask(&["a"]);
+    let Step::Queued(card) = first.next().await.unwrap() else { panic!("no card") };
+    assert_eq!(
+        (card.credentials[0].variables.as_slice(), card.offer(Reach::Session)),
+        (&["A".to_owned()][..], None)
+    );
+    person.allow(&card, Reach::Timed).await.unwrap();
+    assert!(
+        matches!(ask(&["a"]).next().await.unwrap(), Step::Decided(decision) if decision.outcome().goes_ahead())
+    );
+    for sets in [&["b"][..], &["a", "b"]] {
+        assert!(matches!(ask(sets).next().await.unwrap(), Step::Queued(_)), "{sets:?}");
+    }
+}
+
+#[test]
+fn a_timed_grant_expires() {
+    let site = Site::with_passphrase();
+    site.config("approval.ttl_secs = 1");
+    grant(&site, "timed", PUSH);
+    thread::sleep(Duration::from_millis(1100));
+    assert!(!is_covered(&site, "s", PUSH));
+    assert!(grants(&site).is_empty());
+}
+
+#[test]
+fn a_grant_ends_when_its_owner_exits() {
+    let site = Site::with_passphrase();
+    let mut owner = other_owner(&site, 2);
+    site.as_person(["approve", owner.json()["code"].as_str().unwrap(), "--for", "timed"]).ok();
+    assert_eq!(
+        owner.finish().ok().lines().iter().map(|line| &line["outcome"]).collect::<Vec<_>>(),
+        ["allowed", "allowed"]
+    );
+    assert!(grants(&site).is_empty());
+    assert_eq!(other_owner(&site, 1).json()["type"], "queued");
+}
+
+#[test]
+fn a_card_is_withdrawn_when_its_sessions_owner_dies() {
+    let site = Site::with_passphrase();
+    let mut owner = other_owner(&site, 1);
+    assert_eq!(owner.json()["type"], "queued");
+    drop(owner);
+    site.cards(0);
+}
+
+#[test]
+fn a_one_command_session_is_offered_no_timed_or_session_grant() {
+    let site = Site::with_passphrase();
+    let (_asker, code) = site.queued(["--", PUSH]);
+    for reach in ["timed", "session"] {
+        site.as_person(["approve", &code, "--for", reach]).exits(1).says("does not offer");
+    }
+}
+
+#[test]
+fn a_session_grant_has_the_width_on_its_card_and_settles_waiting_cards() {
+    let site = Site::with_passphrase();
+    let (covered, _) = site.queued(["--session", "s", "--", "git push origin topic"]);
+    let (_foreign, _) = site.queued(["--session", "other", "--", PUSH]);
+    site.ctl(["show", site.cards(2)[0]["code"].as_str().unwrap()]).run().ok().says("git push");
+    grant(&site, "session", PUSH);
+    assert_eq!(covered.finish().ok().json()["outcome"], "allowed");
+    site.cards(1);
+    assert!(!is_covered(&site, "s", "git push --force origin main"));
+    assert!(!is_covered(&site, "s", &format!("{PUSH}; rm -rf sub")));
+
+    site.ctl(["grants", "revoke", grants(&site)[0]["id"].as_str().unwrap()]).run().ok();
+    assert!(!is_covered(&site, "s", PUSH));
+    site.ctl(["grants", "revoke", "nothing"]).run().exits(1);
+}
+
+#[test]
+fn project_and_permanent_grants_live_in_the_users_config_until_revoked() {
+    let site = Site::with_passphrase();
+    site.config("# Mine.\n");
+    let elsewhere = site.user_home.join("elsewhere");
+    fs::create_dir(&elsewhere).unwrap();
+    let passes_elsewhere = |command| {
+        site.ctl(["--json", "check", "--", command]).current_dir(&elsewhere).run().json()["verdict"]
+            == "allow"
+    };
+    grant(&site, "project", PUSH);
+    grant(&site, "always", "curl -sI https://example.com");
+    site.ctl(["stop"]).run().ok();
+    assert!(is_covered(&site, "new", PUSH) && !passes_elsewhere(PUSH));
+    assert!(
+        passes_elsewhere("curl -sI https://example.com")
+            && !passes_elsewhere("curl -s https://example.com")
+    );
+    assert_eq!(
+        grants(&site).iter().map(|grant| &grant["reach"]).collect::<Vec<_>>(),
+        ["project", "always"]
+    );
+
+    site.ctl(["grants", "revoke", "--all"]).run().ok();
+    assert!(!is_covered(&site, "new", PUSH) && !passes_elsewhere("curl -sI https://example.com"));
+    assert!(fs::read_to_string(site.home.config_file()).unwrap().contains("# Mine."));
+}
+
+#[test]
+fn nothing_lasting_is_offered_for_high_risk_and_no_trust_key_for_a_secret() {
+    let site = Site::with_passphrase();
+    for (command, refused) in [
+        ("git reset --hard", &["session", "project", "always"][..]),
+        ("reboot", &["timed"]),
+        ("curl -u ada:hunter2 https://example.com", &["always"]),
+    ] {
+        let (_asker, code) = site.queued(["--session", "s", "--", command]);
+        for reach in refused {
+            site.as_person(["approve", &code, "--for", reach]).exits(1).says("does not offer");
+        }
+    }
+}
+
+#[test]
+fn sessions_lists_the_live_runs() {
+    let site = Site::with_passphrase();
+    let _waiting = site.queued(["--session", "s", "--", PUSH]);
+    let session = eventually("the session", || {
+        site.ctl(["--json", "sessions"]).run().ok().json().get(0).cloned()
+    });
+    assert_eq!(
+        (&session["id"], &session["waiting"], &session["owner_pid"]),
+        (&"s".into(), &1.into(), &std::process::id().into())
+    );
+}
