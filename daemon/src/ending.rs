@@ -67,8 +67,8 @@ impl Ending {
 
     /// Adds why a card was due, for an asker that never gets to see one.
     pub(crate) fn because(mut self, reasons: &[String]) -> Self {
-        if let Some(reason) = reasons.first().filter(|_| self.outcome == Outcome::Unattended) {
-            self.why = format!("{reason} {}", self.why);
+        if self.outcome == Outcome::Unattended {
+            self.why = format!("{} {}", reasons.join(" "), self.why);
         }
         self
     }

@@ -159,7 +159,7 @@ impl Sessions {
         if !named.agent.is_empty() {
             state.agent.clone_from(&named.agent);
         } else if state.agent.is_empty() {
-            state.agent.clone_from(&peer.found.name);
+            state.agent = peer.found.name.replace("approvalctl", "shell");
         }
         if state.start_dir.is_none() && !named.start_dir.is_empty() {
             state.start_dir = Some(named.start_dir.as_str().into());
