@@ -12,7 +12,12 @@ mod page;
 mod platform;
 mod program;
 
-use std::{future::pending, pin::Pin, time::Duration};
+use std::{
+    future::pending,
+    io::{self, Write},
+    pin::Pin,
+    time::Duration,
+};
 
 use approvald_sdk::{
     Answerer, Card, Error, Home, Reach,
@@ -175,6 +180,8 @@ impl Notifier<'_> {
             Ending::Hasty => self.agenda.stand_back(&card.id, now()),
             Ending::Unanswered => {}
             Ending::Failed(failure) => {
+                // Standard error is the daemon's log.
+                let _ = writeln!(io::stderr(), "notifier: card {}: {failure}", card.code);
                 let failed_on = self.desktop.take();
                 if let Some(why_not) = self.look().await {
                     self.announce(Some(why_not), "").await?;

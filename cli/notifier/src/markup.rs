@@ -7,16 +7,24 @@ use approvald_view::Tone;
 /// `text` with every character that either could act on written as a reference. That includes the
 /// backslash, which both zenity and kdialog unescape before they read the markup.
 pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
+    with_references(text, |character| "&<>\"'\\".contains(character))
+}
+
+/// `markup` in ASCII. Where the locale is missing, zenity refuses any other argument.
+pub fn in_ascii(markup: &str) -> String {
+    with_references(markup, |character| !character.is_ascii())
+}
+
+fn with_references(text: &str, needs_one: impl Fn(char) -> bool) -> String {
+    let mut written = String::with_capacity(text.len());
     for character in text.chars() {
-        match character {
-            '&' | '<' | '>' | '"' | '\'' | '\\' => {
-                let _ = write!(escaped, "&#{};", u32::from(character));
-            }
-            _ => escaped.push(character),
+        if needs_one(character) {
+            let _ = write!(written, "&#{};", u32::from(character));
+        } else {
+            written.push(character);
         }
     }
-    escaped
+    written
 }
 
 /// `text`, escaped and styled. `coloured` names the tag and the attribute that set a colour.

@@ -67,13 +67,11 @@ pub async fn find(home: &Home) -> Result<Desktop, Absence> {
         return Err(Absence::NoDisplay);
     }
 
-    let mut programs = [&zenity::PROGRAM, &kdialog::PROGRAM];
-    if environment.get("XDG_CURRENT_DESKTOP").is_some_and(|name| name == "KDE") {
-        programs.reverse();
-    }
-    let (program, path) = (programs.into_iter())
-        .find_map(|program| Some((program, system_program(program.name)?)))
-        .ok_or(Absence::NoProgram)?;
+    let zenity = system_program("zenity").map(|path| (zenity::at(&path), path));
+    let kdialog = system_program("kdialog").map(|path| (&kdialog::PROGRAM, path));
+    let on_kde = environment.get("XDG_CURRENT_DESKTOP").is_some_and(|name| name == "KDE");
+    let found = if on_kde { kdialog.or(zenity) } else { zenity.or(kdialog) };
+    let (program, path) = found.ok_or(Absence::NoProgram)?;
 
     // Without an address, GTK and Qt would start a bus of their own and leave it running.
     let mut bus = OsString::from("unix:path=");

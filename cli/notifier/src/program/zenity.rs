@@ -1,8 +1,10 @@
 //! zenity, versions 3 and 4.
 
+use std::path::{Path, PathBuf};
+
 use super::{Program, Reply};
 use crate::{
-    markup::{escape, styled},
+    markup::{escape, in_ascii, styled},
     page::{Choice, Page},
 };
 
@@ -15,20 +17,30 @@ pub const PROGRAM: Program = Program {
         ("ZENITY_ESC", "72"),
         ("ZENITY_EXTRA", "73"),
     ],
-    ask,
+    ask: |page| ask(page, false),
     reply,
     show_input: &[
         "--text-info",
         "--title=approvald admission code",
         "--font=Monospace 12",
         "--width=640",
-        "--height=260",
+        "--height=340",
     ],
     notify: |text| vec!["--notification".into(), format!("--text=approvald\n{}", escape(text))],
 };
 
-fn ask(page: &Page) -> Vec<String> {
-    let text = page.text(|span| styled(span.text(), span.tone, ("span", "foreground")));
+/// Version 3 puts the extra buttons before Cancel and OK, where version 4 puts them after.
+const VERSION_3: Program = Program { ask: |page| ask(page, true), ..PROGRAM };
+
+/// How to speak to the zenity at `path`. Only version 3 installs its layout as a file.
+pub fn at(path: &Path) -> &'static Program {
+    let layout = |path: PathBuf| Some(path.ancestors().nth(2)?.join("share/zenity/zenity.ui"));
+    let is_old = path.canonicalize().ok().and_then(layout).is_some_and(|file| file.exists());
+    if is_old { &VERSION_3 } else { &PROGRAM }
+}
+
+fn ask(page: &Page, extras_come_first: bool) -> Vec<String> {
+    let text = in_ascii(&page.text(|span| styled(span.text(), span.tone, ("span", "foreground"))));
     let mut args = vec![
         "--question".into(),
         "--no-wrap".into(),
@@ -38,9 +50,13 @@ fn ask(page: &Page) -> Vec<String> {
         format!("--cancel-label={}", page.deny),
         format!("--ok-label={}", Page::LATER),
     ];
-    // Deny ends up between Details and Later, so a stray Tab or arrow never lands on an allow.
-    let extra = page.allows.iter().rev().map(|(label, _)| label.as_str()).chain([page.details.0]);
-    args.extend(extra.map(|label| format!("--extra-button={label}")));
+    // The allows go furthest from Deny, so that a stray Tab or arrow does not land on one.
+    let mut extras = vec![page.details.0];
+    extras.extend(page.allows.iter().map(|(label, _)| label.as_str()));
+    if extras_come_first {
+        extras.reverse();
+    }
+    args.extend(extras.iter().map(|label| format!("--extra-button={label}")));
     args
 }
 
