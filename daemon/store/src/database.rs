@@ -20,6 +20,7 @@ use crate::{
 /// sled stays broken after it meets a full disk, so writes stop this far short of one.
 const RESERVE_BYTES: u64 = 1 << 20;
 const CACHE_BYTES: u64 = 2 << 20;
+const BYTES_A_USE: usize = 512;
 const DAMAGED: &str = "damaged";
 
 /// `dir/format` holds the version, outside sled, so that a newer store is refused unopened.
@@ -172,11 +173,27 @@ impl Database {
         first: Key<'_>,
         last: Key<'_>,
     ) -> impl Iterator<Item = Result<Value, Error>> + use<> {
-        layout::values(self.tree.range(first.piece(0)..=last.exit_piece()))
+        self.values(self.tree.range(first.piece(0)..=last.exit_piece()))
     }
 
     pub(crate) fn all(&self, tag: u8) -> impl Iterator<Item = Result<Value, Error>> + use<> {
-        layout::values(self.tree.scan_prefix([tag]))
+        self.values(self.tree.scan_prefix([tag]))
+    }
+
+    /// The values of a scan, in bounded memory.
+    ///
+    /// sled's cache evicts only once it has counted 16,384 uses of pages, and a scan uses each page
+    /// once, so that many pages would stay. Looking each key up again makes the count follow the bytes.
+    pub(crate) fn values(
+        &self,
+        scan: sled::Iter,
+    ) -> impl Iterator<Item = Result<Value, Error>> + use<> {
+        let tree = self.tree.clone();
+        layout::values(scan.inspect(move |piece| {
+            for (key, bytes) in piece.iter() {
+                (0..=bytes.len() / BYTES_A_USE).for_each(|_| drop(tree.contains_key(key)));
+            }
+        }))
     }
 
     pub(crate) fn salt(&self) -> Result<Vec<u8>, Error> {

@@ -145,7 +145,9 @@ pub(crate) fn number_in(key: &[u8]) -> u64 {
 }
 
 /// Puts the pieces of an ascending scan together.
-pub(crate) fn values(scan: sled::Iter) -> impl Iterator<Item = Result<Value, Error>> {
+pub(crate) fn values(
+    scan: impl Iterator<Item = sled::Result<(IVec, IVec)>>,
+) -> impl Iterator<Item = Result<Value, Error>> {
     let name = |key: &[u8]| key.len().saturating_sub(2);
     let mut scan = scan.peekable();
     std::iter::from_fn(move || {

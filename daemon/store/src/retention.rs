@@ -58,7 +58,7 @@ impl Sweep {
             .take()
             .map_or(Bound::Included(IVec::from(&[layout::BUDGETS])), Bound::Excluded);
         let end = Bound::Excluded(IVec::from(&[layout::BUDGETS + 1]));
-        for value in layout::values(database.tree.range((start, end))).take(PER_BATCH) {
+        for value in database.values(database.tree.range((start, end))).take(PER_BATCH) {
             let value = value?;
             self.after = value.keys.last().cloned();
             if !value.decode::<StoredBudget>().is_ok_and(|budget| budget.at >= cutoff) {
