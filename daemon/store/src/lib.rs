@@ -9,6 +9,8 @@ mod ahead;
 mod audit;
 mod database;
 mod layout;
+#[cfg(target_os = "linux")]
+mod linux;
 mod reader;
 mod retention;
 mod summary;
