@@ -7,6 +7,7 @@
 mod budget;
 mod hook;
 mod measure;
+mod records;
 mod relay;
 mod sandbox;
 mod sdk;
@@ -22,6 +23,9 @@ const TOPICS: &[Topic] = &[
     Topic { name: "sdk", run: sdk::run, is_long: false },
     Topic { name: "budget", run: budget::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
+    Topic { name: "records", run: records::run, is_long: false },
+    Topic { name: "million", run: records::run_million, is_long: true },
+    Topic { name: "crowded", run: records::run_crowded, is_long: false },
     Topic { name: "relay", run: relay::run, is_long: false },
 ];
 

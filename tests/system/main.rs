@@ -4,3 +4,4 @@ mod clock;
 mod relay;
 mod sandbox;
 mod waiting;
+mod survival;

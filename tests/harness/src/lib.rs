@@ -4,6 +4,7 @@
 //! their own, with no desktop and no service manager. Dropping it ends its daemon.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "here a panic is how a test fails")]
 
+mod load;
 mod pairing;
 mod process;
 mod site;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use load::{Load, rounds, seeded};
 pub use pairing::Relay;
 pub use process::{Output, Running, Runs};
 pub use site::{PASSPHRASE, Site, program};

@@ -22,9 +22,8 @@ impl Relay {
 
     /// A free port that the kernel will not give to a client while its server is down.
     pub fn free_port() -> u16 {
-        let draw = || u16::from_str_radix(&approvald_sdk::new_id()[16..], 16).unwrap();
         eventually("a free port", || {
-            let port = 10_000 + draw() % 20_000;
+            let port = rand::random_range(10_000..30_000);
             TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
         })
     }

@@ -1,0 +1,191 @@
+//! What months of records cost, and what badly behaved clients cost the others.
+
+use std::{
+    os::unix::net::UnixStream,
+    process::Command,
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use approvald_harness::{Runs, Site};
+use approvald_sdk::{Answerer, Asker, Outcome, Request, Session, new_id};
+use futures_util::future::join_all;
+use tokio::sync::oneshot;
+
+use crate::measure::{block_on, figure, output, resident_mb, spread, time, timed};
+
+const CALLERS: usize = 32;
+const CALLS_A_SESSION: usize = 500;
+const IDLE: Duration = Duration::from_secs(20);
+
+/// A command of everyday length, in sessions of everyday length.
+async fn decide(site: &Site, asker: &Asker, n: usize) -> Duration {
+    let line = format!(
+        "grep -rn 'fn handle_{}' sub --include='*.rs' | head -20 && sed -n '1,{n}p' README.md",
+        new_id()
+    );
+    let request = Request::shell(line, &site.project)
+        .in_session(Session::new("bench", format!("session-{}", n / CALLS_A_SESSION)));
+    let start = Instant::now();
+    assert!(asker.ask(request).await.unwrap().outcome().goes_ahead());
+    start.elapsed()
+}
+
+fn deciding(what: &str, site: &Site, first: usize) {
+    block_on(async {
+        let (asker, mut samples) = (site.asker().await, Vec::new());
+        for n in first..first + 1000 {
+            samples.push(decide(site, &asker, n).await);
+        }
+        spread(what, samples);
+    });
+}
+
+fn memory(what: &str, site: &Site) {
+    figure(what, format_args!("{:.1} MB", resident_mb(site.daemon_pid())));
+}
+
+/// The processor time that a process has used, in all its threads. Linux only.
+fn cpu_time(pid: u32) -> Option<Duration> {
+    let nanos = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
+    };
+    Some(Duration::from_nanos(
+        std::fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten().filter_map(nanos).sum(),
+    ))
+}
+
+fn grow_to(decisions: usize) {
+    let site = Site::new();
+    let pid = site.daemon_pid();
+    sleep(Duration::from_secs(1));
+    let before = cpu_time(pid);
+    sleep(IDLE);
+    if let Some((before, after)) = before.zip(cpu_time(pid)) {
+        figure(
+            "idle on a new store: processor time in 20 s",
+            format_args!("{:.1?}", after.saturating_sub(before)),
+        );
+    }
+    memory("idle on a new store: memory", &site);
+    deciding("a decision on a new store", &site, 0);
+    let oldest = site.log()[0]["id"].as_str().unwrap().to_owned();
+
+    let filling = timed(|| {
+        block_on(async {
+            let asker = site.asker().await;
+            let caller = async |caller| {
+                for n in (1000 + caller..decisions - 1000).step_by(CALLERS) {
+                    decide(&site, &asker, n).await;
+                }
+            };
+            join_all((0..CALLERS).map(caller)).await;
+        });
+    });
+    figure(&format!("making {decisions} decisions"), format_args!("{filling:.1?}"));
+    deciding("a decision after that", &site, decisions - 1000);
+    memory("memory", &site);
+    let used = output(Command::new("du").arg("-sk").arg(site.home.state_dir()), b"");
+    let kib: usize = used.split_whitespace().next().unwrap().parse().unwrap();
+    figure("disk", format_args!("{} bytes a decision", kib * 1024 / decisions));
+
+    let start = |what| {
+        figure(
+            what,
+            format_args!("{:.1?}", timed(|| drop(output(&mut site.ctl(["ask", "--", "ls"]), b"")))),
+        )
+    };
+    site.kill_daemon();
+    start("from SIGKILL to the next decision");
+    memory("memory after that start", &site);
+    site.ctl(["stop"]).run().ok();
+    start("from a clean stop to the next decision");
+    for (what, filter) in [
+        ("a page of log", &[][..]),
+        ("a page of the oldest session", &["--session", "session-0"]),
+        ("the oldest request, by id", &[&oldest]),
+        ("a filter that matches nothing", &["--outcome", "lapsed"]),
+    ] {
+        time(what, 20, |_| drop(output(site.ctl(["log"]).args(filter), b"")));
+    }
+    figure(
+        "audit verify",
+        format_args!("{:.1?}", timed(|| drop(site.ctl(["audit", "verify"]).output()))),
+    );
+    site.ctl(["audit", "export"]).stdout(std::process::Stdio::null()).status().unwrap();
+    memory("memory after verifying and exporting everything", &site);
+}
+
+pub fn run() {
+    grow_to(100_000);
+}
+
+pub fn run_million() {
+    grow_to(1_000_000);
+}
+
+/// Times one caller while `abuse` goes on in another thread. It says when it has begun.
+fn beside(what: &str, site: &Site, abuse: impl AsyncFnOnce(oneshot::Sender<()>) + Send) {
+    let ((begin, begun), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            block_on(async {
+                tokio::select! {
+                    () = abuse(begin) => unreachable!("abuse goes on until it is stopped"),
+                    _ = stopped => {}
+                }
+            })
+        });
+        begun.blocking_recv().unwrap();
+        deciding(what, site, 0);
+        drop(stop);
+    });
+    site.cards(0);
+}
+
+pub fn run_crowded() {
+    let site = &Site::with_passphrase();
+    let flood = |line: String| {
+        Request::shell(line, &site.project).in_session(Session::new("flood", "flood"))
+    };
+    deciding("a decision, alone", site, 0);
+    beside("beside 900 clients that send nothing", site, async |begin| {
+        let _silent: Vec<_> =
+            (0..900).map(|_| UnixStream::connect(site.home.ask_socket()).unwrap()).collect();
+        begin.send(()).unwrap();
+        std::future::pending().await
+    });
+    beside("beside 1,000 waiting cards and a stuck watcher", site, async |begin| {
+        let _unread = Answerer::connect(&site.home).await.unwrap().watch(false).await.unwrap();
+        let asker = site.asker().await;
+        let mut calls: Vec<_> =
+            (0..1000).map(|n| asker.start(flood(format!("git push origin {n}")))).collect();
+        join_all(calls.iter_mut().map(|call| call.next())).await;
+        begin.send(()).unwrap();
+        std::future::pending().await
+    });
+    for (what, bytes) in [
+        ("beside a session with 200 calls always open", 0),
+        ("the same, with 60 KB commands", 60_000),
+    ] {
+        beside(what, site, async |begin| {
+            let asker = site.asker().await;
+            let caller = async |_| {
+                loop {
+                    let decision = asker
+                        .ask(flood(format!("echo {}{}", new_id(), " word".repeat(bytes / 5))))
+                        .await;
+                    assert_eq!(decision.unwrap().outcome(), Outcome::Allowed);
+                }
+            };
+            begin.send(()).unwrap();
+            join_all((0..200).map(caller)).await;
+        });
+    }
+    memory("memory after that", site);
+}
