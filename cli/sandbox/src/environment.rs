@@ -10,6 +10,9 @@ use approvald_policy::places::is_secret_variable;
 
 use crate::{Setup, Site, layout::Layout};
 
+/// Nothing shorter can be told for a secret by its form alone.
+const SHORTEST_SECRET: usize = 12;
+
 /// They lead to programs outside, which cannot be reached.
 const OUTSIDE: &[&str] = &[
     "DBUS_SESSION_BUS_ADDRESS",
@@ -98,7 +101,11 @@ pub(crate) fn confined(
 pub(crate) fn is_withheld(setup: &Setup, name: &OsStr, value: &OsStr) -> bool {
     let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
     let needed = matches!(&*name, "HOME" | "PATH" | "PWD") || name.starts_with("GIT_CONFIG_KEY_");
-    let secret = || is_secret_variable(&name) || approvald_redact::mask(&value) != value;
+    // Most values are words or paths, and scanning them all would add a millisecond to each command.
+    let is_path = value.starts_with('/') && !value.contains(['@', '=', ' ']);
+    let is_plain = value.len() < SHORTEST_SECRET || is_path || name == "LS_COLORS";
+    let secret =
+        || is_secret_variable(&name) || (!is_plain && approvald_redact::mask(&value) != value);
     !needed && !setup.opened.variables.iter().any(|it| *it == name) && secret()
 }
 
