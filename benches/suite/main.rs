@@ -6,6 +6,7 @@
 
 mod budget;
 mod hook;
+mod inbox;
 mod measure;
 mod records;
 mod relay;
@@ -26,6 +27,7 @@ const TOPICS: &[Topic] = &[
     Topic { name: "records", run: records::run, is_long: false },
     Topic { name: "million", run: records::run_million, is_long: true },
     Topic { name: "crowded", run: records::run_crowded, is_long: false },
+    Topic { name: "inbox", run: inbox::run, is_long: false },
     Topic { name: "relay", run: relay::run, is_long: false },
 ];
 

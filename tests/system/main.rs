@@ -1,6 +1,8 @@
 //! Tests that need other programs: bubblewrap, zenity, tmux and more. `.ci/run` installs them.
 #![cfg(test)]
 mod clock;
+mod dialogs;
+mod inbox;
 mod relay;
 mod sandbox;
 mod waiting;

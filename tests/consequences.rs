@@ -1,0 +1,79 @@
+//! What a card says would be lost, and `watch` where there is no terminal.
+#![cfg(test)]
+
+use approvald_harness::{Runs, Site, eventually};
+
+/// The consequences on the card of `command`, from a try in which the machine was not too busy.
+fn consequences(site: &Site, command: &str) -> String {
+    eventually("a measurement that ran to its end", || {
+        let (_asker, code) = site.queued(["--", command]);
+        let card = site.ctl(["--json", "show", &code]).run().ok().json();
+        let said: Vec<_> =
+            card["consequences"].as_array()?.iter().filter_map(|text| text.as_str()).collect();
+        let said = said.join(" | ");
+        println!("{said}");
+        let git_was_late = said.contains(") | undo") && !said.contains("untracked");
+        (!said.contains("at least") && !said.contains("could not") && !git_was_late).then_some(said)
+    })
+}
+
+#[test]
+fn a_deletion_says_what_git_and_undo_could_bring_back() {
+    let site = Site::with_passphrase();
+    site.write("sub/new.txt", "new\n");
+    assert_eq!(
+        consequences(&site, "rm -rf sub"),
+        "deletes 2 files (9 B); 1 is not in git | undo can bring them back"
+    );
+    site.write("sub/.env", "A=1\n");
+    assert!(
+        consequences(&site, "rm -rf sub").ends_with("cannot bring back 1 file (a secret file)")
+    );
+    site.write("../notes/a", "a\n");
+    assert_eq!(
+        consequences(&site, "rm -r ~/notes"),
+        "deletes 1 file (2 B); it is not in git | undo cannot bring it back (outside the workspace)"
+    );
+    assert!(site.project.join("sub/new.txt").exists());
+}
+
+#[test]
+fn gits_own_destructive_commands_are_measured() {
+    let site = Site::with_passphrase();
+    let history =
+        "git update-ref refs/remotes/origin/main $(git commit-tree -p @ -m theirs @^{tree})";
+    site.command("sh").args(["-c", history]).run().ok();
+    site.write("README.md", "changed\n");
+    site.write("litter", "1\n");
+    for (command, said) in [
+        ("git reset --hard", "discards uncommitted changes in 1 file | undo can bring it back"),
+        ("git clean -fd", "deletes 1 untracked file (2 B) | undo can bring it back"),
+        ("git push --force origin main", "overwrites 1 commit on origin/main, as last fetched"),
+    ] {
+        let measured = consequences(&site, command);
+        assert!(measured.starts_with(said), "{command}: {measured}");
+    }
+}
+
+#[test]
+fn a_link_that_leads_out_of_the_workspace_is_named() {
+    let site = Site::with_passphrase();
+    site.write("../elsewhere/keep", "");
+    let target = site.user_home.join("elsewhere");
+    std::os::unix::fs::symlink(&target, site.project.join("link")).unwrap();
+    let said = consequences(&site, "touch link/new");
+    assert!(said.starts_with(&format!("the link points to {}", target.display())), "{said}");
+}
+
+#[test]
+fn watch_prints_changes_as_json_and_otherwise_needs_a_terminal() {
+    let site = Site::with_passphrase();
+    site.ctl(["watch"]).run().exits(64).says("watch --json");
+    let mut watch = site.ctl(["--json", "watch"]).start();
+    assert_eq!(watch.json()["type"], "caught_up");
+    let (_asker, code) = site.queued(["--", "git push"]);
+    site.ctl(["deny", &code]).run().ok();
+    let (raised, settled) = (watch.json(), watch.json());
+    assert_eq!((&raised["type"], &raised["code"]), (&"raised".into(), &code.into()));
+    assert_eq!((&settled["type"], &settled["outcome"]), (&"settled".into(), &"denied".into()));
+}

@@ -1,0 +1,251 @@
+//! `approvalctl watch` in a real terminal: tmux, at 80 by 24.
+
+use std::{process::Command, thread::sleep, time::Duration};
+
+use approvald_harness::{PASSPHRASE, Running, Runs, Site, eventually};
+use approvald_sdk::{
+    Request, Step,
+    proto::{Access, FileAccess, Files, Question, action::Kind},
+};
+
+const PUSH: &str = "git push origin main";
+/// Longer than the time for which the inbox ignores keys after its card changes.
+const READING: Duration = Duration::from_millis(900);
+
+struct Inbox {
+    site: Site,
+}
+
+impl Inbox {
+    /// Runs `line` in a terminal, with `"$@"` standing for `approvalctl watch`.
+    fn with(line: &str) -> Self {
+        let inbox = Self { site: Site::with_passphrase() };
+        let watch = inbox.site.ctl(["watch"]);
+        let mut tmux = inbox.tmux(["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
+        tmux.args(["sh", "-c", &format!("{line}; echo ended $?; exec cat"), "sh"]);
+        tmux.arg(watch.get_program()).args(watch.get_args()).run().ok();
+        inbox
+    }
+
+    fn open() -> Self {
+        let inbox = Self::with(&format!("echo '{PASSPHRASE}' | \"$@\" --passphrase-stdin"));
+        inbox.shows("mode auto");
+        inbox
+    }
+
+    fn tmux<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = self.site.command("tmux");
+        command.arg("-uS").arg(self.site.user_home.join("tmux")).args(args);
+        command
+    }
+
+    fn keys(&self, keys: &[&str]) {
+        self.tmux(["send-keys"]).args(keys).run().ok();
+    }
+
+    /// The screen, once it holds `text`.
+    #[track_caller]
+    fn shows(&self, text: &str) -> String {
+        let mut last = String::new();
+        eventually(text, || {
+            let screen = self.tmux(["capture-pane", "-p"]).run().ok().stdout;
+            if std::mem::replace(&mut last, screen) != last {
+                println!("{last}");
+            }
+            last.contains(text).then(|| last.clone())
+        })
+    }
+
+    /// Reads the card with this code, and presses `key`.
+    fn answer(&self, code: &str, key: &str) {
+        self.shows(&format!("code {code}"));
+        sleep(READING);
+        self.keys(&[key]);
+    }
+
+    fn ask(&self, command: &str) -> (Running, String) {
+        self.site.queued(["--session", "s", "--", command])
+    }
+
+    fn state(&self, format: &str) -> String {
+        self.tmux(["display-message", "-p", format]).run().ok().stdout.trim().into()
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        self.tmux(["kill-server"]).run();
+    }
+}
+
+#[test]
+fn each_key_gives_its_own_answer() {
+    let inbox = Inbox::open();
+    let answers =
+        [("y", "once"), ("t", "timed"), ("s", "session"), ("P", "project"), ("A", "always")];
+    for (key, reach) in answers {
+        let (asker, code) = inbox.ask(&format!("curl https://{reach}.invalid/"));
+        inbox.answer(&code, key);
+        asker.finish().ok();
+        assert_eq!(inbox.site.log().pop().unwrap()["reach"], reach);
+    }
+    let (asker, code) = inbox.ask(PUSH);
+    inbox.answer(&code, "n");
+    assert_eq!(asker.finish().exits(1).json()["outcome"], "denied");
+    inbox.shows(&format!("{code} denied by you"));
+}
+
+#[test]
+fn a_new_card_rings_and_counts_down_until_it_lapses() {
+    let inbox = Inbox::open();
+    inbox.tmux(["new-window", "cat"]).run().ok();
+    let (_asker, code) = inbox.site.queued(["--timeout", "10", "--", PUSH]);
+    eventually("the bell", || inbox.state("#{session_alerts}").contains('!').then_some(()));
+    inbox.tmux(["last-window"]).run().ok();
+    let first = inbox.shows(" s left");
+    eventually("the countdown", || (inbox.shows(" s left") != first).then_some(()));
+    inbox.shows(&format!("Lapsed  {code}  {PUSH}"));
+}
+
+#[test]
+fn a_second_press_does_not_answer_the_next_card() {
+    let inbox = Inbox::open();
+    let ((first, one), (mut second, two)) = (inbox.ask(PUSH), inbox.ask("git push origin next"));
+    inbox.shows("1 of 2");
+    sleep(READING);
+    inbox.keys(&["y", "y", "y"]);
+    assert_eq!(first.finish().ok().json()["code"], one);
+    inbox.shows(&format!("code {two}"));
+    sleep(READING);
+    assert!(second.is_running());
+}
+
+#[tokio::test]
+async fn a_note_goes_with_a_denial_or_with_the_answer_to_a_question() {
+    let inbox = Inbox::open();
+    let (asker, code) = inbox.ask(PUSH);
+    inbox.answer(&code, "N");
+    inbox.keys(&["try 日本 yy", "BSpace", "Enter"]);
+    assert_eq!(asker.finish().exits(1).json()["note"], "try 日本 y");
+
+    let question = Kind::Question(Question { text: "Which port?".into() });
+    let mut pending = inbox.site.asker().await.start(Request::new(question, &inbox.site.project));
+    let Step::Queued(card) = pending.next().await.unwrap() else { panic!("no card") };
+    inbox.shows("The agent has a question");
+    inbox.answer(&card.code, "Y");
+    inbox.keys(&["8080", "Enter"]);
+    let decision = pending.decision(|_| {}).await.unwrap();
+    assert!(decision.outcome().goes_ahead() && decision.note == "8080");
+}
+
+#[tokio::test]
+async fn an_edit_shows_as_a_diff() {
+    let inbox = Inbox::open();
+    inbox.site.write("../.bashrc", "same\nold\n");
+    let path = inbox.site.user_home.join(".bashrc").display().to_string();
+    let (old_text, new_text) = ("same\nold\n".into(), "same\n新しい\n".into());
+    let edit = FileAccess { path, access: Access::Edit.into(), old_text, new_text };
+    let request = Request::new(Kind::Files(Files { accesses: vec![edit] }), &inbox.site.project);
+    let mut pending = inbox.site.asker().await.start(request);
+    pending.next().await.unwrap();
+    inbox.shows("   │ same\n - │ old\n + │ 新しい\n");
+}
+
+#[test]
+fn details_show_what_the_excerpt_leaves_out() {
+    let inbox = Inbox::open();
+    let lines: String = (0..60).map(|n| format!("echo line-{n};\n")).collect();
+    let _asker = inbox.ask(&format!("{lines}{PUSH}"));
+    let summary = inbox.shows("Shortened: press v");
+    assert!(summary.contains(&format!("│ {PUSH}")) && !summary.contains("line-20;"));
+    inbox.keys(&["v"]);
+    inbox.shows("line-12;");
+    inbox.keys(&["Space"]);
+    inbox.shows("line-20;");
+}
+
+#[test]
+fn grants_can_be_revoked_and_sessions_and_history_read() {
+    let inbox = Inbox::open();
+    let (asker, code) = inbox.ask(PUSH);
+    inbox.answer(&code, "t");
+    asker.finish().ok();
+    let report = ["budget", "report", "--session", "s", "--usd-micros", "1200000"];
+    inbox.site.ctl(report).run().ok();
+    inbox.keys(&["2"]);
+    assert!(inbox.shows("$1.20 of $5.00").contains("auto"));
+    inbox.keys(&["4"]);
+    assert!(inbox.shows("Outcome  allowed by you").contains(PUSH));
+    inbox.keys(&["3"]);
+    assert!(inbox.shows("r revoke").contains(PUSH));
+    sleep(READING);
+    inbox.keys(&["r"]);
+    inbox.shows("No grant is in force");
+    inbox.ask(PUSH);
+}
+
+#[test]
+fn the_inbox_survives_a_daemon_restart_and_stays_admitted() {
+    let inbox = Inbox::open();
+    let (asker, code) = inbox.ask(PUSH);
+    inbox.shows(&format!("code {code}"));
+    inbox.site.kill_daemon();
+    let _later = inbox.ask("git push origin next");
+    inbox.shows("1 of 2");
+    inbox.shows("y allow once");
+    inbox.answer(&code, "y");
+    asker.finish().ok();
+}
+
+#[test]
+fn a_locked_inbox_unlocks_with_the_passphrase_and_gives_the_terminal_back() {
+    let inbox = Inbox::with("\"$@\" --locked");
+    let (asker, code) = inbox.ask(PUSH);
+    inbox.answer(&code, "y");
+    inbox.shows("Locked: press u first");
+    inbox.keys(&["u"]);
+    inbox.shows("Passphrase:");
+    inbox.keys(&[PASSPHRASE, "Enter"]);
+    inbox.answer(&code, "y");
+    asker.finish().ok();
+    inbox.keys(&["q"]);
+    assert!(!inbox.shows("ended 0").contains(PASSPHRASE));
+    assert_eq!(inbox.state("#{alternate_on} #{cursor_flag} #{wrap_flag}"), "0 1 1");
+}
+
+#[test]
+fn without_colour_the_risky_part_is_still_marked() {
+    let inbox = Inbox::with("NO_COLOR=1 \"$@\" --locked");
+    let _asker = inbox.ask("ls && rm -rf sub");
+    inbox.shows("   │ ls && rm -rf sub\n           ^^^^^^^^^^\n");
+    let styled = inbox.tmux(["capture-pane", "-pe"]).run().ok().stdout;
+    assert!(!styled.contains("38;") && !styled.contains("[31m") && !styled.contains("[91m"));
+}
+
+#[test]
+fn no_command_forges_or_hides_a_line() {
+    let inbox = Inbox::open();
+    let forged = "At stake  nothing";
+    let paddings = [
+        "\x1b[2J\x1b[H\x1b]2;owned\x07\u{9b}8m".to_owned(),
+        "\r\u{202e}\u{2028}\x08\x08".into(),
+        "\n".repeat(300),
+        " ".repeat(5000),
+        "\u{3000}\u{200b}".repeat(200),
+        format!("{}\n", "word ".repeat(60)).repeat(4),
+        "日本語 ⚠\u{fe0f} ".repeat(200),
+        format!("{}.", " ".repeat(39)).repeat(3),
+    ];
+    for padding in paddings {
+        let (asker, code) = inbox.ask(&format!("echo '{padding}{forged}{padding}'; rm -rf sub"));
+        let screen = inbox.shows(&format!("code {code}"));
+        let in_input = |line: &&str| line.starts_with("   │ ") || line.starts_with("   ┆ ");
+        let input: String =
+            screen.lines().filter(in_input).flat_map(|line| line.chars().skip(5)).collect();
+        assert!(input.replace(' ', "").contains("rm-rfsub"), "{screen}");
+        assert!(!screen.lines().any(|line| line.trim_start().starts_with(forged)), "{screen}");
+        assert!(screen.starts_with("  Queue (1)") && inbox.state("#{pane_title}") != "owned");
+        drop(asker);
+        inbox.shows("Nothing waits");
+    }
+}
