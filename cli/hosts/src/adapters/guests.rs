@@ -60,6 +60,7 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             tools::below(Access::List, &dirs, text(&["pattern", "query"]))
         }
         "Grep" | "grep_search" => tools::below(Access::Search, &dirs, text(&["includePattern"])),
+        "WebFetch" => tools::fetch(&[input.need("url")?], ""),
         "Task" | "Agent" | "manage_todo_list" => BOOKKEEPING,
         _ => tools::opaque("", tool, input),
     })

@@ -39,7 +39,7 @@ impl Confined {
 
     /// The line for a host that starts a new shell for each command.
     pub(crate) fn line(&self) -> String {
-        format!("{MARK}{}; {}; exit\n{}", self.key, self.launcher, self.command)
+        format!("{MARK}{}; {}; exit\n{}", self.key, as_one_word(&self.launcher), self.command)
     }
 
     /// Whether the daemon has no sandbox of its own to offer.
@@ -52,7 +52,8 @@ impl Confined {
     pub(crate) fn line_standing_in(&self, variable: &str) -> String {
         let Self { key, command, launcher, .. } = self;
         let outside = if self.needs_stand_in() { NO_SANDBOX } else { launcher };
-        format!("{MARK}{key}; test \"${{{variable}-}}\" = 1 || {{ {outside}; exit; }}\n{command}")
+        let guard = format!("test \"${{{variable}-}}\" = 1 || {{ {outside}; exit; }}");
+        format!("{MARK}{key}; {}\n{command}", as_one_word(&guard))
     }
 
     /// The line for a host that remembers the directory in which a command ends, and so must not
@@ -77,6 +78,13 @@ impl Confined {
         };
         format!("{MARK}{}; {open}\n{command}\n\n{close}\n{run}", self.key)
     }
+}
+
+/// A command that runs our own `code`, which hosts then see as one plain word. Codex applies its
+/// rules only to lines of plain words, with no backslash, and Gemini CLI holds back a command with
+/// a word, such as the path of the home, that an earlier output has shown.
+fn as_one_word(code: &str) -> String {
+    format!("eval '{}'", code.replace('\'', r#"'"'"'"#))
 }
 
 /// A tool's input with `line` for its command.
