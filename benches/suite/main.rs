@@ -6,6 +6,7 @@
 
 mod budget;
 mod hook;
+mod hosts;
 mod inbox;
 mod measure;
 mod records;
@@ -21,6 +22,7 @@ struct Topic {
 
 const TOPICS: &[Topic] = &[
     Topic { name: "hook", run: hook::run, is_long: false },
+    Topic { name: "hosts", run: hosts::run, is_long: false },
     Topic { name: "sdk", run: sdk::run, is_long: false },
     Topic { name: "budget", run: budget::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },

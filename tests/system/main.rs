@@ -5,5 +5,7 @@ mod dialogs;
 mod inbox;
 mod relay;
 mod sandbox;
-mod waiting;
 mod survival;
+mod waiting;
+
+mod service;

@@ -1,0 +1,341 @@
+//! `setup`, `uninstall` and `doctor`, in a home with an awkward name and with no real agent or
+//! service manager in reach.
+#![cfg(test)]
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use approvald_harness::{Output, PASSPHRASE, Runs, Site, program};
+use serde_json::{Value, json};
+
+const CLAUDE: &str = ".claude/settings.json";
+const CODEX: &str = ".codex/hooks.json";
+const CODEX_CONFIG: &str = ".codex/config.toml";
+const GEMINI: &str = ".gemini/settings.json";
+const OWN_HOOK: &str = r#"{"hooks": [{"type": "command", "command": "lint"}]}"#;
+
+struct Machine {
+    site: Site,
+    home: PathBuf,
+}
+
+impl Machine {
+    /// A machine on which all five agents have been started once.
+    fn new() -> Self {
+        let site = Site::new();
+        let home = site.user_home.join("Zoë's 100% $home");
+        for dir in [".claude", ".codex", ".gemini", ".copilot", ".config/opencode"] {
+            fs::create_dir_all(home.join(dir)).unwrap();
+        }
+        Self { site, home }
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        self.site.write(self.home.join(name), text);
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.home.join(name)).unwrap()
+    }
+
+    fn replace(&self, name: &str, old: &str, new: &str) {
+        assert!(self.read(name).contains(old), "no {old} in {name}");
+        self.write(name, &self.read(name).replace(old, new));
+    }
+
+    fn ctl(&self, args: &[&str]) -> Command {
+        let mut command = self.site.command(program("approvalctl"));
+        command.env("HOME", &self.home).env("PATH", self.site.user_home.join("bin"));
+        command.arg("--home").arg(self.site.home.state_dir()).args(args);
+        command
+    }
+
+    fn setup(&self) -> Output {
+        self.ctl(&["setup", "--yes", "--passphrase-stdin"]).run_with(PASSPHRASE)
+    }
+
+    fn uninstall(&self) -> Output {
+        self.ctl(&["uninstall", "--yes"]).run()
+    }
+
+    /// What `doctor` finds wrong with one subject.
+    fn faults(&self, subject: &str) -> String {
+        let report = self.ctl(&["doctor", "--json"]).run().json();
+        let check = report["checks"].as_array().unwrap().iter().find(|it| it["subject"] == subject);
+        check.unwrap()["faults"].to_string()
+    }
+
+    /// Everything in the home: mode, and content or target.
+    fn tree(&self) -> BTreeMap<PathBuf, (u32, String)> {
+        let (mut tree, mut left) = (BTreeMap::new(), vec![self.home.clone()]);
+        while let Some(path) = left.pop() {
+            let about = fs::symlink_metadata(&path).unwrap();
+            if about.is_dir() {
+                left.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            }
+            let link = fs::read_link(&path).map(|target| target.display().to_string());
+            let content = link.or_else(|_| fs::read_to_string(&path)).unwrap_or_default();
+            tree.insert(path, (about.mode(), content));
+        }
+        tree
+    }
+
+    /// Puts a `systemctl` on the path that notes its calls, and then does `then`.
+    fn stand_in_for_systemd(&self, then: &str) -> PathBuf {
+        let [program, calls] =
+            ["bin/systemctl", "calls"].map(|name| self.site.user_home.join(name));
+        self.site
+            .write(&program, format!("#!/bin/sh\necho \"$*\" >>{}\n{then}\n", calls.display()));
+        fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
+        calls
+    }
+}
+
+#[test]
+fn uninstall_gives_back_every_byte() {
+    let machine = Machine::new();
+    machine
+        .write(CLAUDE, "\u{feff}{\r\n\t\"model\": \"opus\",\r\n\t\"hooks\": {\"Stop\": []}\r\n}");
+    machine.write(CODEX, &format!(r#"{{"hooks":{{"PreToolUse":[{OWN_HOOK}]}}}}"#));
+    machine
+        .write(CODEX_CONFIG, "# mine\r\nmodel = 'x'   # why\r\n\r\n[tui]\r\nnotifications = true");
+    machine.write("dotfiles/gemini.json", "// Colours\n{\n    \"theme\": \"é\" /* yes */\n}\n");
+    fs::set_permissions(
+        machine.home.join("dotfiles/gemini.json"),
+        fs::Permissions::from_mode(0o640),
+    )
+    .unwrap();
+    symlink("../dotfiles/gemini.json", machine.home.join(GEMINI)).unwrap();
+    let before = machine.tree();
+
+    machine.setup().ok();
+    for host in ["Claude Code", "Codex", "Gemini CLI", "Copilot CLI", "opencode"] {
+        assert_eq!(machine.faults(host), "[]", "{host}");
+    }
+    for crlf in [CLAUDE, CODEX_CONFIG].map(|name| machine.read(name)) {
+        assert_eq!(crlf.matches('\n').count(), crlf.matches("\r\n").count());
+    }
+    assert!(machine.read(CLAUDE).starts_with('\u{feff}'));
+    assert!(machine.read(CODEX).contains("lint") && machine.read(CODEX_CONFIG).contains("# why"));
+    assert!(machine.home.join(GEMINI).is_symlink() && machine.read(GEMINI).contains("/* yes */"));
+
+    let wired = machine.tree();
+    machine.setup().ok().says("No file needs to change");
+    assert_eq!(machine.tree(), wired);
+    machine.uninstall().ok();
+    assert_eq!(machine.tree(), before);
+    assert!(!machine.site.is_listening());
+}
+
+#[test]
+fn uninstall_removes_the_files_and_folders_that_setup_made() {
+    let machine = Machine::new();
+    fs::remove_dir_all(machine.home.join(".config")).unwrap();
+    machine.write(GEMINI, "");
+    let before = machine.tree();
+    machine.setup().ok();
+    machine.ctl(&["setup", "--yes", "--only", "opencode"]).run().ok();
+    assert!(machine.home.join(".config/opencode/plugins/approvald.js").exists());
+    machine.uninstall().ok();
+    assert_eq!(machine.tree(), before);
+}
+
+#[test]
+fn uninstall_keeps_what_was_edited_after_setup() {
+    let machine = Machine::new();
+    machine.write(GEMINI, "{\n  // mine\n  \"theme\": \"dark\"\n}\n");
+    machine.setup().ok();
+    machine.replace(GEMINI, "dark", "light");
+    let mut hooks: Value = serde_json::from_str(&machine.read(CODEX)).unwrap();
+    hooks["hooks"]["Stop"].as_array_mut().unwrap().push(serde_json::from_str(OWN_HOOK).unwrap());
+    machine.write(CODEX, &hooks.to_string());
+    let review = |place| {
+        format!(
+            "[hooks.state.\"{}:stop:{place}:0\"]\ntrusted_hash = \"mine\"",
+            machine.home.join(CODEX).display()
+        )
+    };
+    machine.write(CODEX_CONFIG, &format!("{}\n{}\n", machine.read(CODEX_CONFIG), review(1)));
+
+    machine.setup().ok();
+    machine.uninstall().ok();
+    assert_eq!(machine.read(GEMINI), "{\n  // mine\n  \"theme\": \"light\"\n}\n");
+    let left: Value = serde_json::from_str(&machine.read(CODEX)).unwrap();
+    assert_eq!(
+        left,
+        json!({"hooks": {"Stop": [serde_json::from_str::<Value>(OWN_HOOK).unwrap()]}})
+    );
+    assert_eq!(machine.read(CODEX_CONFIG).trim(), review(0), "its review moves with the hook");
+}
+
+#[test]
+fn the_wired_line_reaches_this_daemon_with_no_environment() {
+    let machine = Machine::new();
+    machine.setup().ok();
+    let settings: Value = serde_json::from_str(&machine.read(CLAUDE)).unwrap();
+    let line = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+    let payload = machine.site.claude_payload("s", "pwd").to_string();
+    machine
+        .site
+        .command("/bin/sh")
+        .env_clear()
+        .args(["-c", line])
+        .run_with(payload)
+        .ok()
+        .says("\"allow\"");
+    assert_eq!(machine.site.log().pop().unwrap()["input"], "pwd");
+}
+
+#[test]
+fn an_agent_with_a_broken_file_is_left_alone_and_the_others_are_wired() {
+    for (name, text, cause) in [
+        (GEMINI, "{\"a\": 1,\n oops}", "line 2"),
+        (GEMINI, "[]", "wrong type"),
+        (GEMINI, r#"{"hooks": {"BeforeTool": 3}}"#, "BeforeTool"),
+        (GEMINI, r#"{"hooks": {}, "hooks": {}}"#, "twice"),
+        (CODEX_CONFIG, "a = 1\nb = ", "line 2"),
+    ] {
+        let machine = Machine::new();
+        machine.write(name, text);
+        let report = machine.ctl(&["setup", "--yes", "--json"]).run().exits(1);
+        report.says("left alone").says(name).says(cause);
+        assert_eq!(machine.read(name), text);
+        assert_eq!(machine.home.join(CODEX).exists(), name != CODEX_CONFIG);
+        assert_eq!(machine.faults("Claude Code"), "[]");
+        machine.uninstall().ok();
+    }
+}
+
+#[test]
+fn nothing_changes_in_a_dry_run_or_without_consent() {
+    let machine = Machine::new();
+    let before = machine.tree();
+    machine.ctl(&["setup", "--dry-run"]).run().ok().says(CLAUDE).says("\"onFailure\": \"block\"");
+    machine.ctl(&["setup"]).run().exits(64).says("--yes");
+    assert_eq!(machine.tree(), before);
+    assert!(!machine.site.home.state_dir().exists());
+}
+
+#[test]
+fn setup_says_when_nobody_could_answer_a_card() {
+    Machine::new().ctl(&["setup", "--yes"]).run().ok().says("approvalctl passphrase");
+    Machine::new().setup().ok().says("raised and answered");
+}
+
+#[test]
+fn doctor_finds_hooks_that_look_installed_and_guard_nothing() {
+    let machine = Machine::new();
+    assert!(machine.faults("opencode").contains("not installed"));
+    let own = program("approvalctl").display().to_string();
+    for (host, file, old, new, found) in [
+        ("Claude Code", CLAUDE, "\"timeout\": 86400", "\"timeout\": 30", "too short"),
+        ("Claude Code", CLAUDE, "\"block\"", "\"continue\"", "onFailure"),
+        ("Claude Code", CLAUDE, &own, "/gone/approvalctl", "is gone"),
+        ("Claude Code", CLAUDE, "/.approvald ", "/.other ", "asks the daemon of"),
+        ("Codex", CODEX_CONFIG, "sha256:", "sha256:0", "does not trust"),
+        ("Gemini CLI", GEMINI, "86400000", "86400", "too short"),
+        ("Gemini CLI", GEMINI, "86400000", "31536000000", "overflows"),
+        ("Copilot CLI", ".copilot/hooks/approvald.json", "timeoutSec", "seconds", "too short"),
+        ("opencode", ".config/opencode/plugins/approvald.js", "throw ", "", "edited"),
+    ] {
+        machine.setup().ok();
+        assert_eq!(machine.faults(host), "[]", "setup mends what came before");
+        machine.replace(file, old, new);
+        assert!(machine.faults(host).contains(found), "{host}: {found}");
+    }
+
+    machine.setup().ok();
+    machine.write(CLAUDE, &format!("// mine\n{}", machine.read(CLAUDE)));
+    assert!(machine.faults("Claude Code").contains("itself cannot read"));
+    for (host, file, text) in [
+        ("Claude Code", ".claude/settings.local.json", r#"{"disableAllHooks": true}"#),
+        ("Copilot CLI", ".github/copilot/settings.local.json", r#"{"disableAllHooks": true}"#),
+        ("Codex", CODEX_CONFIG, "[features]\nhooks = false"),
+        ("Gemini CLI", GEMINI, r#"{"hooksConfig": {"enabled": false}}"#),
+    ] {
+        machine.site.write(file, text);
+        assert!(machine.faults(host).contains(&format!("project/{file}")), "{host}");
+    }
+    machine.ctl(&["doctor"]).run().exits(1).says("switched off");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_service_is_installed_started_and_taken_back() {
+    let machine = Machine::new();
+
+    // A daemon that is up before `setup` has finished keeps clients from the real `systemctl`.
+    let daemon = format!(
+        "{} --home {}",
+        program("approvald").display(),
+        machine.site.home.state_dir().display()
+    );
+    let socket = machine.site.home.answer_socket();
+    let calls = machine.stand_in_for_systemd(&format!(
+        "[ $2 = restart ] || exit 0\n{daemon} >/dev/null 2>&1 &\nuntil [ -S {} ]; do /bin/sleep 0.05; done",
+        socket.display()
+    ));
+    let before = machine.tree();
+
+    machine.setup().ok().says("systemd runs the daemon");
+    assert!(
+        machine.read(".config/systemd/user/approvald.socket").contains(socket.to_str().unwrap())
+    );
+    assert!(
+        machine.read(".config/systemd/user/approvald.service").contains("100%% $home\" \"daemon\"")
+    );
+    machine.uninstall().ok();
+    assert_eq!(machine.tree(), before);
+    assert!(!machine.site.home.service_file().exists());
+    let calls = fs::read_to_string(calls).unwrap();
+    let verbs: Vec<_> = calls.lines().filter_map(|call| call.split(' ').nth(1)).collect();
+    assert_eq!(
+        verbs,
+        [
+            "show-environment",
+            "daemon-reload",
+            "enable",
+            "restart",
+            "is-active",
+            "disable",
+            "daemon-reload"
+        ]
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_service_that_cannot_be_enabled_is_removed_and_the_hooks_still_work() {
+    let machine = Machine::new();
+    machine.stand_in_for_systemd("[ $2 != enable ] || { echo masked >&2; exit 1; }");
+    machine.setup().ok().says("masked").says("raised and answered");
+    assert!(!machine.home.join(".config/systemd").exists());
+    assert!(!machine.site.home.service_file().exists());
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_public_commands() {
+    let site = Site::new();
+    let script = site.ctl(["completions", "bash"]).run().ok().stdout;
+    let complete =
+        "COMP_WORDS=(approvalctl ''); COMP_CWORD=1; _approvalctl approvalctl '' approvalctl";
+    let offered =
+        site.command("bash").run_with(format!("{script}\n{complete}; echo ${{COMPREPLY[*]}}"));
+    let offered = offered.ok().says("doctor").stdout;
+    assert!(!offered.contains("notifier") && !offered.contains("--state-dir"), "{offered}");
+
+    site.ctl(["man", "man1"]).run().ok();
+    for page in ["approvald.1", "approvalctl.1", "approvalctl-setup.1", "approvalctl-budget-show.1"]
+    {
+        assert!(
+            fs::read_to_string(site.project.join(Path::new("man1").join(page)))
+                .unwrap()
+                .contains(".SH NAME")
+        );
+    }
+}
