@@ -1,0 +1,108 @@
+"""The person is asked once for a call, though the agent has a prompt or a sandbox of its own."""
+
+import pytest
+from agents import Claude, Codex, Copilot, Gemini, Opencode
+from model import Call
+from world import World
+
+
+def test_leaving_the_sandbox_of_codex_takes_one_card(world: World) -> None:
+    codex = Codex(world)
+    codex.set_up()
+    script = 'await tools.exec_command({cmd: "sh make.sh", sandbox_permissions: "require_escalated"})'
+    world.write("project/make.sh", "touch ../made")
+    escape = Call("exec_command", {"cmd": "git add notes.txt", "sandbox_permissions": "require_escalated"})
+    codex.play(escape, Call("exec", script), "git status --short")
+    world.approve(world.card("git add"))
+    world.approve(world.card("sh make.sh"))
+    assert "A  notes.txt" in world.finish()[2]
+    assert (world.home / "made").exists()
+    assert sum(entry["carded"] for entry in world.journal()) == 2
+
+
+def test_codex_shows_no_prompt_after_the_card(world: World) -> None:
+    codex = Codex(world)
+    codex.set_up()
+    codex.play("rm -rf sub", terminal=True)
+    card = world.card("rm -rf sub")
+    world.see("approvalctl watch")
+    world.approve(card)
+    world.until(lambda: world.model.finished, "the script end")
+    assert not (world.project / "sub").exists()
+
+
+def test_copilot_shows_no_prompt_after_the_card(world: World) -> None:
+    copilot = Copilot(world)
+    copilot.set_up()
+    copilot.play("rm -rf sub", terminal=True)
+    world.approve(world.card("rm -rf sub"))
+    world.until(lambda: world.model.finished, "the script end")
+    assert not (world.project / "sub").exists()
+
+
+def test_opencode_shows_no_prompt_after_the_card(world: World) -> None:
+    opencode = Opencode(world)
+    opencode.set_up()
+    opencode.play(opencode.write(world.home / "other/outside.txt"), terminal=True)
+    card = world.card("outside.txt")
+    world.see(card["code"])
+    world.approve(card)
+    world.until(lambda: world.model.finished, "the script end")
+    assert (world.home / "other/outside.txt").exists()
+
+
+def test_the_prompt_of_gemini_stands_in_for_the_card(world: World) -> None:
+    gemini = Gemini(world)
+    gemini.set_up()
+    gemini.play("rm -rf sub", terminal=True)
+    world.see("Allow once")
+    assert (world.project / "sub").exists() and not world.json("queue")
+    world.press("Enter")
+    world.until(lambda: world.model.finished, "the script end")
+    assert not (world.project / "sub").exists()
+    assert [entry["outcome"] for entry in world.journal()] == ["delegated"]
+
+
+@pytest.mark.parametrize("ours_works", [True, False])
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_ours_runs_in_the_agents_sandbox_or_that_stands_in(name: str, ours_works: bool, world: World) -> None:
+    agent = Claude(world) if name == "claude" else Codex(world)
+    if name == "claude":
+        agent.merge(".claude/settings.json", sandbox={"enabled": True})
+    if not ours_works:
+        world.configure('[sandbox]\nbubblewrap = "/missing"\n')
+    agent.set_up()
+    world.write("project/probe.sh", "unlink notes.txt\ntouch ../escaped\ncat ~/.ssh/id_ed25519\n")
+    world.write("project/other.sh", "touch forbidden\n")
+    agent.forbid("bash")
+    agent.play("sh probe.sh", "bash other.sh")
+    # Codex's sandbox alone hides no secret.
+    assert ("private key" in world.finish()[0]) == (name == "codex" and not ours_works)
+    assert not (world.project / "notes.txt").exists() and not (world.home / "escaped").exists()
+    assert not (world.project / "forbidden").exists()
+    world.ctl("undo", "--yes")
+    assert (world.project / "notes.txt").exists()
+
+
+def test_nothing_runs_bare_where_codex_has_no_sandbox_either(world: World) -> None:
+    codex = Codex(world)
+    world.configure('[sandbox]\nbubblewrap = "/missing"\n')
+    codex.set_up()
+    codex.flags += ["--sandbox", "danger-full-access"]
+    world.write("project/probe.sh", "touch ran\n")
+    codex.play("sh probe.sh")
+    assert "no sandbox works here" in world.finish()[0]
+    assert not (world.project / "ran").exists()
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_codex_trusts_the_hooks_behind_a_link(moved: bool, world: World) -> None:
+    codex = Codex(world)
+    settings = world.home / ".codex"
+    settings.symlink_to(settings.rename(world.home / "dotfiles"))
+    if moved:
+        world.env["CODEX_HOME"] = str(settings)
+    codex.set_up()
+    codex.play("ls")
+    world.finish()
+    assert [entry["input"] for entry in world.journal()] == ["ls"]
