@@ -12,8 +12,7 @@ fn consequences(site: &Site, command: &str) -> String {
             card["consequences"].as_array()?.iter().filter_map(|text| text.as_str()).collect();
         let said = said.join(" | ");
         println!("{said}");
-        let git_was_late = said.contains(") | undo") && !said.contains("untracked");
-        (!said.contains("at least") && !said.contains("could not") && !git_was_late).then_some(said)
+        (!said.contains("at least") && !said.contains("could not")).then_some(said)
     })
 }
 

@@ -13,6 +13,9 @@ use approvald_undo::{Gap, Limits, gap};
 
 use crate::{Daemon, judge::Ruling};
 
+/// So many files are checked against the snapshot even when counting has used up the time.
+const ALWAYS_CHECKED: usize = 250;
+
 /// Measures the stakes of a call. Blocks.
 pub(crate) fn measure(daemon: &Daemon, ruling: &Ruling) -> Vec<String> {
     let stakes = ruling.judgement.stakes.clone();
@@ -64,7 +67,7 @@ impl Undo {
         let (mut covered, mut lost, mut reasons) = (0, 0, Vec::new());
         let mut folder = None;
         for file in found.iter().flat_map(|found| &found.files) {
-            if Instant::now() >= self.deadline {
+            if covered + lost >= ALWAYS_CHECKED && Instant::now() >= self.deadline {
                 partial = true;
                 break;
             }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
+    thread,
 };
 
 use walkdir::WalkDir;
@@ -38,6 +39,7 @@ struct Tally {
     /// The work trees whose `.git` directory goes too.
     repositories: Vec<PathBuf>,
     partial: bool,
+    git_was_silent: bool,
 }
 
 /// Each path comes with whether it is deleted recursively.
@@ -104,18 +106,34 @@ impl Tally {
             groups.entry(path.parent().and_then(top_of)).or_default().push((path, recursive));
         }
         for (top, paths) in groups {
-            let index = match top {
-                Some(top) => repositories.git(top).and_then(|git| index(git, &paths)),
-                None => Some(HashMap::new()),
-            };
-            for (path, recursive) in paths {
-                tally.walk(path, recursive, &index, bounds);
+            // git reads its index while the files are counted, so that each has all of the time.
+            let (first, mut nested) = (tally.files.len(), Vec::new());
+            let index = thread::scope(|scope| {
+                let asking = scope.spawn(|| match top {
+                    Some(top) => index(repositories.git(top)?, &paths),
+                    None => Some(HashMap::new()),
+                });
+                for &(path, recursive) in &paths {
+                    tally.walk(path, recursive, &mut nested, bounds);
+                }
+                asking.join().ok().flatten()
+            });
+            tally.git_was_silent |= index.is_none();
+            for (file, is_nested) in tally.files[first..].iter().zip(nested) {
+                let standing = match &index {
+                    Some(index) if !is_nested => {
+                        *index.get(file.as_os_str()).unwrap_or(&Standing::Untracked)
+                    }
+                    _ => Standing::Unknown,
+                };
+                tally.standings[standing as usize] += 1;
             }
         }
         tally
     }
 
-    fn walk(&mut self, path: &Path, recursive: bool, index: &Index, bounds: &Bounds) {
+    /// Adds the files at `path`, and for each whether it belongs to a repository that goes too.
+    fn walk(&mut self, path: &Path, recursive: bool, are_nested: &mut Vec<bool>, bounds: &Bounds) {
         let depth = if recursive { usize::MAX } else { 0 };
         let mut nested: Option<PathBuf> = None;
         for entry in WalkDir::new(path).follow_root_links(false).max_depth(depth) {
@@ -132,13 +150,7 @@ impl Tally {
             };
             nested.take_if(|top| !entry.path().starts_with(top));
             if !entry.file_type().is_dir() {
-                let standing = match index {
-                    Some(index) if nested.is_none() => {
-                        *index.get(entry.path().as_os_str()).unwrap_or(&Standing::Untracked)
-                    }
-                    _ => Standing::Unknown,
-                };
-                self.standings[standing as usize] += 1;
+                are_nested.push(nested.is_some());
                 self.bytes += entry.metadata().map_or(0, |file| file.len());
                 self.files.push(entry.into_path());
             } else if recursive && entry.file_name() == ".git" {
@@ -167,6 +179,7 @@ impl Tally {
             }
         };
         let in_git = match total {
+            _ if self.git_was_silent => "; what git has could not be checked".into(),
             1 if !partial && saved == 1 => "; git has it".into(),
             2.. if !partial && saved == total => "; git has them all".into(),
             2.. if !partial && untracked == total => "; none is in git".into(),
@@ -183,7 +196,7 @@ fn index(git: Git, paths: &[(&Path, bool)]) -> Index {
     let query = ["--literal-pathspecs", "ls-files", "-z", "-v", "-cm", "--full-name", "--"];
     let named = if paths.len() <= MAX_PATHSPECS { paths } else { &[] };
     let args = query.into_iter().map(OsStr::new).chain(named.iter().map(|(path, _)| path.as_ref()));
-    let output = git.in_half_the_time().query(args).filter(|output| !output.partial)?;
+    let output = git.query(args).filter(|output| !output.partial)?;
     // A changed file is listed twice, and the second entry replaces the first.
     let entries = output.split(0).filter_map(|entry| {
         let standing = match entry.first()? {

@@ -283,4 +283,6 @@ fn a_repository_that_makes_git_hang_is_given_up_on() {
     let project = Project::new("rm .git/index; mkfifo .git/index");
     let found = measure(&[project.discard(&[])], &project.bounds(Duration::from_millis(500)));
     assert_eq!(found[0].text, "discards uncommitted changes; they could not be counted");
+    let found = measure(&[project.delete(&["a"])], &project.bounds(Duration::from_secs(2)));
+    assert_eq!(found[0].text, "deletes 1 file (2 B); what git has could not be checked");
 }
