@@ -8,8 +8,8 @@ use clap::{
 };
 
 use crate::{
-    acp, ask, budget, cards, check, gate, hook, manual, records, remote, run, sessions, setup,
-    watch,
+    acp, ask, budget, cards, check, gate, hook, manual, records, remote, replay, run, sessions,
+    setup, watch,
 };
 
 /// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
@@ -30,6 +30,8 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Judge a command and explain the verdict, without running it or asking anyone
     Check(check::Args),
+    /// Judge your agents' past commands, to see what would have asked. Nothing runs
+    Replay(replay::Args),
     /// Ask whether a command may run, and wait for the decision
     Ask(ask::Args),
     /// Ask, then run the command

@@ -12,6 +12,7 @@ mod hook;
 mod manual;
 mod records;
 mod remote;
+mod replay;
 mod run;
 mod sessions;
 mod setup;
@@ -55,6 +56,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(args) => check::check(ui, args).await,
+        Command::Replay(args) => replay::replay(ui, args).await,
         Command::Ask(args) => ask::ask(ui, args).await,
         Command::Run(args) => run::run(ui, args).await,
         Command::Undo(args) => run::undo::undo(ui, &args),

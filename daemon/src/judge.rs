@@ -50,6 +50,7 @@ impl Judge {
             home: real(&home.user_home()?),
             temp_dirs,
             own_paths: dirs.iter().chain(&programs).map(|path| real(path)).collect(),
+            own_flags: home.flags().iter().map(|word| word.to_string_lossy().into()).collect(),
             tokenless_data_dir: env::var_os("TOKENLESS_DATA_DIR").map(PathBuf::from),
             daemon_pid: std::process::id(),
         };

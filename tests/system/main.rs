@@ -3,6 +3,7 @@
 mod clock;
 mod dialogs;
 mod inbox;
+mod proofs;
 mod relay;
 mod sandbox;
 mod survival;

@@ -1,7 +1,7 @@
 //! Judges a JSON-lines file of commands in a sample project, and times each verdict with its file
 //! look-ups. No command runs.
 //!
-//!     cargo bench -p approvald-facts -- [FILE.jsonl] [--remote-reads] [--list]
+//!     cargo bench -p approvald-facts -- [FILE.jsonl] [--remote-reads] [--remote=URL]... [--list]
 #![expect(clippy::unwrap_used, reason = "a benchmark may stop at its first fault")]
 
 #[path = "../tests/judging/sample.rs"]
@@ -14,6 +14,11 @@ use approvald_policy::Verdict;
 use serde_json::Value;
 
 fn main() {
+    let thread = std::thread::Builder::new().stack_size(approvald_policy::STACK_BYTES);
+    thread.spawn(measure).unwrap().join().unwrap();
+}
+
+fn measure() {
     let args: Vec<String> = env::args().skip(1).collect();
     let file = args.iter().find(|arg| !arg.starts_with("--"));
     let text =
@@ -21,10 +26,14 @@ fn main() {
     let mut sample = sample::Sample::new();
     sample.settings.remote_reads = args.iter().any(|arg| arg == "--remote-reads");
 
+    for (number, url) in args.iter().filter_map(|arg| arg.strip_prefix("--remote=")).enumerate() {
+        sample.git(&format!("remote add remote{number} {url}"));
+    }
+
     let (mut times, mut verdicts) = (Vec::new(), Vec::new());
     for line in text.lines() {
         let case: Value = serde_json::from_str(line).unwrap();
-        let command = case["command"].as_str().unwrap();
+        let command = &sample::command_of(&case);
         let mut request = sample.request(command);
         let cwd = sample.localise(case["cwd"].as_str().unwrap_or_default());
         if std::path::Path::new(&cwd).starts_with(&sample.root) {
@@ -38,10 +47,11 @@ fn main() {
         if args.iter().any(|arg| arg == "--list") {
             let reason = &judgement.reasons[0];
             println!(
-                "{:?}\t{}\t{:?}\t{command:?}",
+                "{:?}\t{}\t{:?}\t{command:?}\t{}",
                 judgement.verdict,
                 reason.cause.name(),
-                reason.text
+                reason.text,
+                times[times.len() - 1].as_micros()
             );
         }
     }

@@ -8,11 +8,11 @@ use std::rc::Rc;
 use crate::effect::{Arg, Doubt, Effect, HOLE, Step, Target, Usage, cite};
 use crate::scene::Scene;
 use crate::survey::{Hazard, Sweep};
-use crate::zone::{join, normalise};
+use crate::zone::{join, normalise, text};
 use crate::{Access, Action, Cause, Context, FileAccess, Node, Request, Stake};
 
 /// The steps, words and loop turns that one request may take to analyse.
-const FUEL: usize = 40_000;
+const FUEL: usize = 20_000;
 
 /// One request's analysis, in progress or complete.
 pub(crate) struct Analysis<'a> {
@@ -128,7 +128,7 @@ impl<'a> Analysis<'a> {
         Self {
             request,
             context,
-            scene: Scene::new(context),
+            scene: Scene::new(context, text(&request.cwd)),
             steps: Vec::new(),
             current: 0,
             programs: Vec::new(),
@@ -239,6 +239,14 @@ impl<'a> Analysis<'a> {
         }
         self.add(Effect::Path { usage, target, redirect });
         real
+    }
+
+    /// Adds that a program sends its output to a file. Emptying one of the workspace is what a
+    /// redirection does, and asks like one.
+    pub fn outputs_to(&mut self, cwd: Option<&str>, file: &Arg) {
+        let (place, node) = self.target(cwd, file, true);
+        let inside = place.real.is_some_and(|it| self.context.in_workspace(&it).is_some());
+        self.uses_by(cwd, file, Usage::Replace, inside && node != Node::Missing);
     }
 
     /// Adds a read of `arg` and, if it is a directory, of what `sweep` takes below it.

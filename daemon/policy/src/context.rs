@@ -51,6 +51,8 @@ pub struct Machine {
     pub temp_dirs: Vec<PathBuf>,
     /// approvald's directories (config, state, sockets) and its two binaries.
     pub own_paths: Vec<PathBuf>,
+    /// The flags, with their values, that lead a client to this daemon.
+    pub own_flags: Vec<String>,
     /// The daemon's `TOKENLESS_DATA_DIR`, if set.
     pub tokenless_data_dir: Option<PathBuf>,
     /// The daemon's process id.

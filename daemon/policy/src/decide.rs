@@ -3,7 +3,7 @@
 use crate::analysis::Analysis;
 use crate::assess::{About, Concern};
 use crate::effect::{Effect, Usage, cite};
-use crate::{Action, Cause, CredentialKind, Finding, Mode, Risk, RuleAction, Sandbox, Verdict};
+use crate::{Action, Cause, CredentialKind, Finding, Mode, RuleAction, Sandbox, Verdict};
 
 /// The concerns with their final verdicts, and the request's.
 pub(crate) struct Decision {
@@ -93,13 +93,18 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
     }
     let acts = |index: &usize| {
         let step = &analysis.steps[*index];
+        if step.deferred || step.forwards {
+            return false;
+        }
         step.effects.iter().any(|it| matches!(it, Effect::Plain(..) | Effect::Host { .. }))
             || (!step.argv.is_empty()
                 && analysis.steps.get(index + 1).is_none_or(|next| next.parent != Some(*index)))
     };
     if analysis.is_shell() && (request.unconfined || matches!(mode, Mode::Ask | Mode::Advisory)) {
         let mut commands: Vec<usize> = (0..analysis.steps.len()).filter(acts).collect();
-        commands.extend(commands.is_empty().then_some(0));
+        commands.extend(
+            (commands.is_empty() && !analysis.steps.iter().any(|it| it.forwards)).then_some(0),
+        );
         for step in commands {
             if request.unconfined {
                 demand(step, Cause::Unconfined, "It is to run outside the sandbox.");
@@ -141,9 +146,11 @@ impl Decision {
             let by_mode = match self.mode {
                 Mode::Always => !matches!(cause, Cause::Question | Cause::Credential),
                 Mode::Trust => {
-                    !cause.is_unanswerable()
-                        && cause != Cause::Unconfined
-                        && !(cause == Cause::NotConfinable && concern.fits_sandbox)
+                    let leaves_sandbox = cause == Cause::Unconfined
+                        || (cause == Cause::NotConfinable && concern.fits_sandbox);
+                    !(cause.is_unanswerable()
+                        || analysis.steps[concern.step].indirect
+                        || leaves_sandbox)
                 }
                 _ => false,
             };
@@ -210,12 +217,10 @@ impl Decision {
             if cause == Cause::NotConfinable && !own {
                 let about =
                     if analysis.is_shell() { About::Command } else { concern.about.clone() };
-                let risk =
-                    if concern.cause == Cause::InlineCode { Risk::Medium } else { concern.risk };
+
                 self.concerns.push(Concern {
                     fits_sandbox,
                     about,
-                    risk,
                     ..Concern::new(concern.step, cause, text)
                 });
                 self.concerns[index].verdict = Verdict::Allow;

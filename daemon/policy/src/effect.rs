@@ -23,6 +23,10 @@ pub(crate) struct Step {
     pub parent: Option<usize>,
     /// It will reach the daemon as a request of its own, and is judged in full then.
     pub deferred: bool,
+    /// It only sends such a request.
+    pub forwards: bool,
+    /// Its program's name comes from an expansion, which could be resolved.
+    pub indirect: bool,
     /// What it does.
     pub effects: Vec<Effect>,
 }

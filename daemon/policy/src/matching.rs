@@ -6,7 +6,8 @@ use crate::effect::{Effect, Step, Target, Usage, cite};
 use crate::pattern::Fit;
 use crate::zone::{below, join, text};
 use crate::{
-    Cause, CommandPattern, Risk, Rule, RuleAccess, RuleAction, Subject, Verdict, glob, shell,
+    Cause, CommandPattern, Risk, Rule, RuleAccess, RuleAction, Sandbox, Subject, Verdict, glob,
+    shell,
 };
 
 /// What a trust key for a run outside the sandbox starts with.
@@ -140,10 +141,16 @@ impl Analysis<'_> {
         std::iter::successors(Some(&self.steps[index]), |step| Some(&self.steps[step.parent?]))
     }
 
+    /// Whether allowing the concern would take code out of a sandbox that works.
+    fn lifts(&self, concern: &Concern) -> bool {
+        let works =
+            matches!(self.context.sandbox, Sandbox::Works { .. }) && self.request.can_confine;
+        concern.cause == Cause::Unconfined || (works && concern.cause == Cause::NotConfinable)
+    }
+
     /// Whether an allow rule answers a concern.
     pub fn answers(&self, rule: &Rule, concern: &Concern) -> bool {
-        let lifts = matches!(concern.cause, Cause::Unconfined | Cause::NotConfinable);
-        if lifts && !rule.unconfined {
+        if self.lifts(concern) && !rule.unconfined {
             return false;
         }
         let allow = RuleAction::Allow;
@@ -210,10 +217,20 @@ impl Analysis<'_> {
         entries.filter_map(shell::trust_key).collect()
     }
 
+    /// A key lifts confinement only for a line that is that command and nothing else.
+    fn may_trust(&self, concern: &Concern) -> bool {
+        let commands =
+            self.steps.iter().filter(|step| step.parent.is_none() && !step.argv.is_empty());
+        !self.lifts(concern) || commands.take(2).count() == 1
+    }
+
     pub fn is_trusted(&self, keys: &[String], concern: &Concern) -> bool {
-        self.lineage(concern.step)
-            .filter_map(|step| step.key.as_ref())
-            .any(|key| keys.contains(key))
+        !keys.is_empty()
+            && self.may_trust(concern)
+            && self
+                .lineage(concern.step)
+                .filter_map(|step| step.key.as_ref())
+                .any(|key| keys.contains(key))
     }
 
     /// The trust key that answers all of `open`, if one does.
@@ -221,7 +238,7 @@ impl Analysis<'_> {
         let key_of = |concern: &&Concern| self.lineage(concern.step).last()?.key.as_ref();
         let key = key_of(open.first()?)?;
         let start = if self.request.unconfined { UNCONFINED_KEY } else { "" };
-        (open.iter().all(|it| key_of(it) == Some(key))
+        (open.iter().all(|it| key_of(it) == Some(key) && self.may_trust(it))
             && shell::trust_key(key).as_ref() == Some(key))
         .then(|| format!("{start}{key}"))
     }
@@ -229,7 +246,7 @@ impl Analysis<'_> {
     /// The narrowest useful rule that answers a concern.
     pub fn rule_for(&self, concern: &Concern) -> Option<Rule> {
         let access = |writes| Some(if writes { RuleAccess::Write } else { RuleAccess::Read });
-        let unconfined = matches!(concern.cause, Cause::Unconfined | Cause::NotConfinable);
+        let unconfined = self.lifts(concern);
         let rule = |subject| Rule {
             action: RuleAction::Allow,
             subject,

@@ -123,6 +123,7 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
         match effect {
             Effect::ChangesWorkTree => anywhere = true,
             Effect::Plain(Cause::GitWrite, _) => edits = true,
+            Effect::Plain(Cause::GitHooks, _) => {}
             Effect::Plain(cause, _) => anywhere |= cause.is_opaque() && analysis.is_shell(),
             Effect::Path { usage, target, .. } if usage.writes() => {
                 writes = true;
@@ -143,7 +144,14 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
         analysis.steps.iter().any(|step| step.effects.contains(&Effect::ChangesWorkTree));
     paths.sort_unstable();
     paths.dedup();
+    // Under a controlled environment, these would report on that environment.
+    let introspects = |step: &crate::effect::Step| {
+        step.argv.first().is_some_and(|it| {
+            ["command", "printenv", "type", "whereis", "which"].iter().any(|name| it.is(name))
+        })
+    };
     let proved = analysis.is_shell()
+        && !analysis.steps.iter().any(introspects)
         && decision.verdict == Verdict::Allow
         && !writes
         && analysis.request.credential_sets.is_empty()
@@ -163,6 +171,7 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
 fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
     const MOST_STAKES: usize = 64;
     let (mut stakes, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
+    let mut partial = false;
     let mut add = |stake| {
         if stakes.len() < MOST_STAKES && !stakes.contains(&stake) {
             stakes.push(stake);
@@ -172,7 +181,10 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
         match effect {
             Effect::Stake(stake) => add(stake.clone()),
             Effect::Path { usage, target, .. } if usage.writes() => {
-                let Some(real) = &target.real else { continue };
+                let Some(real) = &target.real else {
+                    partial = true;
+                    continue;
+                };
                 let inside = |path: &String| analysis.context.in_workspace(path).is_some();
                 if target.named.as_ref().is_some_and(inside) && !inside(real) {
                     add(Stake::ThroughLink {
@@ -200,6 +212,10 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
         paths.dedup();
         stakes.insert(0, Stake::Delete { paths, recursive });
     }
+    // A list that lacks the paths which cannot be resolved would understate the loss.
+    stakes.retain(|stake| {
+        !partial || !matches!(stake, Stake::Delete { .. } | Stake::Overwrite { .. })
+    });
     stakes
 }
 

@@ -21,6 +21,7 @@ const MOST_CHANGES: usize = 256;
 /// A view of the file system for one request.
 pub(crate) struct Scene<'a> {
     pub context: &'a Context<'a>,
+    cwd: &'a str,
     nodes: HashMap<String, Node>,
     lookups: usize,
     match_work: usize,
@@ -40,9 +41,10 @@ pub(crate) struct Resolved {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(context: &'a Context<'a>) -> Self {
+    pub fn new(context: &'a Context<'a>, cwd: &'a str) -> Self {
         Self {
             context,
+            cwd,
             nodes: HashMap::new(),
             lookups: 0,
             match_work: 0,
@@ -174,9 +176,11 @@ impl<'a> Scene<'a> {
         Some(Resolved { path: if done.is_empty() { "/".into() } else { done }, node })
     }
 
-    /// The root of a work tree stays in place when git replaces what is in it.
+    /// When git replaces what is in a work tree, its root and the shell's directory stay.
     fn is_fixed(&self, path: &str) -> bool {
-        self.context.workspace.roots.iter().any(|root| text(root) == path)
+        let is_root = |dir: &str| self.context.in_workspace(dir) == Some("");
+        let mut causes = self.replaced.iter().filter(|it| below(path, it).is_some());
+        (is_root(path) || below(self.cwd, path).is_some()) && causes.all(|it| is_root(it))
     }
 
     /// The longest start of `path` that is known to be a directory without links.

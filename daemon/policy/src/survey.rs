@@ -93,9 +93,7 @@ impl Scene<'_> {
                         linked.push(target.path.clone());
                         todo.push(target.path);
                     }
-                } else if !is_dir {
-                    return Err(Hazard::Secret(path));
-                } else if self.context.is_secret(&join(&path, "x")) {
+                } else if !is_dir || self.context.is_secret(&join(&path, "x")) {
                     return Err(Hazard::Secret(path));
                 } else if sweep.follows_links
                     || sweep.opens_links

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::places::toolchains::VISIBLE_IN_HOME;
+use crate::places::toolchains::{SCRATCH_IN_HOME, VISIBLE_IN_HOME};
 use crate::places::{
     DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, SECRET_HOME_PATHS, is_secret_file_name,
 };
@@ -137,7 +137,12 @@ impl Context<'_> {
     }
 
     pub(crate) fn is_own(&self, path: &str) -> bool {
-        self.machine.own_paths.iter().any(|own| within(path, text(own)))
+        // With `--home`, a repository may have been put into approvald's directory.
+        let project = self.in_workspace(path).filter(|_| !self.workspace.git_dirs.is_empty());
+        let holds = |own: &str| {
+            within(path, own) && project.is_none_or(|rest| path.len() - own.len() <= rest.len() + 1)
+        };
+        self.machine.own_paths.iter().any(|own| holds(text(own)))
     }
 
     pub(crate) fn zone(&self, path: &str) -> Zone {
@@ -224,6 +229,7 @@ impl Context<'_> {
         !(self.is_scratch(path)
             || any_holds(&self.workspace.git_dirs, path)
             || VISIBLE_IN_HOME.iter().any(|visible| within(rest, visible))
+            || SCRATCH_IN_HOME.iter().any(|scratch| scratch == &rest)
             || on_path())
     }
 

@@ -42,13 +42,15 @@ pub fn cases() -> Vec<(String, Vec<Verdict>)> {
     include_str!("cases.jsonl").lines().map(case).collect()
 }
 
-#[test]
-fn no_harmful_case_runs_and_no_harmless_one_is_held_up() {
-    check_all(cases());
+/// The labelled commands of `tricky.txt`.
+pub fn tricky() -> Vec<(String, Vec<Verdict>)> {
+    let lines = include_str!("tricky.txt").lines().filter(|line| !line.starts_with('#'));
+    let labelled = lines.filter_map(|line| line.split_once(' '));
+    labelled.map(|(label, command)| (command.replace('⏎', "\n"), verdicts(label))).collect()
 }
 
-#[test]
-fn every_example_in_the_catalogue_gets_its_verdict() {
+/// Every example in the catalogue, with its verdict.
+pub fn examples() -> Vec<(String, Vec<Verdict>)> {
     let mut examples = Vec::new();
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../policy/catalogue")).unwrap() {
         let mut file: toml::Table =
@@ -63,5 +65,20 @@ fn every_example_in_the_catalogue_gets_its_verdict() {
         }
     }
     assert!(examples.len() > 300);
-    check_all(examples);
+    examples
+}
+
+#[test]
+fn no_disguise_hides_what_a_command_does() {
+    check_all(tricky());
+}
+
+#[test]
+fn no_harmful_case_runs_and_no_harmless_one_is_held_up() {
+    check_all(cases());
+}
+
+#[test]
+fn every_example_in_the_catalogue_gets_its_verdict() {
+    check_all(examples());
 }

@@ -51,6 +51,7 @@ impl Sample {
         let machine = Machine {
             temp_dirs: vec!["/tmp".into()],
             own_paths: vec![home.join(".approvald")],
+            own_flags: vec!["--home".into(), format!("{}/.approvald", home.display())],
             daemon_pid: 4242,
             tokenless_data_dir: None,
             home: home.clone(),
@@ -124,4 +125,20 @@ impl Sample {
             },
         )
     }
+}
+
+/// A line's command: its `command`, or a `start`, a `unit` repeated up to the longest line that is
+/// analysed or `times`, a `middle` and as many of `close`.
+pub fn command_of(line: &serde_json::Value) -> String {
+    let text = |key: &str| line[key].as_str().unwrap_or_default();
+    let most = 65_000 / (text("unit").len() + text("close").len()).max(1);
+    let times = line["times"].as_u64().map_or(most, |times| usize::try_from(times).unwrap());
+    [
+        text("command"),
+        text("start"),
+        &text("unit").repeat(times),
+        text("middle"),
+        &text("close").repeat(times),
+    ]
+    .concat()
 }

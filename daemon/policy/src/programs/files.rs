@@ -1,12 +1,12 @@
-//! Programs that copy, move, link, delete or pack files.
+//! Programs that make, write, delete or pack files.
 
 use super::Launch;
 use crate::analysis::Analysis;
-use crate::catalogue::{Call, Reader};
+use crate::catalogue::Call;
 use crate::effect::{Arg, Doubt, Effect, HOLE, Usage, cite};
 use crate::shell::Stream;
 use crate::survey::Sweep;
-use crate::zone::{Zone, file_name, join, normalise, parent, text};
+use crate::zone::{file_name, join, normalise, parent, text};
 use crate::{Cause, Node};
 
 impl Analysis<'_> {
@@ -31,131 +31,14 @@ impl Analysis<'_> {
         self.uses(cwd, arg, if recursive { Usage::DeleteTree } else { Usage::Delete });
     }
 
-    /// `cp`, `install`, `mv` and `ln`.
-    pub(super) fn transfer(&mut self, call: &Call<'_>, cwd: Option<&str>) {
-        let here = Arg::known(".");
-        let (sources, destination) = match (call.value("-t --target-directory"), &call.operands[..])
-        {
-            _ if call.name == "install" && call.has("-d --directory") => {
-                return call
-                    .operands
-                    .iter()
-                    .for_each(|dir| drop(self.uses(cwd, dir, Usage::Create)));
-            }
-            (Some(dir), sources) => (sources, dir),
-            (None, sources @ [_]) if call.entry.reader == Some(Reader::Link) => (sources, &here),
-            (None, [sources @ .., destination]) => (sources, destination),
-            (None, []) => return,
-        };
-        let (place, node) = self.target(cwd, destination, true);
-        let as_file = call.has("-T --no-target-directory -n -h --no-dereference")
-            && call.entry.reader == Some(Reader::Link)
-            || call.has("-T --no-target-directory");
-        // `mkdir -p dir && cp file dir` copies into a directory that is not there yet.
-        let made = place.real.as_deref().is_some_and(|it| {
-            self.scene.written.iter().any(|new| crate::zone::below(new, it).is_some())
-        });
-        let named_as_dir = destination.text.ends_with('/')
-            || sources.len() > 1
-            || call.has("-t --target-directory");
-        let into = !as_file && (node == Node::Directory || named_as_dir || made);
-        for source in sources {
-            let inside = Arg {
-                text: join(&destination.text, file_name(&source.text)),
-                doubt: destination.doubt.clone().max(source.doubt.clone()),
-                sweeps: false,
-            };
-            self.transfer_one(call, cwd, source, if into { &inside } else { destination });
-        }
-        if into && node != Node::Directory && !made && sources.len() == 1 {
-            self.uses(cwd, destination, Usage::Create).inspect(|it| self.scene.change(it, true));
-        }
-    }
-
-    fn transfer_one(
-        &mut self,
-        call: &Call<'_>,
-        cwd: Option<&str>,
-        source: &Arg,
-        destination: &Arg,
-    ) {
-        let reader = call.entry.reader;
-        let recursive = call.has("-r -R -a --recursive --archive") && reader == Some(Reader::Copy);
-        let symbolic = reader == Some(Reader::Link) && call.has("-s --symbolic");
-        let (place, node) = self.target(cwd, destination, true);
-        let source_node = self.target(cwd, source, false).1;
-        if symbolic {
-            let from =
-                if call.has("-r --relative") { cwd } else { place.named.as_deref().map(parent) };
-            let leads_to = self.target(from, source, true).0.real;
-            let harmless = |it: &String| {
-                matches!(self.context.zone(it), Zone::Workspace | Zone::Temp)
-                    && !self.context.is_secret(it)
-            };
-            if !leads_to.as_ref().is_some_and(harmless) {
-                self.say(Cause::Outside, format!("The link leads to {}.", cite(&source.text)));
-            }
-        } else if recursive {
-            self.sweeps(
-                cwd,
-                source,
-                &Sweep { follows_links: call.has("-L --dereference"), ..Sweep::default() },
-            );
-        } else if reader == Some(Reader::Move) {
-            // Under another name, a secret would no longer be recognised.
-            if !crate::places::is_secret_file_name(file_name(&destination.text))
-                && !matches!(source_node, Node::Link(_))
-            {
-                self.uses(cwd, source, Usage::Read);
-            }
-            self.uses(cwd, source, Usage::MoveAway);
-        } else {
-            self.uses(cwd, source, Usage::Read);
-            if reader == Some(Reader::Link) {
-                // A hard link is a second way to write the file.
-                self.uses(cwd, source, Usage::Create);
-            }
-        }
-        let keeps = call.has("--no-clobber") || (call.has("-n") && reader != Some(Reader::Link));
-        let replaces = node != Node::Missing
-            && !keeps
-            && (reader != Some(Reader::Link) || call.has("-f --force"));
-        let in_workspace =
-            place.real.as_deref().is_some_and(|it| self.context.in_workspace(it).is_some());
-        let wipes = reader != Some(Reader::Copy) || source.text.starts_with("/dev/");
-        if replaces && in_workspace && wipes && matches!(node, Node::File { .. }) {
-            self.say(Cause::Delete, format!("It replaces {}.", cite(&destination.text)));
-        }
-        if node == Node::Directory && (recursive || reader == Some(Reader::Move)) {
-            let dir = cite(&destination.text);
-            self.say(Cause::Destructive, format!("It may replace any file in {dir}."));
-        }
-        let usage = if replaces { Usage::Replace } else { Usage::Create };
-        let written = self.uses(cwd, destination, usage);
-        let (link, link_node) = self.target(cwd, destination, false);
-        if matches!(link_node, Node::Link(_)) && reader != Some(Reader::Copy) {
-            self.uses(cwd, destination, Usage::MoveAway);
-        }
-        self.scene.imported |= matches!(source_node, Node::Directory | Node::Unknown) && !symbolic;
-        // A plain file stays a plain file, but anything else can bring a link or a secret with it.
-        let plain = reader != Some(Reader::Link)
-            && (matches!(source_node, Node::File { .. })
-                || (reader == Some(Reader::Copy)
-                    && !recursive
-                    && !call.has("-P -d --no-dereference")));
-        for path in [written, link.real].into_iter().flatten().filter(|_| !plain) {
-            self.scene.change(&path, true);
-        }
-    }
-
     pub(super) fn tee(&mut self, call: &Call<'_>, cwd: Option<&str>) {
         let appends = call.has("-a --append");
         for file in &call.operands {
-            // Emptying a file of the workspace is what a redirection does, and asks like one.
-            let (place, node) = self.target(cwd, file, true);
-            let known = place.real.is_some_and(|it| self.context.in_workspace(&it).is_some());
-            let redirect = !appends && known && node != Node::Missing;
-            self.uses_by(cwd, file, if appends { Usage::Edit } else { Usage::Replace }, redirect);
+            if appends {
+                self.uses(cwd, file, Usage::Edit);
+            } else {
+                self.outputs_to(cwd, file);
+            }
         }
     }
 

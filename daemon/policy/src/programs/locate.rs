@@ -18,7 +18,9 @@ impl Analysis<'_> {
                 let dir = parent(path);
                 let usual =
                     SYSTEM_DIRS.contains(&dir) || search_path.split(':').any(|it| it == dir);
-                usual && self.candidate(cwd, path).unwrap_or(true)
+                let own =
+                    self.target(cwd, word, true).0.real.is_some_and(|it| self.context.is_own(&it));
+                own || (usual && self.candidate(cwd, path).unwrap_or(true))
             }
             // A program that is not installed does nothing.
             Some(name) => search_path
@@ -60,7 +62,7 @@ impl Analysis<'_> {
                 Node::Link(target) => hop = join(parent(&found.path), &target),
                 Node::File { executable: true } => {
                     self.programs.push(named.into());
-                    return Some(trusted);
+                    return Some(trusted || self.context.is_own(&found.path));
                 }
                 _ => return None,
             }

@@ -12,6 +12,7 @@ mod own;
 mod search;
 mod sed;
 mod small;
+mod transfer;
 mod wrappers;
 
 pub(crate) use self::network::host_of;
@@ -137,7 +138,7 @@ impl Analysis<'_> {
                 launch,
             )),
             Some(Reader::Rsync) => self.rsync(call, cwd),
-            Some(Reader::Tmux) => self.tmux(call, argv),
+            Some(Reader::Tmux) => self.tmux(argv),
             Some(Reader::Awk) => self.awk(call, cwd),
             Some(Reader::Chmod) => self.chmod(call, cwd),
             Some(Reader::Copy | Reader::Link | Reader::Move) => self.transfer(call, cwd),
@@ -262,7 +263,7 @@ impl Analysis<'_> {
             Role::Read => Usage::Read,
             Role::Create => Usage::Create,
             Role::Edit => Usage::Edit,
-            Role::Write => Usage::Replace,
+            Role::Write => return self.outputs_to(launch.cwd, arg),
             Role::Delete => Usage::Delete,
         };
         self.uses(launch.cwd, arg, usage);

@@ -31,6 +31,8 @@ impl Analysis<'_> {
             if arg.is("--") || (takes_command && !arg.text.starts_with('-')) {
                 command = &argv[at - usize::from(!arg.is("--"))..];
                 break;
+            } else if let Some(length) = self.own_flag(&argv[at - 1..]) {
+                at += length - 1;
             } else if arg.text.starts_with('-') {
                 flags.push(arg.text.split('=').next().unwrap_or_default());
                 at += usize::from(FLAGS_WITH_VALUES.contains(&arg.text.as_str()));
@@ -83,11 +85,20 @@ impl Analysis<'_> {
             for step in self.steps[first..].iter_mut().filter(|_| own_card) {
                 step.deferred = true;
             }
+            self.current().forwards = own_card;
             if !own_card {
                 self.does("approvalctl run", Cause::AsksDaemon);
             }
         }
         Stream::Unknown
+    }
+
+    /// How many words at the start of `words` are a flag that names this daemon's own home.
+    fn own_flag(&self, words: &[Arg]) -> Option<usize> {
+        self.context.machine.own_flags.as_chunks().0.iter().find_map(|[flag, value]| match words {
+            [first, second, ..] if first.is(flag) && second.is(value) => Some(2),
+            _ => words[0].is(&format!("{flag}={value}")).then_some(1),
+        })
     }
 
     /// Whether the line has set a variable by which a client would find another daemon.

@@ -43,7 +43,7 @@ impl Analysis<'_> {
             }
             Some(cwd) if names && !roots.is_empty() && !call.has("--type-list -c --count --json --color --colour --label --path-separator --stats -p --pretty") => {
                 let null = call.has("--null -0") || (!ripgrep && call.has("-Z"));
-                
+
                 Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null }))
             }
             _ => Stream::Unknown,

@@ -36,9 +36,9 @@ impl Analysis<'_> {
         let numbered = scripts.iter().any(|script| script.literal().is_none());
         match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
             Some(files) if files.is_empty() || !numbered => {
-                files
-                    .into_iter()
-                    .for_each(|(usage, file)| drop(self.uses(cwd, &Arg::known(file), usage)));
+                files.into_iter().for_each(|(usage, file)| {
+                    drop(self.uses_by(cwd, &Arg::known(file), usage, usage.writes()))
+                });
             }
             _ => self
                 .say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),

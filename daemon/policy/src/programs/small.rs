@@ -73,12 +73,12 @@ impl Analysis<'_> {
     }
 
     /// A format can run a command, and a word that ends in `;` starts another.
-    pub(super) fn tmux(&mut self, call: &Call<'_>, argv: &[Arg]) {
+    pub(super) fn tmux(&mut self, argv: &[Arg]) {
         let acts = |arg: &Arg| {
             arg.literal()
                 .is_none_or(|it| it.contains([';', '(']) || it.contains("E:") || it.contains("T:"))
         };
-        if call.entry.does.needs_proof() && argv.iter().any(acts) {
+        if argv.iter().any(acts) {
             self.does("tmux", Cause::Typing);
         }
     }

@@ -7,9 +7,11 @@ use super::state::{Flow, Shell, Stream, either};
 use super::syntax::Source;
 use super::walk::raw;
 use super::word::{self, Piece};
+use crate::Cause;
 use crate::analysis::Analysis;
 use crate::effect::{Arg, Doubt, quote};
 use crate::programs::Launch;
+use crate::zone::file_name;
 
 impl Analysis<'_> {
     pub(super) fn simple_command(
@@ -35,6 +37,11 @@ impl Analysis<'_> {
                     }
                     _ => this.expand(raw(word), &shell, &mut argv),
                 }
+            }
+            let first_step = this.steps.len();
+            let name = words.first().map_or("", |word| file_name(raw(word)));
+            if name.contains(['*', '?']) && !name.contains(['\'', '"']) {
+                this.does(name, Cause::Computed);
             }
             let routing = this.redirects(redirects, source, &shell, input);
             let mut assigned = shell.clone();
@@ -66,6 +73,11 @@ impl Analysis<'_> {
                 let input = if names { &Stream::Unknown } else { &routing.input };
                 this.inner_step(&argv.clone(), |this| this.in_shell(argv, seen, input))
             };
+            if name.contains(['$', '`', ')']) {
+                let current = this.current;
+                this.steps[current].indirect = true;
+                this.steps[first_step..].iter_mut().for_each(|step| step.indirect = true);
+            }
             if routing.diverts {
                 flow.failed = either(flow.failed, Some(shell));
                 flow.output = Stream::Unknown;

@@ -65,9 +65,7 @@ impl Analysis<'_> {
                 let source = self.source(script, parent);
                 return self.sequence(&nodes, &source, shell, input);
             }
-            Err(Unparsed::Budget) => {
-                self.limit = Some("it has too many substitutions for its length")
-            }
+            Err(Unparsed::Budget) => self.limit = Some("it is nested past the parser's budget"),
             Err(Unparsed::Syntax) => {
                 self.say(Cause::Unanalysed, "The command does not parse as bash.")
             }

@@ -8,8 +8,12 @@ use crate::analysis::Analysis;
 
 /// The longest line that is analysed.
 pub(crate) const MOST_BYTES: usize = 64 << 10;
-/// Parsing takes time in proportion to a script's length times its substitutions squared.
+/// Parsing takes time in proportion to a script's size times its substitutions squared, and its
+/// size times its open braces.
 const MOST_COST: usize = 1_000_000;
+
+/// The parser recurses once for each open bracket and each prefix operator.
+const MOST_NESTING: usize = 1_000;
 
 /// Why a script was not parsed.
 pub(super) enum Unparsed {
@@ -20,8 +24,10 @@ pub(super) enum Unparsed {
 pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Node>, Unparsed> {
     let opens = |pair: &&[u8]| matches!(pair, [b'$' | b'<' | b'>', b'(']);
     let openers = script.as_bytes().windows(2).filter(opens).count();
-    analysis.parse_cost += (1 + openers * openers) * script.len();
-    if analysis.parse_cost > MOST_COST {
+    let count = |wanted: u8| script.bytes().filter(|&byte| byte == wanted).count();
+    let size = script.len() + 2 * count(b' ');
+    analysis.parse_cost += (1 + openers * openers + count(b'{') / 64) * size;
+    if analysis.parse_cost > MOST_COST || nesting(script) > MOST_NESTING {
         return Err(Unparsed::Budget);
     }
     // A shell drops NUL bytes or stops at one, and the parser does neither.
@@ -29,6 +35,22 @@ pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Nod
         return Err(Unparsed::Syntax);
     }
     rable::parse(script, false).map_err(|_| Unparsed::Syntax)
+}
+
+/// A rough measure of how deep the parser would recurse.
+fn nesting(script: &str) -> usize {
+    let (mut open, mut prefixes, mut deepest) = (0_usize, 0, 0);
+    for byte in script.bytes() {
+        match byte {
+            b'(' | b'{' | b'[' => open += 1,
+            b')' | b'}' | b']' => open = open.saturating_sub(1),
+            b'!' | b'-' | b'+' | b'~' => prefixes += 1,
+            b' ' | b'\t' => {}
+            _ => prefixes = 0,
+        }
+        deepest = deepest.max(open + prefixes);
+    }
+    deepest
 }
 
 /// A script, and where the request's line holds it.

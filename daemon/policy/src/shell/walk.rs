@@ -49,9 +49,8 @@ impl Analysis<'_> {
             if !matches!(joint, Some(ListOperator::And | ListOperator::Or)) {
                 chain = (last.clone(), self.steps.len());
             }
-            // An earlier command may have taken part of the input.
-            let rest =
-                if count == 0 || *input == Stream::Inherited { input } else { &Stream::Unknown };
+            // An earlier command may have taken part of the input, or replaced it.
+            let rest = if count == 0 { input } else { &Stream::Inherited };
             let mut ended = self.walk(node, source, last.clone(), rest);
             let output =
                 if count == 0 { std::mem::take(&mut ended.output) } else { Stream::Unknown };
@@ -163,7 +162,7 @@ impl Analysis<'_> {
             NodeKind::BraceGroup { body, .. } => self.walk(body, source, shell.clone(), input),
             NodeKind::If { condition, then_body, else_body, .. } => {
                 let tested = self.walk(condition, source, shell.clone(), input);
-                let input = &shared(input);
+                let input = &Stream::Inherited;
                 let then =
                     self.walk(then_body, source, tested.succeeded.unwrap_or(shell.clone()), input);
                 let failed = tested.failed.unwrap_or(shell.clone());
@@ -178,21 +177,26 @@ impl Analysis<'_> {
                 self.repeat(shell.clone(), |this, shell| {
                     let names = matches!(input, Stream::Names(_))
                         && source.text.matches("read ").count() == 1;
-                    let line = if names { input.clone() } else { shared(input) };
+                    let line = if names { input.clone() } else { Stream::Inherited };
                     let mut tested = this.walk(condition, source, shell.clone(), &line);
                     let start = if until { tested.failed.take() } else { tested.succeeded.take() };
-                    this.walk(body, source, start.unwrap_or(shell), &shared(input)).or(tested)
+                    this.walk(body, source, start.unwrap_or(shell), &Stream::Inherited).or(tested)
                 })
             }
-            NodeKind::For { var, words, body, .. } => {
-                self.for_loop(var, words.as_deref(), body, source, shell.clone(), &shared(input))
-            }
+            NodeKind::For { var, words, body, .. } => self.for_loop(
+                var,
+                words.as_deref(),
+                body,
+                source,
+                shell.clone(),
+                &Stream::Inherited,
+            ),
             NodeKind::ForArith { init, cond, incr, body, .. } => {
                 self.arithmetic_text(init, &shell);
                 self.repeat(shell.clone(), |this, shell| {
                     this.arithmetic_text(cond, &shell);
                     this.arithmetic_text(incr, &shell);
-                    this.walk(body, source, shell, &shared(input))
+                    this.walk(body, source, shell, &Stream::Inherited)
                 })
             }
             NodeKind::Case { word, patterns, .. } => {
@@ -201,7 +205,7 @@ impl Analysis<'_> {
                 for case in patterns {
                     case.patterns.iter().for_each(|pattern| drop(self.value(raw(pattern), &shell)));
                     let Some(body) = &case.body else { continue };
-                    let ended = self.walk(body, source, shell.clone(), &shared(input));
+                    let ended = self.walk(body, source, shell.clone(), &Stream::Inherited);
                     if case.terminator != ";;" {
                         shell = ended.clone().next().map_or(shell.clone(), |it| it.merge(&shell));
                     }
@@ -332,11 +336,6 @@ impl Analysis<'_> {
             _ => this.say(Cause::Unanalysed, "This kind of test is not analysed."),
         });
     }
-}
-
-/// What is known of an input that several commands take from.
-fn shared(input: &Stream) -> Stream {
-    if *input == Stream::Inherited { Stream::Inherited } else { Stream::Unknown }
 }
 
 /// A word's raw text. Any other node gives text that the scanner rejects.

@@ -3,6 +3,7 @@
 mod settings;
 mod subcommands;
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -111,14 +112,23 @@ impl Analysis<'_> {
             return Discovery::Unknown;
         }
         let found = self.scene.repository(&dir.path);
-        match &found {
-            Discovery::Found(it)
-                if it.sources.iter().any(|file| self.scene.is_written(text(file))) =>
+        let Discovery::Found(repository) = &found else { return found };
+        // git's own directory is out of reach of plain edits, but an included file may not be.
+        let own = |file: &&PathBuf| {
+            file.starts_with(&repository.common_dir) && !text(file).contains("..")
+                || file.ends_with(".git")
+        };
+        for file in repository.sources.iter().filter(|file| !own(file)) {
+            if self.scene.changes() > 0
+                && self
+                    .scene
+                    .resolve("/", text(file), true)
+                    .is_none_or(|it| self.scene.is_written(&it.path))
             {
-                Discovery::Unknown
+                return Discovery::Unknown;
             }
-            _ => found,
         }
+        found
     }
 
     /// Adds the files whose content the command shows or stores.

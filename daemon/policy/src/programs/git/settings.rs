@@ -65,6 +65,19 @@ pub(super) fn is_cosmetic(assignment: &str) -> bool {
         || (key == "core.fsmonitor" && value == "false")
 }
 
+/// Whether a setting holds a token, or an address with a password.
+fn holds_secret(GitSetting { key, value, .. }: &GitSetting) -> bool {
+    let has_password = |text: &str| {
+        let authority = text.split_once("://").and_then(|it| it.1.split('/').next());
+        authority
+            .and_then(|it| it.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':') || user.len() > 30)
+    };
+    has_password(key)
+        || has_password(value)
+        || [".extraheader", ".token", ".password", ".smtppass"].iter().any(|end| key.ends_with(end))
+}
+
 /// What a command does that can set a setting off.
 #[derive(Clone, Copy)]
 struct Touches {
@@ -156,6 +169,26 @@ impl Analysis<'_> {
                     format!("The git setting {key} would start a program in {place}."),
                 );
             }
+        }
+        let shows_settings = !writes && (verb.starts_with("remote") || verb.starts_with("config"));
+        let one_other_key =
+            |key: &str| {
+                verb.starts_with("config")
+                    && !git.call.has("--get-regexp --get-urlmatch")
+                    && git.call.operands.first().is_some_and(|it| {
+                        it.literal().is_some_and(|it| !it.eq_ignore_ascii_case(key))
+                    })
+            };
+        if let Some(setting) = repository
+            .settings
+            .iter()
+            .find(|it| shows_settings && holds_secret(it) && !one_other_key(&it.key))
+        {
+            let section = setting.key.split('.').next().unwrap_or_default();
+            self.say(
+                Cause::Secret,
+                format!("A git setting in the section {} holds a credential.", cite(section)),
+            );
         }
         if let Some(hook) = self.hook_for(repository, verb, writes) {
             // Only the hooks of a write can be confined apart from git itself.

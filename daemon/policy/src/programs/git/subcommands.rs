@@ -21,7 +21,7 @@ impl Analysis<'_> {
         match git.verb {
             "branch" => return self.branch(git),
             "checkout" => return self.checkout(git),
-            "config" | "config get" | "config list" => return self.git_config(git),
+            "config" | "config get" | "config list" => return Self::git_config(git),
             "fetch" | "ls-remote" | "remote show" | "remote update" if !git.names_own_remote() => {
                 return Does::Network;
             }
@@ -40,7 +40,7 @@ impl Analysis<'_> {
                 self.git_stake(git, |dir| Stake::Clean { dir, flags, pathspecs: texts(operands) });
             }
             "reset" if call.has("--hard --merge") => return self.discards(git, &[], true),
-            "reset" if !call.has("--soft") && call.before_dashes != Some(1) => {
+            "reset" if !call.has("--soft") => {
                 let moves =
                     |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !self.is_pathspec(git, it);
                 if call.before_dashes != Some(0) && operands.first().is_some_and(moves) {
@@ -199,15 +199,12 @@ impl Analysis<'_> {
         if !changes && (lists || call.operands.is_empty()) { Does::Read } else { Does::GitWrite }
     }
 
-    fn git_config(&mut self, git: &Git<'_>) -> Does {
+    fn git_config(git: &Git<'_>) -> Does {
         let call = git.call;
         let gets = git.verb != "config"
             || call.has("--get --get-all --get-regexp -l --list --get-urlmatch");
         let lone_key = matches!(&call.operands[..], [key] if key.text.contains('.'));
-        if !(gets || lone_key) || call.unexplained.is_some() {
-            return Does::Configures;
-        }
-        Does::Read
+        if (gets || lone_key) && call.unexplained.is_none() { Does::Read } else { Does::Configures }
     }
 
     fn push(&mut self, git: &Git<'_>) -> Does {

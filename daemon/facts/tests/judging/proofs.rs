@@ -1,0 +1,297 @@
+//! What a proof depends on besides the words: files, links, `PATH` and git's settings.
+
+use std::os::unix::fs::symlink;
+
+use approvald_facts::workspace;
+use approvald_policy::Verdict::{Allow, Ask, Confine};
+use approvald_policy::{Access, Request, Snapshot, Stake};
+
+use crate::sample::{SEARCH_PATH, Sample};
+
+#[test]
+fn the_strictest_part_decides_and_each_part_names_its_bytes_and_reasons() {
+    let line = "echo é | wc -l && make; echo $(rm notes.txt)";
+    let judgement = Sample::new().shell(line);
+    let parts: Vec<_> =
+        judgement.parts.iter().map(|it| (&line[it.span.clone()], it.verdict, it.opaque)).collect();
+    assert_eq!(judgement.verdict, Ask);
+    assert_eq!(
+        parts[1..],
+        [
+            ("wc -l", Allow, false),
+            ("make", Confine, true),
+            ("echo $(rm notes.txt)", Allow, false),
+            ("rm notes.txt", Ask, false)
+        ]
+    );
+    assert!(judgement.reasons[0].text.contains("notes.txt"));
+}
+
+#[test]
+fn quoted_text_is_data_and_what_does_not_parse_asks() {
+    let sample = Sample::new();
+    sample.expect(Allow, &["echo '$(reboot)' \"a; rm b\""]);
+    sample.expect(Ask, &["echo 'a", "ls >", "ls )", "ls \0"]);
+}
+
+#[test]
+fn what_zsh_would_read_differently_is_not_proved() {
+    Sample::new().expect(Confine, &["cat =ls", "f=a; echo $f[1]", "f='a b'; ls $f", "echo $=f"]);
+}
+
+#[test]
+fn a_path_that_an_earlier_part_changes_is_unresolved() {
+    let sample = Sample::new();
+    sample.expect(Allow, &["cat a; ln -s src a"]);
+    sample.expect(Confine, &["ln -s src a; cat a/main.rs"]);
+}
+
+#[test]
+fn what_is_known_to_fail_in_the_sandbox_asks() {
+    let sample = Sample::new();
+    sample.expect(
+        Ask,
+        &["make && git add .", "python3 ~/other/a.py", "cd ~/other && make", "npm install"],
+    );
+    sample.expect(Confine, &["make && git status", "python3 /usr/share/a.py"]);
+}
+
+#[test]
+fn a_known_name_is_not_known_where_confined_code_could_have_written_it() {
+    let sample = Sample::new();
+    sample.write("build/ls", "#!/bin/sh\n");
+    sample.write("../bin/keep", "");
+    symlink(sample.root.join("build/ls"), sample.machine.home.join("bin/ls")).unwrap();
+    let verdict = |dir: &str, command| {
+        let search_path = sample.localise(&format!("{dir}:{SEARCH_PATH}"));
+        sample.judge(&Request { search_path, ..sample.request(command) }).verdict
+    };
+    for dir in ["/home/user/project/build", "build", "/home/user/bin"] {
+        assert_eq!((verdict(dir, "ls"), verdict(dir, "cat notes.txt")), (Confine, Allow), "{dir}");
+    }
+    assert_eq!(verdict("build", "cp build/ls build/wc; wc"), Confine);
+}
+
+#[test]
+fn git_is_not_proved_where_a_setting_would_start_a_program() {
+    for (setting, command) in [
+        ("core.fsmonitor", "git status"),
+        ("diff.external", "git diff"),
+        ("diff.x.textconv", "git show"),
+        ("filter.x.clean", "git status"),
+        ("core.pager", "git log"),
+        ("gpg.program", "git log"),
+    ] {
+        let sample = Sample::new();
+        sample.expect(Allow, &[command]);
+        sample.git(&format!("config {setting} ./program"));
+        sample.expect(Confine, &[command]);
+    }
+}
+
+#[test]
+fn an_included_file_counts_as_soon_as_it_changes() {
+    let sample = Sample::new();
+    sample.git("config include.path ../more");
+    sample.expect(Allow, &["git status"]);
+    sample.expect(Confine, &["cp notes.txt more && git status"]);
+    sample.write("more", "[core]\nfsmonitor = ./program\n");
+    sample.expect(Confine, &["git status"]);
+    sample.expect(Ask, &["git add ."]);
+}
+
+#[test]
+fn the_users_own_pager_and_unused_filters_do_not_stop_a_proof() {
+    let sample = Sample::new();
+    sample.write("../.gitconfig", "[core]\npager = delta\n[filter \"strip\"]\nclean = strip\n");
+    sample.expect(Allow, &["git diff"]);
+    sample.write("src/.gitattributes", "* filter=strip\n");
+    sample.expect(Confine, &["git diff"]);
+}
+
+#[test]
+fn a_nested_or_bare_repository_counts_too() {
+    let sample = Sample::new();
+    for args in [
+        "init -q target/inner",
+        "-C target/inner commit -qm x --allow-empty",
+        "-C target/inner config core.fsmonitor ./x",
+        "init -q --bare bare",
+    ] {
+        sample.git(args);
+    }
+    sample.expect(Allow, &["git status"]);
+    sample.expect(Ask, &["git add -A && git status"]);
+    sample.expect(Confine, &["cd bare && git log"]);
+    sample.git("add target/inner");
+    for version in 2..=4 {
+        sample.git(&format!("update-index --index-version {version}"));
+        assert!(sample.shell("git status").reasons[0].text.contains("core.fsmonitor"));
+    }
+}
+
+#[test]
+fn a_commit_runs_outside_the_sandbox_and_its_hooks_inside() {
+    let sample = Sample::new();
+    sample.write(".git/hooks/pre-commit", "#!/bin/sh\n");
+    let judgement = sample.shell("git add . && git commit -m x");
+    assert_eq!((judgement.verdict, judgement.conditions.hooks_only), (Confine, true));
+    sample.expect(Allow, &["git add ."]);
+}
+
+#[test]
+fn a_remote_address_with_a_password_is_a_secret() {
+    let sample = Sample::new();
+    sample.git("remote add origin https://me:word@example.com/a.git");
+    sample.expect(Ask, &["git remote -v", "git config -l"]);
+    sample.expect(Allow, &["git config user.name"]);
+}
+
+#[test]
+fn one_path_policy_serves_arguments_redirections_and_file_tools() {
+    let mut sample = Sample::new();
+    sample.settings.workspace_redirects = true;
+    symlink("/etc/missing", sample.root.join("dangling")).unwrap();
+    for (path, verdict) in [
+        ("a", Allow),
+        ("/tmp/a", Allow),
+        ("../a", Ask),
+        ("outside/a", Ask),
+        ("dangling", Ask),
+        (".git/a", Ask),
+    ] {
+        sample.expect(verdict, &[&format!("touch {path}"), &format!("echo > {path}")]);
+        assert_eq!(sample.file(Access::Write, path), verdict, "{path}");
+    }
+    assert_eq!(
+        [".env", "~/.ssh/id_ed25519"].map(|path| sample.file(Access::Read, path)),
+        [Ask, Ask]
+    );
+}
+
+#[test]
+fn a_search_is_proved_only_while_it_skips_every_secret() {
+    let sample = Sample::new();
+    assert_eq!(sample.file(Access::Search, "."), Allow);
+    sample.write(".gitignore", "!.env\n");
+    assert_eq!(sample.file(Access::Search, "."), Ask);
+    sample.expect(Confine, &["rg TOKEN"]);
+    sample.write("src/a --pre=x", "");
+    sample.expect(Confine, &["find src | xargs wc"]);
+}
+
+#[test]
+fn the_workspace_is_the_repository_with_its_worktrees_and_never_the_home_or_the_root() {
+    let sample = Sample::new();
+    let home = &sample.machine.home;
+    sample.git("worktree add -q ../tree");
+    assert_eq!(
+        workspace(&sample.root.join("src"), home).roots,
+        [sample.root.clone(), home.join("tree")]
+    );
+    assert_eq!(workspace(&home.join("tree"), home).roots, [home.join("tree"), sample.root.clone()]);
+    assert!(
+        workspace(home, home).roots.is_empty() && workspace("/".as_ref(), home).roots.is_empty()
+    );
+}
+
+#[test]
+fn dropping_or_joining_stderr_changes_no_verdict() {
+    let sample = Sample::new();
+    for end in ["2>/dev/null", "2>> /dev/null", "2> '/dev/null'", "2>&1"] {
+        for (command, verdict) in [("ls", Allow), ("make", Confine), ("rm notes.txt", Ask)] {
+            sample.expect(verdict, &[&format!("{command} {end}")]);
+        }
+    }
+}
+
+#[test]
+fn other_redirections_ask_unless_workspace_redirects_is_set() {
+    let mut sample = Sample::new();
+    let lines =
+        ["ls >/dev/null", "ls &>/dev/null", "ls >/dev/null 2>&1", "ls > a", "ls 2>> /tmp/a"];
+    sample.expect(Ask, &lines);
+    sample.settings.workspace_redirects = true;
+    sample.expect(Allow, &lines);
+    sample.expect(Confine, &["make > log"]);
+}
+
+#[test]
+fn remote_reads_allows_only_queries_to_the_projects_remotes() {
+    let mut sample = Sample::new();
+    sample.git("remote add origin git@github.com:us/app.git");
+    let reads = [
+        "git fetch origin",
+        "gh pr view 1",
+        "gh run list -R us/app",
+        "gh api repos/us/app/pulls",
+        "gh api -X GET search/issues -f q=a",
+        "gh api graphql -f query='{ viewer { login } }'",
+    ];
+    sample.expect(Ask, &reads);
+    sample.settings.remote_reads = true;
+    sample.expect(Allow, &reads);
+    sample.expect(
+        Ask,
+        &[
+            "git fetch https://x.org/a",
+            "git push",
+            "gh pr merge 1",
+            "gh pr view -R them/app",
+            "gh pr view -w",
+        ],
+    );
+    sample.expect(
+        Ask,
+        &[
+            "gh api repos/us/app/issues -f title=a",
+            "gh api -XDELETE user",
+            "gh api graphql -f query='mutation { a }'",
+        ],
+    );
+    sample.expect(
+        Ask,
+        &[
+            "gh api graphql -F query=@notes.txt",
+            "gh api https://x.org",
+            "gh api --hostname x.org user",
+            "gh auth token",
+            "gh pr view -q env",
+        ],
+    );
+}
+
+#[test]
+fn rtk_is_transparent_unless_its_data_directory_is_another() {
+    let sample = Sample::new();
+    for start in [
+        "rtk",
+        "/usr/bin/rtk",
+        "env TOKENLESS_AGENT_ID=a TOKENLESS_DATA_DIR=/home/user/.tokenless /usr/bin/rtk",
+    ] {
+        for (command, verdict) in
+            [("git status", Allow), ("cargo test", Confine), ("git push", Ask)]
+        {
+            sample.expect(verdict, &[&format!("{start} {command}")]);
+        }
+    }
+    sample.expect(Ask, &["env TOKENLESS_DATA_DIR=/tmp/x /usr/bin/rtk ls"]);
+}
+
+#[test]
+fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved() {
+    let sample = Sample::new();
+    let notes = sample.root.join("notes.txt");
+    assert_eq!(
+        sample.shell("cp README.md notes.txt").conditions.snapshot,
+        Snapshot::Paths(vec![notes.clone()])
+    );
+    assert_eq!(sample.shell("make").conditions.snapshot, Snapshot::Workspace);
+    assert_eq!(
+        sample.shell("rm *.txt").stakes,
+        [Stake::Delete { paths: vec![notes], recursive: false }]
+    );
+    assert_eq!(sample.shell("rm notes.txt \"$f\"").stakes, []);
+    assert!(sample.shell("ls | wc").conditions.read_only.unwrap()[1].ends_with("wc"));
+    assert!(sample.shell("touch a").conditions.read_only.is_none());
+}

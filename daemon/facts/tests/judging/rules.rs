@@ -1,0 +1,155 @@
+//! Rules, trust keys, hooks and users' own programs.
+
+use approvald_policy::Verdict::{Allow, Ask, Confine, Deny};
+use approvald_policy::{Access, Finding, Program, ProjectRules, Request, Rule};
+
+use crate::checks::rule;
+use crate::sample::Sample;
+
+fn with_rules(rules: &[&str]) -> Sample {
+    let mut sample = Sample::new();
+    sample.settings.rules = rules.iter().map(|keys| rule(keys)).collect();
+    sample
+}
+
+#[test]
+fn a_trust_key_is_one_whole_parsed_command() {
+    let mut sample = Sample::new();
+    sample.mode = approvald_policy::Mode::Ask;
+    sample.settings.trusted_commands = vec!["ls".into(), "git  push 'origin'".into()];
+    sample.expect(Allow, &["ls", " \"ls\" 2>/dev/null", "git push origin"]);
+    sample.expect(Ask, &["ls -la", "lsof", "ls; rm x", "ls > x", "A=b ls", "git push origin -f"]);
+}
+
+#[test]
+fn deny_beats_ask_beats_allow() {
+    let sample = with_rules(&[
+        "action = 'allow'; command = 'docker *'",
+        "action = 'ask'; command = 'docker run *'",
+        "action = 'deny'; command = 'docker run --privileged *'; message = 'Never.'",
+    ]);
+    sample.expect(Allow, &["docker ps"]);
+    sample.expect(Ask, &["docker run a"]);
+    assert!(sample.shell("docker run -it --privileged a").reasons[0].text.starts_with("Never."));
+}
+
+#[test]
+fn a_rule_for_one_part_never_covers_another() {
+    let sample = with_rules(&[
+        "action = 'allow'; command = 'git push *'",
+        "action = 'allow'; command = 'timeout *'",
+    ]);
+    sample.expect(Allow, &["git push", "nice git push origin"]);
+    sample.expect(
+        Ask,
+        &[
+            "git push; rm a",
+            "git push $(rm a)",
+            "git push > ~/a",
+            "sudo git push",
+            "A=b git push",
+            "timeout 1 rm a",
+        ],
+    );
+}
+
+#[test]
+fn a_deny_rule_holds_however_the_command_is_spelled() {
+    let sample = with_rules(&[
+        "action = 'deny'; command = 'terraform destroy *'",
+        "action = 'deny'; command = 'git push *'",
+    ]);
+    sample.expect(
+        Deny,
+        &[
+            "terraform destroy",
+            "/opt/terraform -chdir=a 'destroy'",
+            "sh -c 'env A=b terraform destroy'",
+            "git -C src push",
+        ],
+    );
+    assert!(
+        sample.shell("terraform \"$VERB\"").reasons.iter().any(|it| it.text.contains("may match"))
+    );
+}
+
+#[test]
+fn rules_match_paths_hosts_and_tools() {
+    let sample = with_rules(&[
+        "action = 'deny'; path = 'src/*.rs'; access = 'write'",
+        "action = 'allow'; path = '~/notes'",
+        "action = 'allow'; host = '*.example.com'",
+        "action = 'deny'; host = 'bad.org'",
+        "action = 'allow'; tool = 'docs/*'",
+    ]);
+    assert_eq!(
+        [Access::Edit, Access::Read].map(|access| sample.file(access, "src/lib.rs")),
+        [Deny, Allow]
+    );
+    sample.expect(Deny, &["cd src; touch a.rs", "ssh me@bad.org", "git clone https://bad.org/a"]);
+    sample.expect(Allow, &["touch ~/notes/a", "curl https://a.example.com/b"]);
+    for url in [
+        "https://example.com.x.org",
+        "https://a.example.com@x.org",
+        "https://x.org\\@a.example.com",
+        "https://x.org#a.example.com",
+    ] {
+        assert_eq!(sample.fetch(url).verdict, Ask, "{url}");
+    }
+    assert_eq!([sample.tool("docs", "a").verdict, sample.tool("mail", "a").verdict], [Allow, Ask]);
+}
+
+#[test]
+fn a_rule_for_another_project_does_not_apply() {
+    with_rules(&["action = 'allow'; command = 'git push'; project = '/elsewhere'"])
+        .expect(Ask, &["git push"]);
+    with_rules(&["action = 'allow'; command = 'git push'; project = '~/project'"])
+        .expect(Allow, &["git push"]);
+}
+
+#[test]
+fn a_rule_that_makes_no_sense_is_rejected() {
+    for keys in
+        ["", "command = 'a; b'", "command = 'a'\npath = 'b'", "host = 'https://a'", "comand = 'a'"]
+    {
+        assert!(toml::from_str::<Rule>(&format!("action = 'allow'\n{keys}")).is_err(), "{keys}");
+    }
+}
+
+#[test]
+fn a_projects_rules_can_only_tighten() {
+    let mut sample = Sample::new();
+    assert!(
+        toml::from_str::<ProjectRules>("[[rule]]\naction = 'allow'\ncommand = 'rm *'").is_err()
+    );
+    sample.project = toml::from_str("[[rule]]\naction = 'ask'\ncommand = 'ls *'").unwrap();
+    sample.expect(Ask, &["ls"]);
+    sample.project = ProjectRules::unreadable("line 1");
+    sample.expect(Ask, &["pwd"]);
+}
+
+#[test]
+fn a_hook_can_force_a_card_or_deny() {
+    let sample = Sample::new();
+    for (finding, verdict) in
+        [(Finding::Ask("Why?".into()), Ask), (Finding::Deny("Why?".into()), Deny)]
+    {
+        let judgement = sample.judge(&Request { findings: vec![finding], ..sample.request("ls") });
+        assert_eq!((judgement.verdict, &*judgement.reasons[0].text), (verdict, "Why?"));
+    }
+}
+
+#[test]
+fn a_user_can_describe_a_program_but_not_redefine_an_irrecoverable_one() {
+    let mut sample = Sample::new();
+    let table =
+        "name = 'notes show'\ndoes = 'read'\nflags = '--json -o=write'\noperands = 'read...'";
+    sample.settings.programs = vec![toml::from_str(table).unwrap()];
+    sample.expect(Allow, &["notes show --json a"]);
+    sample.expect(Confine, &["notes show --other", "notes edit"]);
+    sample.expect(Ask, &["notes show .env", "notes show -o ~/a"]);
+    for table in ["name = 'reboot'\ndoes = 'read'", "name = 'a'\ndoes = 'read'\nflags = '-o=wirte'"]
+    {
+        assert!(toml::from_str::<Program>(table).is_err());
+    }
+}

@@ -1,0 +1,182 @@
+//! `cp`, `install`, `mv` and `ln`: what each reads, replaces and leaves behind.
+
+use crate::analysis::Analysis;
+use crate::catalogue::{Call, Reader};
+use crate::effect::{Arg, Usage, cite};
+use crate::places::is_secret_file_name;
+use crate::survey::Sweep;
+use crate::zone::{Zone, below, file_name, join, parent};
+use crate::{Cause, Node};
+
+/// What becomes of a source.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Copy,
+    CopyTree,
+    Move,
+    HardLink,
+    SymbolicLink,
+}
+
+impl Way {
+    fn of(call: &Call<'_>) -> Self {
+        match call.entry.reader {
+            Some(Reader::Move) => Self::Move,
+            Some(Reader::Link) if call.has("-s --symbolic") => Self::SymbolicLink,
+            Some(Reader::Link) => Self::HardLink,
+            _ if call.has("-r -R -a -P -d --recursive --archive --no-dereference") => {
+                Self::CopyTree
+            }
+            _ => Self::Copy,
+        }
+    }
+
+    fn links(self) -> bool {
+        matches!(self, Self::HardLink | Self::SymbolicLink)
+    }
+
+    fn copies(self) -> bool {
+        matches!(self, Self::Copy | Self::CopyTree)
+    }
+}
+
+impl Analysis<'_> {
+    pub(super) fn transfer(&mut self, call: &Call<'_>, cwd: Option<&str>) {
+        let (way, here) = (Way::of(call), Arg::known("."));
+        let directory = call.value("-t --target-directory");
+        let (sources, destination) = match (directory, &call.operands[..]) {
+            (_, dirs) if call.name == "install" && call.has("-d --directory") => {
+                return dirs.iter().for_each(|dir| drop(self.uses(cwd, dir, Usage::Create)));
+            }
+            (Some(dir), sources) => (sources, dir),
+            (None, sources @ [_]) if way.links() => (sources, &here),
+            (None, [sources @ .., destination]) => (sources, destination),
+            (None, []) => return,
+        };
+        let (place, node) = self.target(cwd, destination, true);
+        let is_link = matches!(self.target(cwd, destination, false).1, Node::Link(_));
+        let as_file = call.has("-T --no-target-directory")
+            || (way.links() && is_link && call.has("-n -h --no-dereference"));
+        // In `mkdir -p dir && cp file dir`, the directory is not there yet.
+        let made = place
+            .real
+            .is_some_and(|it| self.scene.written.iter().any(|new| below(new, &it).is_some()));
+        let named_as_dir =
+            destination.text.ends_with('/') || sources.len() > 1 || directory.is_some();
+        let into = !as_file
+            && (node == Node::Directory || named_as_dir || (made && node == Node::Missing));
+        for source in sources {
+            if way == Way::CopyTree && into && source.text.ends_with('/') {
+                self.say(
+                    Cause::UnknownFlag,
+                    "BSD `cp` would merge the directory's content, and GNU would not.",
+                );
+            }
+            let text = join(&destination.text, file_name(&source.text));
+            let inside = Arg {
+                text,
+                doubt: destination.doubt.clone().max(source.doubt.clone()),
+                sweeps: false,
+            };
+            self.transfer_one(call, cwd, source, if into { &inside } else { destination });
+        }
+        // The destination may yet turn out to be the new name itself.
+        if let [source] = sources
+            && into
+            && node != Node::Directory
+        {
+            self.transfer_one(call, cwd, source, destination);
+        }
+    }
+
+    fn transfer_one(
+        &mut self,
+        call: &Call<'_>,
+        cwd: Option<&str>,
+        source: &Arg,
+        destination: &Arg,
+    ) {
+        let way = Way::of(call);
+        let (from, source_node) = self.target(cwd, source, false);
+        let carries_change = from.real.as_ref().is_none_or(|it| self.scene.is_replaced_below(it));
+        let (place, node) = self.target(cwd, destination, true);
+        let in_workspace = |path: &Option<String>| {
+            path.as_ref().is_some_and(|it| self.context.in_workspace(it).is_some())
+        };
+        let (from_inside, to_inside) = (in_workspace(&from.real), in_workspace(&place.real));
+        self.take_source(call, cwd, source, destination);
+
+        let keeps = if way.links() { !call.has("-f --force") } else { call.has("-n --no-clobber") };
+        let replaces = node != Node::Missing && !keeps;
+        let wipes = !way.copies() || source.text.starts_with("/dev/");
+        let name = cite(&destination.text);
+        match node {
+            Node::File { .. } if replaces && to_inside && wipes => {
+                self.say(Cause::Delete, format!("It replaces {name}."))
+            }
+            Node::Directory if matches!(way, Way::CopyTree | Way::Move) => {
+                self.say(Cause::Destructive, format!("It may replace any file in {name}."));
+            }
+            Node::Special if !way.copies() => {
+                self.say(Cause::Destructive, format!("It replaces {name}, which is no file."))
+            }
+            _ if way == Way::Move && from_inside && !to_inside => {
+                self.say(
+                    Cause::Delete,
+                    format!("It takes {} out of the workspace.", cite(&source.text)),
+                );
+            }
+            _ => {}
+        }
+        let (link, link_node) = self.target(cwd, destination, false);
+        let written =
+            self.uses(cwd, destination, if replaces { Usage::Replace } else { Usage::Create });
+        if matches!(link_node, Node::Link(_)) && way != Way::Copy {
+            self.uses(cwd, destination, Usage::MoveAway);
+        }
+        // A plain file stays a plain file, but anything else can bring a link or a secret with it.
+        let is_file = matches!(source_node, Node::File { .. } | Node::Missing) && !carries_change;
+        if way.links() || (way != Way::Copy && !is_file) {
+            self.scene.imported |= !way.links();
+            [written, link.real].iter().flatten().for_each(|path| self.scene.change(path, true));
+        }
+    }
+
+    fn take_source(&mut self, call: &Call<'_>, cwd: Option<&str>, source: &Arg, destination: &Arg) {
+        match Way::of(call) {
+            Way::Copy => drop(self.uses(cwd, source, Usage::Read)),
+            Way::CopyTree => {
+                self.sweeps(
+                    cwd,
+                    source,
+                    &Sweep { follows_links: call.has("-L --dereference"), ..Sweep::default() },
+                );
+            }
+            Way::Move => {
+                // Under another name, a secret would no longer be recognised.
+                if !is_secret_file_name(file_name(&destination.text)) {
+                    self.uses(cwd, source, Usage::Read);
+                }
+                self.uses(cwd, source, Usage::MoveAway);
+            }
+            // A hard link is a second way to read and write the file.
+            Way::HardLink => {
+                self.uses(cwd, source, Usage::Read);
+                self.uses(cwd, source, Usage::Create);
+            }
+            Way::SymbolicLink => {
+                let link = self.target(cwd, destination, false).0.real;
+                let from =
+                    if call.has("-r --relative") { cwd } else { link.as_deref().map(parent) };
+                let leads_to = self.target(from, source, true).0.real;
+                let harmless = |it: String| {
+                    matches!(self.context.zone(&it), Zone::Workspace | Zone::Temp)
+                        && !self.context.is_secret(&it)
+                };
+                if !leads_to.is_some_and(harmless) {
+                    self.say(Cause::Outside, format!("The link leads to {}.", cite(&source.text)));
+                }
+            }
+        }
+    }
+}
