@@ -84,8 +84,8 @@ fn what_is_proved_read_only_writes_nothing_connects_nowhere_and_starts_no_other_
         let judgement = site.ctl(["check", "--json", "--", &example]).run().ok().json();
         let parts = judgement["parts"].as_array().unwrap();
         let mut causes = parts.iter().flat_map(|part| part["causes"].as_array().unwrap());
-        // The service manager is queried over its own socket.
-        if !causes.all(|cause| cause == "read-only") || example.starts_with("systemctl") {
+
+        if !causes.all(|cause| cause == "read-only") {
             continue;
         }
         if let Some(found) = violations(&site, &example) {

@@ -25,7 +25,10 @@ fn access_fits(access: Option<RuleAccess>, writes: bool, action: RuleAction) -> 
 fn only_reads(step: &Step) -> bool {
     step.effects.iter().all(|effect| match effect {
         Effect::Plain(cause, _) => {
-            matches!(cause, Cause::ReadOnly | Cause::RemoteRead | Cause::MaySeeSecret)
+            matches!(
+                cause,
+                Cause::ReadOnly | Cause::Query | Cause::RemoteRead | Cause::MaySeeSecret
+            )
         }
         Effect::Path { usage, redirect, .. } => !usage.writes() || *redirect,
         Effect::Host { sends, .. } => !sends,

@@ -66,7 +66,8 @@ fn a_known_name_is_not_known_where_confined_code_could_have_written_it() {
         let search_path = sample.localise(&format!("{dir}:{SEARCH_PATH}"));
         sample.judge(&Request { search_path, ..sample.request(command) }).verdict
     };
-    for dir in ["/home/user/project/build", "build", "/home/user/bin"] {
+    sample.write("../.asdf/shims/ls", "#!/bin/sh\n");
+    for dir in ["/home/user/.asdf/shims", "/home/user/project/build", "build", "/home/user/bin"] {
         assert_eq!((verdict(dir, "ls"), verdict(dir, "cat notes.txt")), (Confine, Allow), "{dir}");
     }
     assert_eq!(verdict("build", "cp build/ls build/wc; wc"), Confine);

@@ -35,6 +35,8 @@ pub struct Table {
 #[serde(rename_all = "kebab-case")]
 pub enum Does {
     Read,
+    /// Reads from a local service, over its socket.
+    Query,
     Edit,
     GitWrite,
     Code,

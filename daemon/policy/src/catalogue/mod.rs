@@ -104,6 +104,7 @@ impl Does {
     pub fn cause(self) -> Cause {
         match self {
             Self::Read => Cause::ReadOnly,
+            Self::Query => Cause::Query,
             Self::Edit => Cause::Edit,
             Self::GitWrite => Cause::GitWrite,
             Self::Code => Cause::Code,
@@ -128,6 +129,6 @@ impl Does {
 
     /// Whether it is a claim of harmlessness, which holds only for the listed flags and operands.
     pub fn needs_proof(self) -> bool {
-        matches!(self, Self::Read | Self::Edit | Self::GitWrite | Self::RemoteRead)
+        matches!(self, Self::Read | Self::Query | Self::Edit | Self::GitWrite | Self::RemoteRead)
     }
 }

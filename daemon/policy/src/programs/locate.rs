@@ -2,7 +2,7 @@
 
 use crate::analysis::Analysis;
 use crate::effect::{Arg, cite};
-use crate::zone::{join, normalise, parent};
+use crate::zone::{file_name, join, normalise, parent};
 use crate::{Cause, Node};
 
 const SYSTEM_DIRS: &[&str] =
@@ -50,7 +50,9 @@ impl Analysis<'_> {
         }
         let mut hop =
             join(if path.starts_with('/') { "" } else { cwd }, path.trim_start_matches('/'));
-        let mut trusted = !self.context.is_scratch(&named);
+        // A version manager's shim starts whatever the project's files tell it to.
+        let shim = file_name(parent(&named)) == "shims" || named.contains("/.volta/");
+        let mut trusted = !shim && !self.context.is_scratch(&named);
         for _ in 0..8 {
             let Some(found) = self.scene.resolve("/", &hop, false) else { break };
             trusted &= !self.context.is_scratch(&found.path);
