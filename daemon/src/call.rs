@@ -7,7 +7,7 @@ use approvald_sdk::text::inert;
 use prost::Message;
 use tonic::Status;
 
-use crate::{Daemon, now_millis, rpc::Peer, sessions::Session};
+use crate::{Daemon, card::shown, now_millis, rpc::Peer, sessions::Session};
 
 const LONGEST_PATH: usize = 4096;
 const LONGEST_NAME: usize = 200;
@@ -191,7 +191,7 @@ fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String
                 .find(|name| config.fault.is_none() && !config.credentials.contains_key(*name));
             let file = daemon.home.config_file();
             return unknown.map_or(Ok(()), |name| {
-                Err(format!("there is no [credentials.{}] in {}", inert(name), file.display()))
+                Err(format!("there is no [credentials.{}] in {}", shown(name), file.display()))
             });
         }
     };

@@ -14,7 +14,7 @@ use std::{
 
 use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
 
-use crate::patterns::{NAME, PATTERNS, VALUE};
+use crate::patterns::{GAP, NAME, PATTERNS, VALUE};
 
 /// What stands in place of a secret.
 pub const MASK: &str = "[masked]";
@@ -58,6 +58,7 @@ fn expand(pattern: &str) -> String {
             && !pattern[at + 1..].starts_with(|after: char| after.is_ascii_uppercase());
         match letter {
             'V' if alone => regex.push_str(VALUE),
+            'G' if alone => regex.push_str(GAP),
             'N' if alone => regex.push_str(NAME),
             _ => regex.push(letter),
         }

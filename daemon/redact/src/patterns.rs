@@ -1,8 +1,9 @@
 //! The secrets that approvald recognises, each beside a sample.
 //!
-//! In a pattern, `V` stands for a value as a shell would write it, and `N` for a name that speaks
-//! of a secret. The secret is the group that matched, or the whole match. In a sample, `«…»` is
-//! what must be masked; `·` is dropped, and keeps the sample from tripping secret scanners.
+//! In a pattern, `V` stands for a value as a shell would write it, `N` for a name that speaks of a
+//! secret, and `G` for the gap between two lines of a key. The secret is the group that matched, or
+//! the whole match. In a sample, `«…»` is what must be masked; `·` is dropped, and keeps the sample
+//! from tripping secret scanners.
 
 pub(crate) struct Pattern {
     pub(crate) regex: &'static str,
@@ -14,6 +15,8 @@ pub(crate) struct Pattern {
 
 pub(crate) const VALUE: &str =
     r#"(?:\\?"((?:[^"\\\n`$]|\$[^({"\n]|\\[^"\n])+\$?)\\?"|'([^'\n]+)'|([^\s'"`\\;&|<>()]+))"#;
+/// Also as JSON escapes a line break, and as a card shows one.
+pub(crate) const GAP: &str = r"(?:\s|\\[rn]|⏎|⇥|⟨U\+000D⟩)";
 pub(crate) const NAME: &str = r"(?i:(?:secret|token|passw(?:or)?d|passphrase|credentials?|[_.-](?:pass|pwd|pw|pat|auth)|(?:api|access|private|secret|signing|encryption|license|account|master|auth|app)[_.-]?key)(?:[_-]?(?:key|base|value|[0-9]+))*)";
 
 const fn shape(regex: &'static str, samples: &'static [&'static str]) -> Pattern {
@@ -88,13 +91,14 @@ pub(crate) const PATTERNS: &[Pattern] = &[
     ),
     shape(
         concat!(
-            r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[A-Z][\w-]+: [^\n\\]*)*",
-            r"(?:((?:[A-Za-z0-9+/=]+(?:\s|\\[rn])*){1,2}(?:[A-Za-z0-9+/=]{16,}(?:\s|\\[rn])*)*(?:[A-Za-z0-9+/=]+(?:\s|\\[rn])*){0,2})-----END",
-            r"|((?:[A-Za-z0-9+/=]{16,}(?:\s|\\[rn])*)+))",
+            r"PRIVATE KEY(?: BLOCK)?-----(?:G|[A-Z][\w-]+: [\w,. -]*)*",
+            r"(?:((?:[A-Za-z0-9+/=]+G*){1,2}(?:[A-Za-z0-9+/=]{16,}G*)*(?:[A-Za-z0-9+/=]+G*){0,2})-----END",
+            r"|((?:[A-Za-z0-9+/=]{16,}G*)+))",
         ),
         &[
             "-----BEGIN OPENSSH PRIVATE· KEY-----\n«b3BlbnNzaC1rZXktdjEAAAAABG5vbmUAAAAEbm9uZQ\nAAAB\n»-----END",
             r"-----BEGIN PRIVATE· KEY-----\n«MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nAQ==\n»-----END",
+            "-----BEGIN EC PRIVATE· KEY-----⟨U+000D⟩⏎«MIIEvQIBADANBgkqhkiG9w0BAQEFAASC⏎AQ==⏎»-----END",
             "-----BEGIN RSA PRIVATE· KEY-----\n«MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n»rm -rf src",
         ],
     ),
