@@ -47,28 +47,29 @@ pub(super) fn of_files(
 fn of_change(old: &str, new: &str, room: usize) -> Vec<Line> {
     let (old, new) = (mask_for_card(old), mask_for_card(new));
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old.as_ref(), new.as_ref());
-    let (mut lines, mut left_out) = (Vec::new(), 0);
+    let line = |kind, text: &str| Line { kind, runs: vec![Run { text: visible(text), rank: 0 }] };
+    let (mut lines, mut more_removed, mut more_added) = (Vec::new(), String::new(), String::new());
     for (n, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {
         lines.extend((n > 0 && lines.len() < room).then(|| Line::note("…")));
         for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
-            if lines.len() >= room {
-                left_out += 1;
-                continue;
-            }
-            let kind = match change.tag() {
-                ChangeTag::Equal => LineKind::Text,
-                ChangeTag::Insert => LineKind::Added,
-                ChangeTag::Delete => LineKind::Removed,
-            };
-            let text = change
-                .value()
+            let text = change.value();
+            let bare = text
                 .strip_suffix('\n')
-                .map_or(change.value(), |line| line.strip_suffix('\r').unwrap_or(line));
-            lines.push(Line { kind, runs: vec![Run { text: visible(text), rank: 0 }] });
+                .map_or(text, |line| line.strip_suffix('\r').unwrap_or(line));
+            match (change.tag(), lines.len() < room) {
+                (ChangeTag::Equal, true) => lines.push(line(LineKind::Text, bare)),
+                (ChangeTag::Insert, true) => lines.push(line(LineKind::Added, bare)),
+                (ChangeTag::Delete, true) => lines.push(line(LineKind::Removed, bare)),
+                (ChangeTag::Equal, false) => {}
+                (ChangeTag::Insert, false) => more_added += text,
+                (ChangeTag::Delete, false) => more_removed += text,
+            }
         }
     }
+    // Past the limit lines are joined, never dropped, or padding would hide them even from Details.
+    let more = [(LineKind::Removed, more_removed), (LineKind::Added, more_added)];
     lines.extend(
-        (left_out > 0).then(|| Line::note(&format!("… {left_out} more lines, too many to show"))),
+        more.iter().filter(|(_, text)| !text.is_empty()).map(|(kind, text)| line(*kind, text)),
     );
     lines
 }
