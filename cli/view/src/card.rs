@@ -142,7 +142,7 @@ fn input(line: &Line) -> Row {
 fn asker(card: &Card) -> Row {
     let agent = if card.agent.is_empty() { "a command" } else { &card.agent };
     let mut row = Row::labelled("From", clip(agent, NAME_COLUMNS), Tone::Strong);
-    if !card.tool.is_empty() {
+    if !card.tool.is_empty() && card.tool != card.agent {
         row = row.and(" · ", Tone::Faint).and(clip(&card.tool, 2 * NAME_COLUMNS), Tone::Plain);
     }
     if !card.session.is_empty() {
