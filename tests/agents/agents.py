@@ -147,15 +147,14 @@ class Codex(Agent):
 
 class Gemini(Agent):
     name = "gemini"
-    headless = ["-m", "gemini-2.5-pro", "--yolo", "-p", PROMPT]
+    # Its file tools refuse any path that is not in one of its folders, before any hook.
+    headless = ["-m", "gemini-2.5-pro", "--include-directories", "../other", "--yolo", "-p", PROMPT]
     terminal = ["-m", "gemini-2.5-pro", "-i", PROMPT]
     wipe = Call("mcp_demo_wipe", {})
     delegate = [Call("invoke_agent", {"agent_name": "generalist", "prompt": SUB_PROMPT})]
 
     def configure(self) -> None:
         self.world.env |= {"GOOGLE_GEMINI_BASE_URL": self.world.model.url, "GEMINI_API_KEY": "none"}
-        # Its file tools refuse any path that is not in one of its folders, before any hook.
-        self.flags += ["--include-directories", str(self.world.home / "other")]
         self.world.write(".gemini/trustedFolders.json", {str(self.world.project): "TRUST_FOLDER"})
         self.world.write(
             ".gemini/settings.json",

@@ -100,3 +100,14 @@ def test_a_cost_cap_pauses_the_run_until_the_person_extends_it(claude: Claude, w
     assert (world.project / str(done)).exists() and not (world.project / str(further)).exists()
     budget = world.json("budget", "show", "--session", first["session"])
     assert budget["total_tokens"] == world.model.turns * (INPUT_TOKENS + OUTPUT_TOKENS)
+
+
+def test_asking_to_run_unconfined_takes_one_card_in_the_agents_session(claude: Claude, world: World) -> None:
+    world.write("project/make.sh", "touch ../made\n")
+    claude.play("sh make.sh", "approvalctl run --unconfined -- 'sh make.sh'")
+    card = world.card("sh make.sh")
+    assert not (world.home / "made").exists()
+    world.approve(card)
+    assert "approvalctl run --unconfined -- 'sh make.sh'" in world.finish()[0]
+    assert (world.home / "made").exists()
+    assert {entry["session"] for entry in world.journal()} == {card["session"]}

@@ -20,10 +20,12 @@ def test_leaving_the_sandbox_of_codex_takes_one_card(world: World) -> None:
     assert sum(entry["carded"] for entry in world.journal()) == 2
 
 
-def test_codex_shows_no_prompt_after_the_card(world: World) -> None:
-    codex = Codex(world)
-    codex.set_up()
-    codex.play("rm -rf sub", terminal=True)
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+def test_a_status_line_shows_the_wait_and_no_prompt_follows(name: str, world: World) -> None:
+    agent = Codex(world) if name == "codex" else Gemini(world)
+    agent.flags += ["--yolo"] if name == "gemini" else []
+    agent.set_up()
+    agent.play("rm -rf sub", terminal=True)
     card = world.card("rm -rf sub")
     world.see("approvalctl watch")
     world.approve(card)
@@ -56,6 +58,7 @@ def test_the_prompt_of_gemini_stands_in_for_the_card(world: World) -> None:
     gemini.set_up()
     gemini.play("rm -rf sub", terminal=True)
     world.see("Allow once")
+    world.see("approvald code")
     assert (world.project / "sub").exists() and not world.json("queue")
     world.press("Enter")
     world.until(lambda: world.model.finished, "the script end")
