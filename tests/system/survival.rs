@@ -28,9 +28,7 @@ struct Disk {
 
 impl Disk {
     fn new(mib: u64) -> Self {
-        let dir = tempfile::tempdir_in("/var/tmp").unwrap();
-        let disk = Self { image: dir.path().join("image"), mount: dir.path().join("m"), _dir: dir };
-        fs::create_dir(&disk.mount).unwrap();
+        let disk = Self::unmounted();
         File::create(&disk.image).unwrap().set_len(mib << 20).unwrap();
         let eager = "lazy_itable_init=0,lazy_journal_init=0";
         Command::new("/usr/sbin/mkfs.ext4")
@@ -39,6 +37,24 @@ impl Disk {
             .run()
             .ok();
         disk.mount();
+        disk
+    }
+
+    /// One without an image. Unlike ext4, it keeps no blocks back once it is full.
+    fn in_memory(mib: u64) -> Self {
+        let disk = Self::unmounted();
+        Command::new("mount")
+            .args(["-t", "tmpfs", "-o", &format!("size={mib}m"), "tmpfs"])
+            .arg(&disk.mount)
+            .run()
+            .ok();
+        disk
+    }
+
+    fn unmounted() -> Self {
+        let dir = tempfile::tempdir_in("/var/tmp").unwrap();
+        let disk = Self { image: dir.path().join("image"), mount: dir.path().join("m"), _dir: dir };
+        fs::create_dir(&disk.mount).unwrap();
         disk
     }
 
@@ -142,7 +158,7 @@ fn on_a_full_disk_calls_are_refused_with_the_cause_until_there_is_room() {
 
 #[test]
 fn a_daemon_that_must_start_on_a_full_disk_names_the_cause_and_keeps_its_store() {
-    let disk = Disk::new(32);
+    let disk = Disk::in_memory(16);
     let site = Site::under(&disk.mount);
     site.ctl(["ask", "--", "ls"]).run().ok();
     site.kill_daemon();
