@@ -2,7 +2,10 @@
 
 use std::{
     io,
-    os::{fd::AsFd, unix::net::UnixStream},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -13,6 +16,7 @@ use approvald_proto::{
     Settled, Status, WatchRequest, answering_client::AnsweringClient, change,
     control_client::ControlClient, proof,
 };
+use interprocess::os::unix::uds_local_socket;
 use tonic::{Streaming, transport::Channel};
 use zeroize::Zeroizing;
 
@@ -57,11 +61,11 @@ impl Answerer {
             let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
             stream.peer_addr()?;
             stream.set_nonblocking(true)?;
-            tokio::net::UnixStream::from_std(stream)
+            uds_local_socket::tokio::Stream::try_from(OwnedFd::from(stream))
         };
         let stream =
             adopt().map_err(|_| Error::Invalid("only the daemon can start this command".into()))?;
-        let link = Link::new(home, home.answer_socket(), transport::channel(stream).await?);
+        let link = Link::new(home, home.answer_socket(), transport::channel(stream.into()).await?);
         Ok(Self { link, passphrase: Arc::default() })
     }
 

@@ -1,6 +1,9 @@
 //! A request on its way to a decision.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::{Duration, SystemTime},
+};
 
 use approvald_proto::{Card, Change, Decision, Progress, Request, progress};
 use tonic::Streaming;
@@ -15,7 +18,8 @@ const RESTART_GRACE: Duration = Duration::from_secs(1);
 /// A new request id. Ids sort by time, and are unique without being secret.
 pub fn new_id() -> String {
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    format!("{seconds:08x}{:012x}", rand::random::<u64>() >> 16)
+    // Each `RandomState` has keys of its own, from the system's randomness.
+    format!("{seconds:08x}{:012x}", RandomState::new().hash_one(()) >> 16)
 }
 
 /// News of a request.

@@ -4,6 +4,7 @@ use std::{
     future::ready,
     io,
     path::{Path, PathBuf},
+    pin::Pin,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -14,10 +15,11 @@ use interprocess::local_socket::{
     GenericFilePath, tokio::Stream, tokio::prelude::*, traits::StreamCommon,
 };
 use nix::unistd::Uid;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::transport::{Channel, Endpoint};
 
 use crate::{Error, Home, launch};
+
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Connects to `socket`, starting the daemon if `home` says to.
 async fn open(home: &Home, socket: &Path) -> Result<Channel, Error> {
@@ -57,18 +59,19 @@ pub(crate) async fn dial(socket: &Path) -> Result<Option<Stream>, Error> {
 
 /// A channel that never dials again: admission and card ownership belong to one connection, so a
 /// silent reconnect would hide their loss.
-pub(crate) async fn channel<S>(stream: S) -> Result<Channel, Error>
-where
-    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
-{
+///
+/// The future is boxed so that HTTP/2 is compiled once, here, and not again in each caller's crate.
+pub(crate) fn channel(stream: Stream) -> BoxFuture<'static, Result<Channel, Error>> {
     let mut stream = Some(TokioIo::new(stream));
     let once = tower::service_fn(move |_: Uri| {
         ready(stream.take().ok_or_else(|| io::Error::other("closed")))
     });
-    Endpoint::from_static("http://localhost")
-        .connect_with_connector(once)
-        .await
-        .map_err(|_| Error::Disconnected)
+    Box::pin(async {
+        Endpoint::from_static("http://localhost")
+            .connect_with_connector(once)
+            .await
+            .map_err(|_| Error::Disconnected)
+    })
 }
 
 /// The current connection to one socket, shared by a client's clones.

@@ -132,7 +132,15 @@ impl Database {
         if !is_durable {
             return self.settle_with(batch);
         }
-        Ok(self.tree.apply_batch(batch.into())?)
+        // A sled batch is written out at once, and single inserts are not. The log ahead makes them
+        // whole after a crash, and readers stop at the tip. Only removals need hiding from a reader.
+        match batch.insertions() {
+            Some(pairs) => pairs
+                .into_iter()
+                .try_for_each(|(key, value)| self.tree.insert(key, value).map(drop))?,
+            None => self.tree.apply_batch(batch.into())?,
+        }
+        Ok(())
     }
 
     /// Whether sled durably holds all that was applied.

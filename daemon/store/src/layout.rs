@@ -93,6 +93,14 @@ impl Batch {
         self.changes.push(Change { key, value: None });
     }
 
+    /// Its keys and values, unless it removes anything.
+    pub(crate) fn insertions(&self) -> Option<Vec<(&[u8], &[u8])>> {
+        self.changes
+            .iter()
+            .map(|change| Some((change.key.as_slice(), change.value.as_deref()?)))
+            .collect()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }
