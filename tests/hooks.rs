@@ -203,11 +203,16 @@ fn claude_prompts_beside_the_card_until_the_person_answers_there() {
         hook(&site, "claude").envs(variables).start_with(payload.to_string())
     };
     let mut payload = shell(&site, "claude", "rm -rf sub");
-    assert_eq!(answer(attended(&payload))["hookSpecificOutput"]["permissionDecision"], "ask");
+    let prompt = answer(attended(&payload))["hookSpecificOutput"].take();
+    assert_eq!(prompt["permissionDecision"], "ask");
 
     payload["hook_event_name"] = "PermissionRequest".into();
     let racing = attended(&payload);
-    site.cards(1);
+    let (card, why) =
+        (site.cards(1).remove(0), prompt["permissionDecisionReason"].as_str().unwrap());
+    for shown in [&card["code"], &card["reasons"][0], &card["consequences"][0]] {
+        assert!(why.contains(shown.as_str().unwrap()), "no {shown} in {why}");
+    }
     site.write(
         "../.claude/sessions/7.json",
         json!({"status": "busy", "statusUpdatedAt": i64::MAX}).to_string(),

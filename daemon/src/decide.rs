@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use approvald_policy::{Cause, Reason, Verdict};
-use approvald_proto::{Channel, Decision, Entry, Outcome, OwnPrompt, action};
+use approvald_proto::{Card, Channel, Decision, Entry, Outcome, OwnPrompt, action};
 use tonic::Status;
 
 use crate::{
@@ -59,10 +59,7 @@ pub(crate) async fn decide(
                 && kind(&call) == Kind::ToolCall
                 && !call.request.unconfined =>
         {
-            Ending {
-                channel: Channel::Host,
-                ..Ending::new(Outcome::Delegated, card::reasons(&ruling).join(" "))
-            }
+            delegation(&card_for(daemon, &call, &Arc::new(ruling.clone()), &advice).await?)
         }
         (None, None) => {
             let _not_working = budget.card_waits();
@@ -139,6 +136,26 @@ fn already_settled(
     Some(Ending { recorded_as: Some(earlier.seq), ..ending })
 }
 
+async fn card_for(
+    daemon: &Arc<Daemon>,
+    call: &Arc<Call>,
+    ruling: &Arc<Ruling>,
+    advice: &Advice,
+) -> Result<Card, Status> {
+    let (daemon, call, ruling) = (daemon.clone(), call.clone(), ruling.clone());
+    let warnings = advice.warnings.clone();
+    off_thread(move || card::of_call(&daemon, &call, &ruling, &warnings)).await
+}
+
+/// Leaves the call to the host's prompt, with what the card would have told the person.
+fn delegation(card: &Card) -> Ending {
+    let opaque = card.unconfined_parts.iter().map(|part| format!("`{part}` would run unconfined"));
+    let said = [&card.reasons, &card.warnings, &card.consequences].into_iter().flatten().cloned();
+    let sentences: Vec<_> =
+        said.chain(opaque).map(|text| format!("{}.", text.trim_end_matches('.'))).collect();
+    Ending { channel: Channel::Host, ..Ending::new(Outcome::Delegated, sentences.join(" ")) }
+}
+
 /// Raises a card and waits. Returns its ending, its preview, and the ruling as of then.
 async fn ask_person(
     daemon: &Arc<Daemon>,
@@ -153,6 +170,8 @@ async fn ask_person(
         OwnPrompt::Terminal => Prompt::Terminal(call.peer.connection),
         OwnPrompt::None | OwnPrompt::Offered => Prompt::None,
     };
+    let earlier = call.session.state.lock().running(call.key()).map(|it| it.code.clone());
+    let shown_code = earlier.filter(|_| matches!(prompt, Prompt::Host(_)));
     let seat = Seat {
         kind: kind(call),
         session: call.session.key.clone(),
@@ -161,10 +180,11 @@ async fn ask_person(
         timeout_secs: call.request.timeout_secs,
         is_remote: matches!(call.action, action::Kind::Remote(_)),
     };
-    let (for_card, warnings) =
-        ((daemon.clone(), call.clone(), ruling.clone()), advice.warnings.clone());
     let card = async {
-        off_thread(move || card::of_call(&for_card.0, &for_card.1, &for_card.2, &warnings)).await
+        let mut card = card_for(daemon, call, ruling, advice).await?;
+        // The host's prompt is showing the first request's code.
+        card.code.extend(shown_code.filter(|code| !daemon.desk.queue.lock().has_code(code)));
+        Ok(card)
     };
     let mut gate = daemon.gate.subscribe();
     let mut waiting = match desk::raise(daemon, entry, seat, card).await? {
