@@ -37,6 +37,16 @@ fn a_deletion_says_what_git_and_undo_could_bring_back() {
 }
 
 #[test]
+fn what_cannot_be_known_beforehand_is_never_left_out_of_a_count() {
+    let site = Site::with_passphrase();
+    for command in ["rm README.md $OTHER", "mv sub old && rm -rf old"] {
+        let (_asker, code) = site.queued(["--", command]);
+        let card = site.ctl(["--json", "show", &code]).run().ok().says("cannot be measured").stdout;
+        assert!(!card.contains("deletes 1 file") && !card.contains("deletes no file"), "{card}");
+    }
+}
+
+#[test]
 fn gits_own_destructive_commands_are_measured() {
     let site = Site::with_passphrase();
     let history =

@@ -209,6 +209,9 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
             (Cause::Tampers, Risk::High, "belongs to approvald, or ties an agent to it")
         }
         Some(Zone::Sink) if !deletes && !tree => (Cause::Edit, Risk::Low, "keeps nothing"),
+        _ if !by_shell && target.real.as_deref().is_some_and(|it| context.is_agent_note(it)) => {
+            (Cause::Bookkeeping, Risk::Low, "is one of the agent's own plans or notes")
+        }
         Some(Zone::Terminal) => (Cause::Typing, Risk::High, "is another terminal"),
         _ if in_zone(Zone::Config) => {
             (Cause::Configures, Risk::High, "configures programs, and would change")

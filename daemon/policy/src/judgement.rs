@@ -157,6 +157,8 @@ pub enum Stake {
         /// Directories go too, with all that they hold.
         recursive: bool,
     },
+    /// A path is deleted that is computed, or that an earlier part of the line may have filled.
+    DeleteUnknown,
     /// An existing file's content is replaced.
     Overwrite {
         /// The file.

@@ -171,7 +171,7 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
 fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
     const MOST_STAKES: usize = 64;
     let (mut stakes, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
-    let mut partial = false;
+    let mut moved = false;
     let mut add = |stake| {
         if stakes.len() < MOST_STAKES && !stakes.contains(&stake) {
             stakes.push(stake);
@@ -181,10 +181,12 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
         match effect {
             Effect::Stake(stake) => add(stake.clone()),
             Effect::Path { usage, target, .. } if usage.writes() => {
-                let Some(real) = &target.real else {
-                    partial = true;
-                    continue;
-                };
+                let deletes = matches!(usage, Usage::Delete | Usage::DeleteTree);
+                if deletes && (moved || target.real.is_none()) {
+                    add(Stake::DeleteUnknown);
+                }
+                moved |= *usage == Usage::MoveAway;
+                let Some(real) = &target.real else { continue };
                 let inside = |path: &String| analysis.context.in_workspace(path).is_some();
                 if target.named.as_ref().is_some_and(inside) && !inside(real) {
                     add(Stake::ThroughLink {
@@ -212,10 +214,6 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
         paths.dedup();
         stakes.insert(0, Stake::Delete { paths, recursive });
     }
-    // A list that lacks the paths which cannot be resolved would understate the loss.
-    stakes.retain(|stake| {
-        !partial || !matches!(stake, Stake::Delete { .. } | Stake::Overwrite { .. })
-    });
     stakes
 }
 

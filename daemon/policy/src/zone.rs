@@ -6,7 +6,7 @@ use crate::places::toolchains::{SCRATCH_IN_HOME, VISIBLE_IN_HOME};
 use crate::places::{
     DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, SECRET_HOME_PATHS, is_secret_file_name,
 };
-use crate::{Context, Sandbox};
+use crate::{Context, Sandbox, glob};
 
 /// The files, relative to the home, that tie agents to approvald or start it.
 const WIRING: &[&str] = &[
@@ -20,6 +20,8 @@ const WIRING: &[&str] = &[
     ".copilot/settings.json",
     ".gemini/settings.json",
 ];
+const AGENT_NOTES: &[&str] =
+    &[".claude/plans/*.md", ".claude/projects/*/memory/*.md", ".gemini/tmp/**/plans/*.md"];
 const SECRET_FOLDER_NAMES: &[&str] = &[".aws", ".gnupg", ".ssh"];
 const SECRET_SYSTEM_PATHS: &[&str] = &[
     "/dev/kmem",
@@ -167,6 +169,12 @@ impl Context<'_> {
         } else {
             Zone::Outside
         }
+    }
+
+    /// Whether `path` is one of the plans or notes that agents keep for themselves.
+    pub(crate) fn is_agent_note(&self, path: &str) -> bool {
+        let is_note = |rest| AGENT_NOTES.iter().any(|pattern| glob::matches_path(pattern, rest));
+        below(path, self.home()).is_some_and(is_note)
     }
 
     /// Whether deleting or moving the directory `path` would take approvald's files with it.

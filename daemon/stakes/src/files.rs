@@ -42,16 +42,24 @@ struct Tally {
     git_was_silent: bool,
 }
 
-/// Each path comes with whether it is deleted recursively.
+/// Each path comes with whether it is deleted recursively. With `and_unknown`, other paths go
+/// too.
 pub fn delete(
     paths: Vec<(&Path, bool)>,
+    and_unknown: bool,
     repositories: &mut Repositories,
     bounds: &Bounds,
 ) -> Vec<Consequence> {
-    if paths.is_empty() {
-        return Vec::new();
+    let unknown = and_unknown.then(|| Consequence {
+        partial: true,
+        .."deletes paths that cannot be measured before it runs".to_owned().into()
+    });
+    let has_paths = !paths.is_empty();
+    let mut tally = Tally::of(paths, repositories, bounds);
+    if !has_paths || and_unknown && tally.files.is_empty() && !tally.partial {
+        return unknown.into_iter().collect();
     }
-    let tally = Tally::of(paths, repositories, bounds);
+    tally.partial |= and_unknown;
     let histories = match tally.repositories.as_slice() {
         [] => None,
         [one] => Some(format!("deletes the git history of {}", one.display())),
@@ -66,7 +74,7 @@ pub fn delete(
         files => format!("deletes {} {}", count(files, "file", tally.partial), tally.account()),
     };
     let files = tally.into_consequence(text);
-    [files].into_iter().chain(histories.map(Into::into)).collect()
+    [files].into_iter().chain(unknown).chain(histories.map(Into::into)).collect()
 }
 
 pub fn overwrite(

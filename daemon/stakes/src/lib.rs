@@ -71,12 +71,13 @@ impl From<String> for Consequence {
 pub fn measure(stakes: &[Stake], bounds: &Bounds) -> Vec<Consequence> {
     let mut repositories = Repositories::new(bounds);
     let mut found = Vec::new();
-    let (mut deleted, mut overwritten) = (Vec::new(), Vec::<&Path>::new());
+    let (mut deleted, mut deletes_more, mut overwritten) = (Vec::new(), false, Vec::<&Path>::new());
     for stake in stakes {
         match stake {
             Stake::Delete { paths, recursive } => {
                 deleted.extend(paths.iter().map(|path| (path.as_path(), *recursive)));
             }
+            Stake::DeleteUnknown => deletes_more = true,
             Stake::Overwrite { path } => overwritten.push(path),
             Stake::ThroughLink { written, target } => {
                 found.push(format!("the link points to {} ({written})", target.display()).into());
@@ -115,7 +116,7 @@ pub fn measure(stakes: &[Stake], bounds: &Bounds) -> Vec<Consequence> {
     }
     // Deletions come last, since a large one uses all the time that is left, and are shown first.
     let overwrites = files::overwrite(overwritten, &mut repositories, bounds);
-    let deletions = files::delete(deleted, &mut repositories, bounds);
+    let deletions = files::delete(deleted, deletes_more, &mut repositories, bounds);
     let mut all: Vec<_> = deletions.into_iter().chain(overwrites).chain(found).collect();
     all.dedup_by(|later, earlier| later.text == earlier.text && later.files == earlier.files);
     all

@@ -171,6 +171,24 @@ fn one_path_policy_serves_arguments_redirections_and_file_tools() {
 }
 
 #[test]
+fn an_agents_file_tools_may_write_its_own_plans_and_notes() {
+    let sample = Sample::new();
+    for (path, verdict) in [
+        ("plans/a.md", Allow),
+        ("projects/p/memory/a.md", Allow),
+        ("plans/a.sh", Ask),
+        ("commands/a.md", Ask),
+        ("plans/../CLAUDE.md", Ask),
+    ] {
+        assert_eq!(
+            sample.file(Access::Write, &format!("/home/user/.claude/{path}")),
+            verdict,
+            "{path}"
+        );
+    }
+}
+
+#[test]
 fn a_search_is_proved_only_while_it_skips_every_secret() {
     let sample = Sample::new();
     assert_eq!(sample.file(Access::Search, "."), Allow);
@@ -292,7 +310,7 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
         sample.shell("rm *.txt").stakes,
         [Stake::Delete { paths: vec![notes], recursive: false }]
     );
-    assert_eq!(sample.shell("rm notes.txt \"$f\"").stakes, []);
+    assert!(sample.shell("rm notes.txt \"$f\"").stakes.contains(&Stake::DeleteUnknown));
     assert!(sample.shell("ls | wc").conditions.read_only.unwrap()[1].ends_with("wc"));
     assert!(sample.shell("touch a").conditions.read_only.is_none());
 }

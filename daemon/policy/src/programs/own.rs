@@ -63,6 +63,9 @@ impl Analysis<'_> {
             | ["devices" | "grants" | "mode" | "sandbox"]
             | ["audit", "show" | "verify"]
             | ["budget", "show" | "report"] => Cause::AsksDaemon,
+            ["undo", ..] if flags.contains(&"--list") || flags.contains(&"--dry-run") => {
+                Cause::AsksDaemon
+            }
             ["undo", ..] => Cause::Destructive,
             ["relay", "serve"] => Cause::Server,
             ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {

@@ -41,6 +41,16 @@ impl Field {
     }
 }
 
+/// Whether every shell takes the text as arithmetic. Some run `((a) | (b))` as commands.
+fn is_expression(text: &str) -> bool {
+    let depth = text.chars().try_fold(0_usize, |depth, c| match c {
+        '(' => Some(depth + 1),
+        ')' => depth.checked_sub(1),
+        _ => (c.is_ascii_alphanumeric() || "_ \t\n+-*/%<>=!&|^~?:,.".contains(c)).then_some(depth),
+    });
+    depth == Some(0)
+}
+
 impl Analysis<'_> {
     /// Expands a command's word into the arguments that it gives.
     pub(super) fn expand(&mut self, raw: &str, shell: &Shell, args: &mut Vec<Arg>) {
@@ -149,8 +159,8 @@ impl Analysis<'_> {
                     (Arg::unknown(Doubt::Number), true)
                 }
                 Piece::Array(elements) => {
-                    if self.joined(elements, shell).text.contains("]=") {
-                        self.say(Cause::InlineCode, "An array's subscripts can run code.");
+                    if self.joined(elements, shell).text.contains("]=") || splits {
+                        self.say(Cause::InlineCode, "What looks like an array here can run code.");
                     }
                     (Arg::unknown(Doubt::Words), true)
                 }
@@ -296,7 +306,7 @@ impl Analysis<'_> {
                 || initialised.is_some_and(|it| it.0.trim() == *name)
         };
         let changes = text.contains("++") || text.contains("--") || text.contains('=');
-        if text.contains(['[', '$', '`']) || !names.iter().all(numeric) {
+        if !is_expression(&text) || !names.iter().all(numeric) {
             self.say(
                 Cause::InlineCode,
                 "Arithmetic on a value that may be no number can run code.",

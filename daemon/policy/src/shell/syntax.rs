@@ -101,7 +101,8 @@ impl<'s> Source<'s> {
             let line = line.trim_start_matches('\t');
             line != delimiter && line.trim_end() == delimiter
         };
-        delimiter.contains(['$', '\\', '`', '\n', '"', '\''])
+        delimiter.is_empty()
+            || delimiter.contains(|c| "$\\`\n\"'()<>;&|".contains(c))
             || self.text.replace("\\\n", "").split('\n').chain(self.text.split('\n')).any(padded)
     }
 }

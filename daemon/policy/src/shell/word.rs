@@ -127,10 +127,14 @@ impl<'a> Scanner<'a> {
                 ('<' | '>', _) if !quoted && self.eat("(") => {
                     pieces.push(Piece::Process(self.script()?))
                 }
-                ('(', Within::Word) if matches!(pieces[..], [Piece::Bare(name)] if name.ends_with('=')) =>
+                ('(', Within::Word) if matches!(pieces[..], [Piece::Bare(start)] if is_assignment(start)) =>
                 {
                     pieces.push(Piece::Array(self.pieces(Within::Array)?));
+                    // zsh would run what follows as a command.
+                    self.rest.is_empty().then_some(())?;
                 }
+                // In zsh this can start a glob qualifier or a substitution, and both run code.
+                ('(', Within::Braces { quoted: false }) => pieces.push(Piece::Unproved(Vec::new())),
                 (' ' | '\t' | '\n', Within::Array) => pieces.push(Piece::Bare(" ")),
                 (
                     ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')',
@@ -304,6 +308,10 @@ impl<'a> Scanner<'a> {
         self.depth -= 1;
         heredocs.is_empty().then(|| &start[..start.len() - self.rest.len() - 1])
     }
+}
+
+fn is_assignment(start: &str) -> bool {
+    start.strip_suffix("+=").or(start.strip_suffix('=')).is_some_and(super::is_name)
 }
 
 /// Whether zsh would take what follows `$name` as a subscript or a modifier.

@@ -212,14 +212,20 @@ impl Analysis<'_> {
         let refspecs = call.operands.get(1..).unwrap_or_default();
         let forced = call.has("-f --force --force-with-lease --mirror")
             || refspecs.iter().any(|it| it.text.starts_with('+'));
-        if forced {
+        let removes = call.has("-d --delete");
+        let deletes =
+            removes || call.has("--prune") || refspecs.iter().any(|it| it.text.starts_with(':'));
+        if forced || deletes {
             let remote = call.operands.first().map(|remote| remote.text.clone());
-            let refspecs =
-                refspecs.iter().map(|it| it.text.trim_start_matches('+').to_owned()).collect();
+            let refspecs = refspecs
+                .iter()
+                .map(|it| {
+                    [if removes { ":" } else { "" }, it.text.trim_start_matches('+')].concat()
+                })
+                .collect();
             self.git_stake(git, |dir| Stake::ForcePush { dir, remote, refspecs });
         }
-        let deletes =
-            call.has("-d --delete --prune") || refspecs.iter().any(|it| it.text.starts_with(':'));
+
         let elsewhere = call.has("--repo")
             || call
                 .operands
