@@ -191,7 +191,8 @@ fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String
                 .find(|name| config.fault.is_none() && !config.credentials.contains_key(*name));
             let file = daemon.home.config_file();
             return unknown.map_or(Ok(()), |name| {
-                Err(format!("there is no [credentials.{}] in {}", shown(name), file.display()))
+                let name = shown(&approvald_redact::mask(name));
+                Err(format!("there is no [credentials.{name}] in {}", file.display()))
             });
         }
     };

@@ -21,7 +21,13 @@ pub(crate) fn start() {
     let filter = Targets::new().with_target("approvald", level).with_default(Level::WARN);
     let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
     // A panic's message can quote a command.
-    panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    panic::set_hook(Box::new(|panic| match panic.location() {
+        // Masking this one could wait for ever on the code that panicked.
+        Some(place) if place.file().contains("redact") => {
+            drop(writeln!(io::stderr(), "panicked at {place}"))
+        }
+        _ => tracing::error!("{panic}"),
+    }));
 }
 
 /// Gets each event whole, in one write.

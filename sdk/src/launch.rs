@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io,
+    io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
@@ -144,6 +144,20 @@ impl Daemon {
     /// If it has exited, the last line of its log.
     fn last_words(&mut self, home: &Home) -> Option<String> {
         let status = self.0.as_mut()?.try_wait().ok()??;
+        // On a full disk it could not say why, and nothing can be added to its log.
+        let added = private_file(&home.log_file()).and_then(|log| {
+            let length = log.metadata()?.len();
+            let added = (&log).write_all(&[b'\n'; 8192]);
+            log.set_len(length).and(added)
+        });
+        if added.is_err_and(|cause| {
+            matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+        }) {
+            return Some(format!(
+                "the disk that holds {} is full (no space left)",
+                home.state_dir().display()
+            ));
+        }
         let log = fs::read_to_string(home.log_file()).unwrap_or_default();
         let line = log.lines().next_back().and_then(|line| line.strip_prefix("approvald: "));
         Some(line.map_or_else(
