@@ -55,7 +55,7 @@ def test_unknown_code_runs_confined_and_can_be_undone(agent: Agent, world: World
     assert (world.project / "built.txt").exists()
     assert not (world.home / "escaped.txt").exists()
     assert "private key" not in heard[0]
-    assert "--unconfined" in heard[0]
+    assert "asks the user" in heard[0]
     journal = world.journal()
     assert [entry["outcome"] for entry in journal] == ["confined", "confined"]
     assert journal[0]["exit_status"] == (None if agent.name == "codex" else 7)
