@@ -36,6 +36,11 @@ fn only_reads(step: &Step) -> bool {
     })
 }
 
+/// Whether a command is more than its name suggests.
+fn is_unusual(effect: &Effect) -> bool {
+    matches!(effect, Effect::Plain(Cause::UnknownFlag | Cause::InlineCode, _))
+}
+
 fn tool_fits(pattern: &str, tool: &str) -> bool {
     let as_host_names_it = || format!("mcp__{}", tool.replacen('/', "__", 1));
     glob::matches(pattern, tool)
@@ -189,8 +194,7 @@ impl Analysis<'_> {
                 let about_path = matches!(about, About::Path { .. })
                     && concern.cause.verdict() > Verdict::Confine
                     && concern.cause != Cause::Mode;
-                let unusual =
-                    about_path || matches!(concern.cause, Cause::UnknownFlag | Cause::InlineCode);
+                let unusual = about_path || step.effects.iter().any(is_unusual);
                 let delicate =
                     about_path && matches!(concern.cause, Cause::Secret | Cause::Configures);
                 let stretched = (*routine && concern.risk >= Risk::High)
@@ -262,6 +266,7 @@ impl Analysis<'_> {
             About::Setting(switch) => Subject::Setting(*switch),
             About::Tool(tool) => Subject::Tool(glob::escape(tool)),
             About::Host { host, sends } => Subject::Host(host.clone(), access(*sends)),
+            About::Path { path: Some(path), .. } if self.context.is_vital(path) => return None,
             About::Path { path: Some(path), writes, .. } => {
                 Subject::Path(glob::escape(path), access(*writes))
             }

@@ -79,7 +79,10 @@ fn parts(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<Part> {
         span: step.span.clone(),
         verdict: own.iter().map(|it| it.verdict).max().unwrap_or(Verdict::Allow),
         risk: own.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
-        reasons: reasons(own.iter().copied()),
+        // The first concern is the strictest. Beside it, "only reads" would mislead.
+        reasons: reasons(own.iter().copied().filter(|it| {
+            it.cause.verdict() > Verdict::Allow || own[0].cause.verdict() == Verdict::Allow
+        })),
         opaque: analysis.is_shell() && own.iter().any(|it| it.cause.is_opaque()),
     };
     let mut parts: Vec<Part> =

@@ -80,7 +80,7 @@ fn a_grant_for_a_read_never_covers_a_write() {
 fn high_risk_credentials_and_inline_code_get_no_width() {
     let mut sample = Sample::new();
     sample.sandbox = Sandbox::Off;
-    for command in ["rm -rf build", "cat .env", "python3 -c 1", "sudo ls"] {
+    for command in ["rm -rf build", "cat .env", "python3 -c 1", "sudo ls", "touch ~"] {
         assert_eq!(sample.shell(command).offers.width, None, "{command}");
     }
     assert_eq!(sample.shell("rm -rf build").offers.trust_key, None);
@@ -96,6 +96,7 @@ fn where_no_sandbox_works_a_width_names_the_subcommand() {
     assert_eq!(grant(&mut sample, "cargo test --lib"), "cargo test *");
     sample.expect(Allow, &["cargo test a"]);
     sample.expect(Ask, &["cargo run"]);
+    assert_eq!(grant(&mut sample, "ls --frobnicate"), "ls --frobnicate");
 }
 
 #[test]
