@@ -33,6 +33,7 @@ pub(crate) async fn draft(call: &Arc<Call>, ruling: &Ruling) -> Result<Entry, St
     if call.is_small() {
         return Ok(draft_now(call, ruling));
     }
+    let _turn = call.session.turn().await;
     let (call, ruling) = (call.clone(), ruling.clone());
     off_thread(move || draft_now(&call, &ruling)).await
 }

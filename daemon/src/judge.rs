@@ -78,6 +78,7 @@ pub(crate) async fn rule(
     mode: Option<Mode>,
 ) -> Result<Ruling, Status> {
     confinement::probed(daemon).await;
+    let _turn = if call.is_small() { None } else { Some(call.session.turn().await) };
     let (config, findings) = (daemon.config(), findings.to_vec());
     if call.is_small() {
         return Ok(rule_now(daemon, call, config, findings, mode));

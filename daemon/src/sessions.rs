@@ -32,6 +32,7 @@ pub(crate) struct SessionKey {
 pub(crate) struct Session {
     pub(crate) key: SessionKey,
     pub(crate) state: Mutex<State>,
+    turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -61,6 +62,13 @@ pub(crate) struct Running {
 }
 
 impl Session {
+    /// Held for work on a large call. A session gets one thread for those and all sessions a few,
+    /// so that a flood of them leaves threads and memory for everyone else.
+    pub(crate) async fn turn(&self) -> impl Sized {
+        static AT_ONCE: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(4);
+        (self.turn.lock().await, AT_ONCE.acquire().await)
+    }
+
     pub(crate) fn is_named(&self) -> bool {
         !self.key.id.is_empty()
     }
@@ -173,10 +181,9 @@ impl Sessions {
         if table.live.len() >= table.reap_at {
             table.reap();
         }
-        let session = table
-            .live
-            .entry(key.clone())
-            .or_insert_with(|| Arc::new(Session { key, state: Mutex::default() }));
+        let session = table.live.entry(key.clone()).or_insert_with(|| {
+            Arc::new(Session { key, state: Mutex::default(), turn: Default::default() })
+        });
         session.state.lock().active_at = now_millis();
         session.clone()
     }
