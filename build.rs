@@ -11,5 +11,17 @@ fn main() {
         println!("cargo::rustc-link-arg-bin=approvalctl=-no-pie");
         // The unwinder is linked in, which saves loading libgcc_s.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+
+        // The hook's functions lie together, so that a tenth of the pages are touched. Linkers
+        // other than the default one may not read scripts.
+        let has_own_linker = env::var_os("RUSTC_LINKER").is_some()
+            || env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
+        if is("PROFILE", "release") && !has_own_linker {
+            println!("cargo::rerun-if-changed=src/hook.ld");
+            println!(
+                "cargo::rustc-link-arg-bin=approvalctl=-T{}/src/hook.ld",
+                env!("CARGO_MANIFEST_DIR")
+            );
+        }
     }
 }

@@ -78,9 +78,7 @@ impl Conversation {
     }
 
     fn approve(&self) {
-        self.site
-            .as_person(["approve", self.site.cards(1)[0]["code"].as_str().unwrap()])
-            .ok();
+        self.site.as_person(["approve", self.site.cards(1)[0]["code"].as_str().unwrap()]).ok();
     }
 }
 
