@@ -86,6 +86,7 @@ impl Machine {
     }
 
     /// Puts a `systemctl` on the path that notes its calls, and then does `then`.
+    #[cfg(target_os = "linux")]
     fn stand_in_for_systemd(&self, then: &str) -> PathBuf {
         let [program, calls] =
             ["bin/systemctl", "calls"].map(|name| self.site.user_home.join(name));
