@@ -33,9 +33,12 @@ use crate::{
 
 /// The `approvalctl` program.
 pub fn main() -> ExitCode {
-    if let Some(exit) = hook::run_if_called() {
-        return exit;
-    }
+    hook::run_if_called().unwrap_or_else(run_command)
+}
+
+/// Never inlined, so that the hook does not set up this function's large stack frame.
+#[inline(never)]
+fn run_command() -> ExitCode {
     let Cli { home, json, command } = approvald_daemon::parse_args();
     if let Command::Daemon(args) = &command {
         return approvald_daemon::run(&home, args);
