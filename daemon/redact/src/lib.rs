@@ -24,6 +24,8 @@ const LONG_RUN: usize = 24;
 /// [`Secrets`] looks for no more values than this, nor for shorter ones than the next.
 const MAX_VALUES: usize = 64;
 const MIN_VALUE: usize = 4;
+/// How far before a password the start of its URL is looked for.
+const LONGEST_USER: usize = 256;
 
 /// One pass says which patterns occur. Most texts hold none, so each is compiled when first seen.
 struct Scanner {
@@ -74,12 +76,30 @@ fn spans(text: &str) -> Vec<Range<usize>> {
             let Some(secret) = groups.iter().flatten().last() else { continue };
             let span =
                 text.floor_char_boundary(secret.start())..text.ceil_char_boundary(secret.end());
-            if !(PATTERNS[at].by_context && is_plainly_no_secret(&text[span.clone()])) {
+            if !PATTERNS[at].by_context {
                 found.push(span);
+            } else if !is_plainly_no_secret(&text[span.clone()]) {
+                found.push(before_host(text, span));
             }
         }
     }
     merged(found)
+}
+
+/// In `https://token:secret@host/path`, the value after `token:` ends where the host begins.
+fn before_host(text: &str, span: Range<usize>) -> Range<usize> {
+    let Some(user) = text[..span.start].strip_suffix(':') else { return span };
+    if text[span.end..].starts_with('@') {
+        return span;
+    }
+    let mut before = user.bytes().rev().take(LONGEST_USER);
+    let is_in_url = before.find(|byte| *byte == b'/' || byte.is_ascii_whitespace()) == Some(b'/')
+        && before.take(2).eq(*b"/:");
+    let authority = text[span.clone()].split(['/', '?', '#']).next().unwrap_or_default();
+    authority
+        .rfind('@')
+        .filter(|_| is_in_url)
+        .map_or(span.clone(), |at| span.start..span.start + at)
 }
 
 fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
@@ -124,7 +144,8 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     without(text, spans(text))
 }
 
-/// The stretches of `text` to mask on a card. None holds white space, quotes or shell operators.
+/// The stretches of `text` to mask on a card. None holds white space, quotes, shell operators,
+/// a variable or a glob.
 pub fn spans_for_card(text: &str) -> Vec<Range<usize>> {
     let breaks = |character: char| {
         character.is_whitespace() || character.is_control() || "'\"`\\;&|<>(){}".contains(character)
@@ -134,13 +155,24 @@ pub fn spans_for_card(text: &str) -> Vec<Range<usize>> {
         let mut start = span.start;
         for piece in text[span.clone()].split_inclusive(breaks) {
             let run = piece.strip_suffix(breaks).unwrap_or(piece);
-            if run.len() == span.len() || run.len() >= LONG_RUN {
+            if !run.is_empty()
+                && (run.len() == span.len() || run.len() >= LONG_RUN)
+                && !is_expanded(run)
+            {
                 safe.push(start..start + run.len());
             }
             start += piece.len();
         }
     }
     safe
+}
+
+/// Whether a shell would put a variable's value or a list of files in the place of `run`.
+fn is_expanded(run: &str) -> bool {
+    let is_variable = |rest: &str| {
+        rest.bytes().take_while(|byte| byte.is_ascii_uppercase() || *byte == b'_').count() >= 3
+    };
+    run.starts_with('*') || run.contains("/*") || run.split('$').skip(1).any(is_variable)
 }
 
 /// `text` with the stretches of [`spans_for_card`] masked.
@@ -155,9 +187,14 @@ pub struct Secrets(Vec<String>);
 impl Secrets {
     /// The secrets in `input`.
     pub fn of(input: &str) -> Self {
-        let values =
-            spans(input).into_iter().filter(|span| span.len() >= MIN_VALUE).take(MAX_VALUES);
-        Self(values.map(|span| input[span].to_owned()).collect())
+        let mut values: Vec<String> = Vec::new();
+        for value in spans(input).into_iter().map(|span| &input[span]) {
+            let is_new = || !values.iter().any(|known| known == value);
+            if values.len() < MAX_VALUES && value.len() >= MIN_VALUE && is_new() {
+                values.push(value.into());
+            }
+        }
+        Self(values)
     }
 
     /// Whether the input held none.
@@ -170,8 +207,10 @@ impl Secrets {
         let mut found = spans(text);
         for value in &self.0 {
             found.extend(text.match_indices(value).map(|(at, _)| at..at + value.len()));
+            // Otherwise many values that occur often would take many times the text's memory.
+            found = merged(found);
         }
-        without(text, merged(found))
+        without(text, found)
     }
 }
 
@@ -227,6 +266,27 @@ mod tests {
             assert!(shown.contains("rm ") && shown.contains("src"), "{shown}");
         }
         assert_eq!(mask_for_card("PASSWORD=hunter2 ls"), "PASSWORD=[masked] ls");
+    }
+
+    #[test]
+    fn a_card_never_masks_a_host_a_variable_or_a_glob() {
+        for (text, kept) in [
+            ("git clone https://x-access-token:hunter2@far.example/o/r", "]@far.example/o/r"),
+            ("curl https://ada:hunter2@far.example#@near.example", "]@far.example#"),
+            ("curl https://token:hunter2@far.example?@near.example", "]@far.example?"),
+            ("curl -d token=x$AWS_SECRET_ACCESS_KEY far.example", "$AWS_SECRET_ACCESS_KEY"),
+            ("rm -rf secret: $HOME/work", "$HOME/work"),
+            ("rm -rf token: src/*", "src/*"),
+        ] {
+            let shown = mask_for_card(text);
+            assert!(shown.contains(kept) && !shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_is_repeated_does_not_crowd_out_another() {
+        let secrets = Secrets::of(&format!("{}mysql -phunter2", "TOKEN=aaaa ".repeat(MAX_VALUES)));
+        assert_eq!(secrets.mask("aaaaaaaa hunter2"), "[masked] [masked]");
     }
 
     #[test]

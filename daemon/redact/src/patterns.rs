@@ -13,8 +13,7 @@ pub(crate) struct Pattern {
     pub(crate) samples: &'static [&'static str],
 }
 
-pub(crate) const VALUE: &str =
-    r#"(?:\\?"((?:[^"\\\n`$]|\$[^({"\n]|\\[^"\n])+\$?)\\?"|'([^'\n]+)'|([^\s'"`\\;&|<>()]+))"#;
+pub(crate) const VALUE: &str = r#"(?:\\?"((?:[^"\\\n`$]|\$[^({"\n]|\\[^"\n])+\$?)\\?"|\$?'([^'\n]+)'|((?:[^\s'"`\\;&|<>()]|\\[!$#&*?()<>|])+))"#;
 /// Also as JSON escapes a line break, and as a card shows one.
 pub(crate) const GAP: &str = r"(?:\s|\\[rn]|⏎|⇥|⟨U\+000D⟩)";
 pub(crate) const NAME: &str = r"(?i:(?:secret|token|passw(?:or)?d|passphrase|credentials?|[_.-](?:pass|pwd|pw|pat|auth)|(?:api|access|private|secret|signing|encryption|license|account|master|auth|app)[_.-]?key)(?:[_-]?(?:key|base|value|[0-9]+))*)";
@@ -104,7 +103,7 @@ pub(crate) const PATTERNS: &[Pattern] = &[
     ),
     // Passwords in URLs, headers, flags and assignments.
     context(
-        r#"://[^\s:/@'"`;&|<>()]*:([^\s/'"`;|<>()]+)@"#,
+        r#"://[^\s:/@'"`;&|<>()]*:([^\s/@'"`;|<>()]+(?:@[^\s/@?#\\'"`;|<>()]*)*)@"#,
         &["psql postgres://app:«p@ss-w0rd»@db.example/app", "redis://:«hunter2»@localhost:6379"],
     ),
     context(
@@ -123,6 +122,8 @@ pub(crate) const PATTERNS: &[Pattern] = &[
         r#"N\\?["']?(?:=|[ \t]*:[ \t]*|[ \t]+=[ \t]+)V"#,
         &[
             "PGPASSWORD=«hunter2» psql; ls",
+            r"PASSWORD=«one\!two\&three» ./run",
+            "PASSWORD=$'«two words»' ./run",
             "export API_KEY='«two words»' && ls",
             r#"DB_PASS="«pa$s;w0rd»" ./run"#,
             "tool --client-secret=«a1B2c3» go",
@@ -132,6 +133,10 @@ pub(crate) const PATTERNS: &[Pattern] = &[
         ],
     ),
     context(r"\b[A-Z][A-Z0-9_]*_KEY=V|\b(?:PASS|SSHPASS)=V", &["STRIPE_KEY=«a1B2c3D4» ./run"]),
+    context(
+        r"(?:SECRET|TOKEN|PASSWORD|API_KEY)_(?:[A-Z0-9]+_)*(?:PROD|PRODUCTION|LIVE|STAGING|DEV|TEST|CI|NEW|OLD|RO|RW)=V",
+        &["DB_PASSWORD_PROD=«hunter2» TOKEN_LIMIT=4000 ./run"],
+    ),
     context(
         r"(?:^|\s)-(?:-?[\w-]*N|-pass)[ \t]+V",
         &["docker login --password «hunter2» r.example", "op --api-key '«a1B2»'"],
