@@ -8,6 +8,8 @@ use tonic::Status;
 
 use crate::{Daemon, budgets, queue, rpc::Peer, snapshots};
 
+const LONGEST_ID: usize = 64;
+
 pub(crate) async fn report(
     daemon: &Arc<Daemon>,
     peer: &Peer,
@@ -15,6 +17,9 @@ pub(crate) async fn report(
 ) -> Result<Receipt, Status> {
     let kind = event.kind.filter(|kind| !matches!(kind, Kind::Stage(stage) if Stage::try_from(*stage).unwrap_or_default() == Stage::Unspecified));
     let kind = kind.ok_or_else(|| Status::invalid_argument("the event says nothing"))?;
+    if event.id.len() > LONGEST_ID {
+        return Err(Status::invalid_argument("an event's id is at most 64 bytes"));
+    }
     let mut session = daemon.sessions.of(peer, event.session.as_ref(), false)?;
     let mut writes = Vec::new();
     match &kind {
@@ -41,7 +46,7 @@ pub(crate) async fn report(
         Kind::Usage(_) => {}
     }
     let transcript = event.session.as_ref().and_then(|session| session.transcript.as_ref());
-    let (budget, receipt) = budgets::report(daemon, &session, transcript, &kind).await?;
+    let (budget, receipt) = budgets::report(daemon, &session, transcript, &event.id, &kind).await?;
     writes.extend(budget);
     if !writes.is_empty() {
         daemon

@@ -55,7 +55,8 @@ impl Asker {
         session: Option<Session>,
         kind: event::Kind,
     ) -> Result<Receipt, Error> {
-        let event = Event { session, kind: Some(kind) };
+        let id = if matches!(kind, event::Kind::Usage(_)) { new_id() } else { String::new() };
+        let event = Event { session, kind: Some(kind), id };
         self.call(&event, |mut client, event| async move { client.report(event).await }).await
     }
 

@@ -34,12 +34,7 @@ impl Serialize for Tally {
 impl Tally {
     /// What `call` adds: all of it the first time, and after that only what has grown.
     pub fn count(&mut self, call: &ModelCall, prices: &Prices) -> Spend {
-        let id = fingerprint(call.id.as_bytes());
-        let known = self.0.iter().position(|seen| seen.0 == id).filter(|_| !call.id.is_empty());
-        if known.is_none() {
-            self.0.truncate(REMEMBERED - 1);
-            self.0.push_front((id, 0, 0));
-        }
+        let known = self.note(&call.id);
         let (_, counted_cost, counted_tokens) = &mut self.0[known.unwrap_or(0)];
         let grow = |counted: &mut u64, now: u64| {
             now.saturating_sub(std::mem::replace(counted, now.max(*counted)))
@@ -53,5 +48,21 @@ impl Tally {
             active_ms: 0,
             turns: u64::from(known.is_none()),
         }
+    }
+
+    /// Whether this is the first report under `id`. One with no id always is.
+    pub fn is_new(&mut self, id: &str) -> bool {
+        id.is_empty() || self.note(id).is_none()
+    }
+
+    /// The place of `id` if it is known. If not, it goes in front.
+    fn note(&mut self, id: &str) -> Option<usize> {
+        let print = fingerprint(id.as_bytes());
+        let known = self.0.iter().position(|seen| seen.0 == print).filter(|_| !id.is_empty());
+        if known.is_none() {
+            self.0.truncate(REMEMBERED - 1);
+            self.0.push_front((print, 0, 0));
+        }
+        known
     }
 }

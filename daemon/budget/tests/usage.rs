@@ -172,3 +172,11 @@ fn a_replaced_or_missing_file_adds_only_what_is_new_even_after_a_restart() {
     fs::write(&path, lines(0..10) + &lines(2003..2004)).unwrap();
     assert_eq!(session.totals()[2..], [2004 * 1280, 2004]);
 }
+
+#[test]
+fn a_report_that_is_sent_again_after_a_restart_is_not_new() {
+    let mut tally = Tally::default();
+    assert!(tally.is_new("first"));
+    let mut tally: Tally = serde_json::from_value(json!(tally)).unwrap();
+    assert_eq!(["first", "second", "", ""].map(|id| tally.is_new(id)), [false, true, true, true]);
+}

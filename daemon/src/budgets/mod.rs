@@ -222,6 +222,7 @@ pub(crate) async fn report(
     daemon: &Arc<Daemon>,
     session: &Session,
     transcript: Option<&pb::Transcript>,
+    id: &str,
     event: &event::Kind,
 ) -> Result<(Option<Write>, Receipt), Status> {
     if !session.is_named() {
@@ -244,7 +245,10 @@ pub(crate) async fn report(
         },
         event::Kind::Usage(usage) => {
             let pb::Usage { usd_micros, tokens, turns, .. } = *usage;
-            state.spend(Spend { usd_micros, unpriced_tokens: tokens, tokens, turns, active_ms: 0 });
+            let spend = Spend { usd_micros, unpriced_tokens: tokens, tokens, turns, active_ms: 0 };
+            if spend != Spend::default() && state.stored.tally.is_new(id) {
+                state.spend(spend);
+            }
             if let Some(call) = usage.call.clone() {
                 let (input, output) = (call.input_tokens, call.output_tokens);
                 let tokens = Tokens {
