@@ -1,10 +1,13 @@
 //! Modes, the config file, and the user's hooks, through the daemon.
 #![cfg(test)]
 
-use std::fs;
+use std::{fs, os::unix::fs::symlink};
 
 use approvald_harness::{Runs, Site};
-use approvald_sdk::{Outcome, Request, Session, Step};
+use approvald_sdk::{
+    Answerer, Outcome, Request, Session, Step,
+    proto::{Mode, ModeChange, change::Kind},
+};
 
 const PUSH: &str = "git push origin main";
 
@@ -148,6 +151,51 @@ fn a_deny_rule_written_while_a_card_waits_beats_its_answer() {
     site.config("[[rule]]\naction = \"deny\"\ncommand = \"git push *\"");
     site.as_person(["approve", &code]).exits(1);
     assert_eq!(asker.finish().exits(1).json()["outcome"], "blocked");
+    site.ctl(["log", &code]).run().ok().says("rule that denies");
+}
+
+#[test]
+fn an_allow_does_not_cover_a_call_that_became_riskier_while_its_card_waited() {
+    let site = Site::with_passphrase();
+    let link = site.project.join("link");
+    symlink(site.project.join("sub"), &link).unwrap();
+    let (asker, code) = site.queued(["--", "rm -rf link/"]);
+    fs::remove_file(&link).unwrap();
+    symlink(&site.user_home, &link).unwrap();
+    site.as_person(["approve", &code]).exits(1);
+    asker.finish().exits(1).says("riskier");
+}
+
+#[test]
+fn a_session_cannot_pin_its_mode_against_a_stricter_config() {
+    let site = Site::new();
+    site.config("shell.approval_mode = \"trust\"");
+    site.ctl(["mode", "trust", "confirm", "--session", "s"]).run().ok().says("which is new");
+    site.config("shell.approval_mode = \"auto\"");
+    site.ctl(["ask", "--session", "s", "--", PUSH]).run().exits(1);
+}
+
+#[test]
+fn turning_the_sandbox_off_does_not_bring_back_a_demoted_always() {
+    let site = Site::with_passphrase();
+    site.config("shell.approval_mode = \"always\"\nsandbox.enabled = true");
+    site.as_person(["sandbox", "off"]).ok();
+    assert_eq!((mode(&site), site.verdict("reboot")), ("auto".into(), "ask".into()));
+}
+
+#[tokio::test]
+async fn a_change_that_needed_no_card_cannot_undo_a_stricter_one_that_it_raced() {
+    let site = Site::new();
+    let anyone = Answerer::connect(&site.home).await.unwrap();
+    let set = |mode: Mode| {
+        let change = ModeChange { mode: mode.into(), session: String::new() };
+        anyone.propose(Kind::Mode(change)).decision(|_| {})
+    };
+    for _ in 0..5 {
+        site.config("shell.approval_mode = \"auto\"");
+        let (strict, _) = tokio::join!(set(Mode::Ask), set(Mode::Auto));
+        assert_eq!((strict.unwrap().outcome(), mode(&site)), (Outcome::Allowed, "ask".into()));
+    }
 }
 
 fn hook(site: &Site, script: &str) {

@@ -9,9 +9,12 @@ use tonic::Status;
 
 use crate::{Daemon, card::shown, now_millis, rpc::Peer, sessions::Session};
 
-const LONGEST_PATH: usize = 4096;
+pub(crate) const LONGEST_PATH: usize = 4096;
 const LONGEST_NAME: usize = 200;
 const MOST_ACCESSES: usize = 10_000;
+const MOST_SETS: usize = 64;
+/// The most that Linux passes to a program in one variable.
+const LONGEST_SEARCH_PATH: usize = 128 << 10;
 /// Work on a request larger than this is done off the daemon's thread.
 const SMALL_BYTES: usize = 2048;
 
@@ -82,6 +85,7 @@ impl Call {
     /// Whether judging and masking it take so little time that nobody else would notice the wait.
     pub(crate) fn is_small(&self) -> bool {
         match &self.action {
+            _ if self.request.search_path.len() > 4 * SMALL_BYTES => false,
             Kind::Files(files) => files.accesses.len() < 16,
             action => action.encoded_len() <= SMALL_BYTES,
         }
@@ -157,6 +161,13 @@ fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String
         }
         _ if request.tool.len().max(request.call.len()) > LONGEST_NAME => {
             "a tool's name and a call's key are at most 200 bytes"
+        }
+        _ if request.search_path.len() > LONGEST_SEARCH_PATH => "PATH is at most 128 KiB",
+        _ if request.credential_sets.len() > MOST_SETS => {
+            "a request names at most 64 credential sets"
+        }
+        _ if request.credential_sets.iter().any(|name| name.len() > LONGEST_NAME) => {
+            "the name of a credential set is at most 200 bytes"
         }
         Kind::Shell(shell) if shell.command.trim().is_empty() => "the command is empty",
         Kind::Shell(shell) if shell.command.contains('\0') => {

@@ -15,7 +15,7 @@ use crate::{
     call::checked_id,
     card::{self, shown},
     channels::hash_passphrase,
-    config::Edit,
+    config::{Edit, OwnMode},
     desk::{self, Reply, Seat},
     ending::Ending,
     grants, journal,
@@ -23,16 +23,17 @@ use crate::{
     now_millis,
     queue::{Kind, Prompt},
     rpc::Peer,
-    sessions::SessionKey,
+    sessions::{LONGEST_ID, SessionKey},
 };
 
 type Apply = Box<dyn FnOnce(&Daemon) -> Result<(), String> + Send>;
+/// If the change would loosen the gate as it is now: how.
+type Loosens = Box<dyn Fn(&Daemon) -> Option<&'static str> + Send + Sync>;
 
 struct Plan {
     /// The change, for the card and the journal.
     what: String,
-    /// If it loosens the gate: how.
-    loosens: Option<&'static str>,
+    loosens: Loosens,
     apply: Apply,
 }
 
@@ -50,19 +51,22 @@ pub(crate) async fn propose(
                     .ok_or_else(|| Status::invalid_argument("the change names no mode"))?;
                 if change.session.is_empty() {
                     mode_for_all(daemon, mode)?
+                } else if change.session.len() > LONGEST_ID {
+                    return Err(Status::invalid_argument("a session's id is at most 200 bytes"));
                 } else {
                     mode_for(daemon, peer, &change.session, mode)
                 }
             }
-            change::Kind::Sandbox(enabled) => sandbox(daemon, enabled),
+            change::Kind::Sandbox(enabled) => sandbox(enabled),
             change::Kind::Passphrase(passphrase) => new_passphrase(daemon, passphrase).await?,
             change::Kind::Pair(device) => pair(daemon, device).await?,
             change::Kind::ExtendBudget(session) => {
                 return budgets::extend(daemon, peer, &session, reply).await;
             }
         };
-    let mut entry = draft(daemon, id, peer, CardKind::PolicyChange, &plan.what, plan.loosens);
-    let ending = match (plan.loosens, daemon.channels.admission(peer)) {
+    let loosens = (plan.loosens)(daemon);
+    let mut entry = draft(daemon, id, peer, CardKind::PolicyChange, &plan.what, loosens);
+    let ending = match (loosens, daemon.channels.admission(peer)) {
         (None, _) => Ending { channel: Channel::Policy, ..Ending::new(Outcome::Allowed, "") },
         (Some(_), Some(channel)) => by_person(peer, channel),
         (Some(_), None) => {
@@ -89,14 +93,12 @@ pub(crate) async fn propose(
             }
         }
     };
-    // Someone else may have set the first passphrase while this one was being recorded.
-    let is_first = plan.loosens.is_none();
-    let channels_before = daemon.channels.version();
-    let apply = || match daemon.channels.version() {
-        now if is_first && now != channels_before => {
-            Err("another change got there first; try again".into())
+    // What needed no card may need one after another change that was made while it was recorded.
+    let apply = || {
+        if loosens.is_none() && (plan.loosens)(daemon).is_some() {
+            return Err("another change got there first; try again".into());
         }
-        _ => (plan.apply)(daemon),
+        (plan.apply)(daemon)
     };
     let recorded = journal::record(daemon, entry, ending, Vec::new(), apply).await;
     daemon.config();
@@ -145,8 +147,7 @@ fn loosening(from: Mode, to: Mode) -> Option<&'static str> {
 }
 
 fn mode_for_all(daemon: &Daemon, mode: Mode) -> Result<Plan, Status> {
-    let config = daemon.config();
-    if config.mode_is_overridden {
+    if daemon.config().mode_is_overridden {
         return Err(Status::failed_precondition(
             "APPROVALD_APPROVAL_MODE sets the mode in the daemon's environment; restart it without",
         ));
@@ -155,13 +156,13 @@ fn mode_for_all(daemon: &Daemon, mode: Mode) -> Result<Plan, Status> {
     let apply = move |daemon: &Daemon| {
         // Whoever tightens the mode for all means the sessions that had a looser one too.
         for session in daemon.sessions.list() {
-            session.state.lock().mode.take_if(|own| *own > mode);
+            session.state.lock().mode.take_if(|own| own.mode > mode);
         }
         Edit::apply(&daemon.home.config_file(), edits.into_iter().flatten())
     };
     Ok(Plan {
         what: format!("Set the mode to {mode} for all sessions"),
-        loosens: loosening(config.mode, mode),
+        loosens: Box::new(move |daemon| loosening(daemon.config().mode, mode)),
         apply: Box::new(apply),
     })
 }
@@ -177,50 +178,74 @@ fn mode_for(daemon: &Daemon, peer: &Peer, id: &str, mode: Mode) -> Plan {
                 .get_or_start(SessionKey { id: id.into(), owner: peer.owner(Owner::Parent) }),
         );
     }
-    let config = daemon.config();
-    let strictest = sessions
-        .iter()
-        .map(|session| config.mode_of(session.state.lock().mode))
-        .min()
-        .unwrap_or(Mode::Recommend);
-    let apply = move |_: &Daemon| {
-        sessions.iter().for_each(|session| session.state.lock().mode = Some(mode));
+    let affected = sessions.clone();
+    let loosens = move |daemon: &Daemon| {
+        let config = daemon.config();
+        let modes = affected.iter().map(|session| config.mode_of(session.state.lock().mode));
+        loosening(modes.min().unwrap_or(Mode::Recommend), mode)
+    };
+    let apply = move |daemon: &Daemon| {
+        let own = OwnMode { mode, beside: daemon.config().mode };
+        sessions.iter().for_each(|session| session.state.lock().mode = Some(own));
         Ok(())
     };
     Plan {
         what: format!("Set the mode to {mode} for session {}", shown(id)),
-        loosens: loosening(strictest, mode),
+        loosens: Box::new(loosens),
         apply: Box::new(apply),
     }
 }
 
-fn sandbox(daemon: &Daemon, enabled: bool) -> Plan {
-    let config = daemon.config();
-    let demote = enabled && config.mode == Mode::Always && !config.mode_is_overridden;
-    let edits = [Some(Edit::Sandbox(enabled)), demote.then_some(Edit::Mode(Mode::Auto))];
+fn sandbox(enabled: bool) -> Plan {
+    let loosens = move |daemon: &Daemon| {
+        let config = daemon.config();
+        if enabled || !config.sandbox {
+            None
+        } else if config.is_demoted && config.mode_is_overridden {
+            loosening(config.mode, Mode::Always)
+        } else {
+            Some("Tests, builds and scripts that are let through would run with your full rights.")
+        }
+    };
     let apply = move |daemon: &Daemon| {
         for session in daemon.sessions.list().iter().filter(|_| enabled) {
-            let own = &mut session.state.lock().mode;
-            *own = own.map(|mode| if mode == Mode::Always { Mode::Auto } else { mode });
+            if let Some(own) = &mut session.state.lock().mode
+                && own.mode == Mode::Always
+            {
+                own.mode = Mode::Auto;
+            }
         }
+        // An `always` that the sandbox holds down must not come back when the sandbox goes.
+        let config = daemon.config();
+        let demote = (config.is_demoted || (enabled && config.mode == Mode::Always))
+            && !config.mode_is_overridden;
+        let edits = [Some(Edit::Sandbox(enabled)), demote.then_some(Edit::Mode(Mode::Auto))];
         Edit::apply(&daemon.home.config_file(), edits.into_iter().flatten())
     };
     Plan {
         what: format!("Turn the sandbox {}", if enabled { "on" } else { "off" }),
-        loosens: (config.sandbox && !enabled).then_some(
-            "Tests, builds and scripts that are let through would run with your full rights.",
-        ),
+        loosens: Box::new(loosens),
         apply: Box::new(apply),
     }
+}
+
+/// A new channel loosens the gate unless it is the first.
+async fn unless_first(daemon: &Daemon, why: &'static str) -> Loosens {
+    let has_desktop = daemon.channels.may_have_desktop().await;
+    Box::new(move |Daemon { channels, .. }| {
+        (has_desktop || channels.has_passphrase() || channels.approvers() > 0).then_some(why)
+    })
 }
 
 async fn new_passphrase(daemon: &Daemon, passphrase: String) -> Result<Plan, Status> {
     let hash = hash_passphrase(passphrase).await?;
     Ok(Plan {
         what: "Set a new passphrase".into(),
-        loosens: daemon.channels.any().await.then_some(
+        loosens: unless_first(
+            daemon,
             "Whoever knows it can allow any card. Allow this only if you have just typed it.",
-        ),
+        )
+        .await,
         apply: Box::new(move |daemon| daemon.channels.set_passphrase(hash)),
     })
 }
@@ -247,7 +272,7 @@ async fn pair(daemon: &Daemon, device: Device) -> Result<Plan, Status> {
             shown(&device.relay),
             shown(&device.safety_number)
         ),
-        loosens: daemon.channels.any().await.then_some(why),
+        loosens: unless_first(daemon, why).await,
         apply: Box::new(move |daemon| {
             daemon.channels.pair(Device { paired_at: now_millis(), ..device })
         }),

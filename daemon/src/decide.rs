@@ -219,8 +219,18 @@ async fn ask_person(
         matches!(exit, Exit::Withdrawn) && call.request.own_prompt() == OwnPrompt::Showing;
     let mut ending = Ending::of_exit(if answered_there { Exit::Delegated } else { exit });
     if ending.outcome == Outcome::Allowed {
-        // A rule that forbids the call may have been written while the card waited.
+        // While the card waited, a rule may have been written, or a link pointed elsewhere.
         match judge::rule(daemon, call, &advice.findings, None).await {
+            Ok(now)
+                if now.judgement.verdict == Verdict::Ask
+                    && now.judgement.risk > ruling.judgement.risk =>
+            {
+                let why = format!(
+                    "It became riskier while its card waited; ask again. {}",
+                    card::reasons(&now).join(" ")
+                );
+                ending = Ending { acknowledge: ending.acknowledge, ..Ending::blocked(why) }
+            }
             Ok(now) if now.judgement.verdict != Verdict::Deny => {}
             Ok(now) => {
                 ending = Ending { acknowledge: ending.acknowledge, ..Ending::of_policy(&now) }
@@ -235,7 +245,8 @@ async fn ask_person(
 }
 
 fn remember(call: &Call, decision: &Decision, seq: u64, earlier: Option<Running>) {
-    let by_person = decision.outcome() == Outcome::Allowed && decision.channel() != Channel::Policy;
+    let by_person = decision.outcome() == Outcome::Allowed
+        && !matches!(decision.channel(), Channel::Policy | Channel::Here);
     let mut state = call.session.state.lock();
     match state.running(call.key()) {
         // The snapshot, if any, goes by the first request's id.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use approvald_proto::{Decision, Entry, Outcome, Settled, action::Kind};
+use approvald_proto::{Decision, Entry, Outcome, Settled, Verdict, action::Kind};
 use approvald_redact::{Secrets, mask};
 use approvald_sdk::text::inert;
 use approvald_store::Write;
@@ -53,11 +53,14 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         judgement.reasons.iter().map(|reason| reason.cause.name().into()).collect();
     causes.sort();
     causes.dedup();
+    // Read apart: the session must not stay locked while a long input is masked.
+    let agent = call.session.state.lock().agent.clone();
     let mut entry = Entry {
         id: call.request.id.clone(),
         code: new_code(),
         asked_at: call.asked_at,
-        agent: text(&call.session.state.lock().agent.clone()),
+        agent: text(&agent),
+        project: text(&call.session.project()),
         session: text(&call.session.key.id),
         cwd: text(&call.request.cwd),
         tool: text(call.tool()),
@@ -84,7 +87,6 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         digest: call.digest.clone(),
         ..Entry::default()
     };
-    entry.project = text(&call.session.project());
     if let Kind::Remote(remote) = &call.action {
         entry.agent = text(&remote.host);
         entry.risk = remote.card.as_ref().map_or(entry.risk, |card| card.risk().into());
@@ -141,8 +143,10 @@ pub(crate) async fn record(
             note: mask(&ending.note).into(),
             ..entry
         };
-        if ending.outcome == Outcome::Paused {
-            entry.reasons.insert(0, mask(&ending.why).into());
+        // The policy's own reasons do not tell of a pause, a limit, or a change while a card waited.
+        let is_overruled = ending.outcome == Outcome::Blocked && entry.verdict() != Verdict::Deny;
+        if ending.outcome == Outcome::Paused || is_overruled {
+            entry.reasons.insert(0, cut(mask(&ending.why).into(), LONGEST_TEXT));
         }
         writes.push(Write::Decided(entry.into()));
     }

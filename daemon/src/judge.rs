@@ -16,7 +16,13 @@ use approvald_proto::{self as pb, action::Kind};
 use approvald_sdk::Home;
 use tonic::Status;
 
-use crate::{Daemon, call::Call, card::shown, config::Config, confinement, off_thread};
+use crate::{
+    Daemon,
+    call::Call,
+    card::shown,
+    config::{Config, OwnMode},
+    confinement, off_thread,
+};
 
 /// For a daemon that was started with no environment.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/opt/homebrew/bin";
@@ -96,7 +102,8 @@ fn rule_now(
 ) -> Ruling {
     let workspace =
         call.session.workspace(Path::new(&call.request.cwd), &daemon.judge.machine.home);
-    let mode = config.mode_of(mode.or(call.session.state.lock().mode));
+    let asked_for = mode.map(|mode| OwnMode { mode, beside: config.mode });
+    let mode = config.mode_of(asked_for.or(call.session.state.lock().mode));
     let ruling = Ruling {
         judgement: whole(Verdict::Ask, Cause::Mode, "A paired machine asks."),
         unforced: Verdict::Ask,

@@ -8,14 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_policy::{Mode, Workspace};
+use approvald_policy::Workspace;
 use approvald_proto::{self as pb, Channel, Owner};
 use parking_lot::Mutex;
 use tonic::Status;
 
-use crate::{grants::SessionGrants, now_millis, os::Process, rpc::Peer};
+use crate::{
+    call::LONGEST_PATH, config::OwnMode, grants::SessionGrants, now_millis, os::Process, rpc::Peer,
+};
 
-const LONGEST_ID: usize = 200;
+pub(crate) const LONGEST_ID: usize = 200;
 const CALLS_REMEMBERED: usize = 64;
 /// A new work tree is seen within this time.
 const WORKSPACE_FRESH: Duration = Duration::from_millis(500);
@@ -38,7 +40,7 @@ pub(crate) struct Session {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) agent: String,
-    pub(crate) mode: Option<Mode>,
+    pub(crate) mode: Option<OwnMode>,
     pub(crate) grants: SessionGrants,
     pub(crate) active_at: i64,
     is_hooked: bool,
@@ -154,6 +156,12 @@ impl Sessions {
         if !named.start_dir.is_empty() && !Path::new(&named.start_dir).is_absolute() {
             return Err(Status::invalid_argument(
                 "a session's starting directory must be an absolute path",
+            ));
+        }
+        let transcript = named.transcript.as_ref().map_or(0, |file| file.path.len());
+        if named.start_dir.len().max(transcript) > LONGEST_PATH {
+            return Err(Status::invalid_argument(
+                "the paths of a session's directory and transcript are at most 4,096 bytes",
             ));
         }
         if let Some(session) = (joins && named.id.is_empty()).then(|| self.above(peer)).flatten() {

@@ -28,6 +28,9 @@ use crate::{
     parse_args, restore, rpc, snapshots,
 };
 
+/// Marks a directory such as /tmp, which root could otherwise close to everyone else.
+const STICKY: u32 = 0o1000;
+
 /// The daemon that decides every coding agent's tool calls. It runs in the foreground; any
 /// approvalctl command starts it in the background when it is needed.
 #[derive(Parser)]
@@ -45,6 +48,8 @@ enum StartError {
     AlreadyRunning(PathBuf),
     #[error("{} belongs to another user", .0.display())]
     Foreign(PathBuf),
+    #[error("{} is shared with other users; give approvald a directory of its own", .0.display())]
+    Shared(PathBuf),
     #[error("{}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
     #[error(transparent)]
@@ -120,8 +125,11 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
 fn claim(home: &Home) -> Result<File, StartError> {
     let dir = home.state_dir();
     home.create().map_err(at(dir))?;
-    if fs::metadata(dir).map_err(at(dir))?.uid() != process::geteuid().as_raw() {
+    let metadata = fs::metadata(dir).map_err(at(dir))?;
+    if metadata.uid() != process::geteuid().as_raw() {
         return Err(StartError::Foreign(dir.into()));
+    } else if metadata.mode() & STICKY != 0 {
+        return Err(StartError::Shared(dir.into()));
     }
     fs::set_permissions(dir, fs::Permissions::from_mode(0o700)).map_err(at(dir))?;
     let path = home.lock_file();

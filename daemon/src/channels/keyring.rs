@@ -19,7 +19,6 @@ pub(super) struct Keys {
 pub(super) struct Keyring {
     path: PathBuf,
     keys: Keys,
-    pub(super) version: u64,
 }
 
 impl Keyring {
@@ -33,7 +32,7 @@ impl Keyring {
                 "it is damaged; remove it, then set the passphrase and pair devices again",
             )
         };
-        Ok(Self { keys: Keys::decode(bytes.as_slice()).map_err(damaged)?, path, version: 0 })
+        Ok(Self { keys: Keys::decode(bytes.as_slice()).map_err(damaged)?, path })
     }
 
     pub(super) fn passphrase(&self) -> &str {
@@ -50,7 +49,7 @@ impl Keyring {
         change(&mut keys);
         write_atomically(&self.path, &keys.encode_to_vec())
             .map_err(|cause| format!("{} was not changed: {cause}", self.path.display()))?;
-        (self.keys, self.version) = (keys, self.version + 1);
+        self.keys = keys;
         Ok(())
     }
 }

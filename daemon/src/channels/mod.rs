@@ -23,6 +23,8 @@ use crate::queue::Routes;
 
 /// How long a card waits for a new notifier to say whether there is a desktop.
 const FIRST_WORD: Duration = Duration::from_secs(2);
+/// How long the first passphrase or pairing waits for the same.
+const LAST_WORD: Duration = Duration::from_secs(30);
 /// A desktop can appear after the daemon starts. It is looked for again this often, and for so long.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const LOOK_FOR: Duration = Duration::from_millis(300);
@@ -71,10 +73,11 @@ impl Channels {
         Routes { desktop: self.desktop().await.available, device, passphrase }
     }
 
-    /// Whether the person holds any channel.
-    pub(crate) async fn any(&self) -> bool {
-        let Routes { desktop, device, passphrase } = self.routes(false, false).await;
-        desktop || device || passphrase
+    /// Whether there is a desktop. A notifier that is slow to speak is no proof that there is none.
+    pub(crate) async fn may_have_desktop(&self) -> bool {
+        let mut desktop = self.desktop.subscribe();
+        let is_silent = timeout(LAST_WORD, desktop.wait_for(Option::is_some)).await.is_err();
+        is_silent || self.routes(false, false).await.desktop
     }
 
     pub(crate) fn how_to_be_reached(&self) -> &'static str {
@@ -109,11 +112,6 @@ impl Channels {
 
     pub(crate) fn set_passphrase(&self, hash: String) -> Result<(), String> {
         self.keyring.lock().change(|keys| keys.passphrase = hash)
-    }
-
-    /// Changes whenever the passphrase or a pairing does.
-    pub(crate) fn version(&self) -> u64 {
-        self.keyring.lock().version
     }
 
     pub(crate) fn devices(&self) -> Vec<Device> {

@@ -37,8 +37,8 @@ pub(crate) struct Config {
     pub(crate) mode_is_overridden: bool,
     /// What is wrong with the file or the environment. While this is set, nothing runs.
     pub(crate) fault: Option<String>,
-    /// What is surprising, though not wrong.
-    pub(crate) remark: Option<&'static str>,
+    /// The mode is `always`, and acts as `auto` because the file turns the sandbox on.
+    pub(crate) is_demoted: bool,
     pub(crate) policy: Settings,
     pub(crate) input_wait_timeout_secs: u32,
     pub(crate) approval: Approval,
@@ -50,6 +50,14 @@ pub(crate) struct Config {
     pub(crate) hooks: Vec<Hook>,
     pub(crate) credentials: BTreeMap<String, CredentialSet>,
     audit: file::Audit,
+}
+
+/// A mode that one session has been given.
+#[derive(Clone, Copy)]
+pub(crate) struct OwnMode {
+    pub(crate) mode: Mode,
+    /// The config's mode at the time. Whoever tightens that later means this session too.
+    pub(crate) beside: Mode,
 }
 
 /// The variables that override the file.
@@ -96,8 +104,7 @@ impl Config {
             mode,
             mode_is_overridden: overrides.mode.is_some(),
             fault,
-            remark: demoted
-                .then_some("mode always acts as auto, because the config turns the sandbox on"),
+            is_demoted: demoted,
             policy: Settings {
                 trusted_commands: shell.trusted_commands,
                 workspace_redirects: shell.workspace_redirects,
@@ -120,8 +127,12 @@ impl Config {
     }
 
     /// The mode of a session that has chosen `own`. A broken config stops those too.
-    pub(crate) fn mode_of(&self, own: Option<Mode>) -> Mode {
-        own.filter(|_| self.fault.is_none()).unwrap_or(self.mode)
+    pub(crate) fn mode_of(&self, own: Option<OwnMode>) -> Mode {
+        match own.filter(|_| self.fault.is_none()) {
+            Some(own) if self.mode < own.beside => own.mode.min(self.mode),
+            Some(own) => own.mode,
+            None => self.mode,
+        }
     }
 
     /// What the store keeps. While the config is broken its retention is unknown, so all is kept.

@@ -56,7 +56,8 @@ fn anything_wrong_names_its_line_and_fails_closed() {
             "{:?}",
             config.fault
         );
-        assert_eq!(config.mode_of(Some(Mode::Trust)), Mode::Recommend);
+        let own = OwnMode { mode: Mode::Trust, beside: Mode::Recommend };
+        assert_eq!(config.mode_of(Some(own)), Mode::Recommend);
         assert_eq!(config.keep().retention, None);
     }
 }
@@ -132,4 +133,11 @@ fn a_file_that_does_not_parse_is_left_alone() {
     fs::write(&path, "[shell\n").unwrap();
     assert!(Edit::apply(&path, [Edit::Mode(Mode::Ask)]).unwrap_err().contains("line 1"));
     assert_eq!(fs::read_to_string(&path).unwrap(), "[shell\n");
+}
+
+#[test]
+fn a_file_that_is_empty_only_while_it_is_saved_is_not_taken_for_empty() {
+    let mut reads = ["", "", "a = 1"].into_iter();
+    assert_eq!(watched::once_saved(|| Ok(reads.next().unwrap().into())).unwrap(), "a = 1");
+    assert_eq!(watched::once_saved(|| Ok(String::new())).unwrap(), "");
 }

@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::MetadataExt,
     path::PathBuf,
     sync::Arc,
+    thread,
     time::{Duration, SystemTime},
 };
 
@@ -14,6 +15,9 @@ use super::parse;
 
 /// File times are coarse: a file this fresh may change again and keep its stamp.
 const SETTLES: Duration = Duration::from_millis(50);
+/// A file that has gone or been emptied is read again so many times, this far apart.
+const REREADS: usize = 25;
+const REREAD_AFTER: Duration = Duration::from_millis(4);
 
 #[derive(PartialEq)]
 enum Stamp {
@@ -43,6 +47,7 @@ impl<T> Watched<T> {
         self.stamp = stamp;
         let text = match &self.loaded {
             Some((_, value)) if unchanged => return (value.clone(), false),
+            Some((Ok(known), _)) if !known.is_empty() => once_saved(|| parse::read(&self.path)),
             _ => parse::read(&self.path),
         };
         match &self.loaded {
@@ -72,4 +77,18 @@ impl<T> Watched<T> {
             changed: (file.ctime(), file.ctime_nsec()),
         })
     }
+}
+
+/// Editors save by emptying the file or moving it away. Taken at its word in that instant, it would
+/// drop every rule, and let through the cards that wait because of one.
+pub(super) fn once_saved(
+    mut read: impl FnMut() -> Result<String, String>,
+) -> Result<String, String> {
+    for _ in 0..REREADS {
+        match read() {
+            Ok(text) if text.is_empty() => thread::sleep(REREAD_AFTER),
+            saved => return saved,
+        }
+    }
+    read()
 }

@@ -9,7 +9,9 @@ use approvald_proto::{
 use tonic::{Request, Response, Status};
 
 use super::{Feed, Returned, Service, peer, progress};
-use crate::{call::Call, decide::decide, ending::Ending, events, hooks, judge, queue::Authority};
+use crate::{
+    call::Call, decide::decide, ending::Ending, events, hooks, judge, off_thread, queue::Authority,
+};
 
 #[tonic::async_trait]
 impl Asking for Service {
@@ -21,7 +23,12 @@ impl Asking for Service {
             .ok_or_else(|| Status::invalid_argument("there is no request to check"))?;
         let call = Arc::new(Call::new(&self.0, peer, request)?);
         let advice = hooks::consult(&self.0, &call).await;
-        let mut judgement = judge::rule(&self.0, &call, &advice.findings, mode).await?.explained();
+        let ruling = judge::rule(&self.0, &call, &advice.findings, mode).await?;
+        let mut judgement = if call.is_small() {
+            ruling.explained()
+        } else {
+            off_thread(move || ruling.explained()).await?
+        };
         judgement.reasons.extend(
             advice
                 .warnings

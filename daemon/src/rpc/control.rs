@@ -26,6 +26,7 @@ impl Control for Service {
                 dir.display()
             )
         });
+        let demoted = "mode always acts as auto, because the config turns the sandbox on";
         let waiting = daemon.desk.queue.lock().len() as u32;
         Ok(Response::new(pb::Status {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -39,7 +40,7 @@ impl Control for Service {
             passphrase: daemon.channels.has_passphrase(),
             devices: daemon.channels.approvers() as u32,
             problems: fault
-                .chain(config.remark.map(Into::into))
+                .chain(config.is_demoted.then(|| demoted.into()))
                 .chain(set_aside)
                 .map(|problem| shown(&problem))
                 .collect(),
