@@ -50,6 +50,8 @@ async fn a_malformed_or_oversized_request_gets_a_typed_error() {
         Request { id: "../../x/y".into(), ..good() },
         Request { credential_sets: vec!["unknown".into()], ..good() },
         good().in_session(Session::new("a", "s".repeat(201))),
+        good().in_session(Session { start_dir: "/a".repeat(1 << 20), ..Session::new("a", "s") }),
+        Request { search_path: "/a:".repeat(1 << 20), ..good() },
     ] {
         assert!(matches!(asker.ask(bad).await, Err(Error::Invalid(_))));
     }
@@ -147,4 +149,22 @@ fn without_a_home_flag_files_follow_xdg() {
         site.user_home.join("cfg/approvald/config.toml").exists()
             && site.user_home.join(".local/state/approvald/store").exists()
     );
+}
+
+#[test]
+fn an_empty_session_id_is_never_taken_for_every_session() {
+    let site = Site::new();
+    for command in [&["grants", "revoke"][..], &["mode", "trust", "confirm"], &["log"]] {
+        site.ctl(command).args(["--session", ""]).run().exits(64).says("cannot be empty");
+    }
+    site.ctl(["ask", "--session", "", "--", "ls"]).run().exits(64);
+}
+
+#[test]
+fn a_shared_directory_is_refused_as_a_home_and_stays_open() {
+    let site = Site::new();
+    site.home.create().unwrap();
+    fs::set_permissions(site.home.state_dir(), fs::Permissions::from_mode(0o1777)).unwrap();
+    site.ctl(["status"]).run().exits(69).says("shared with other users");
+    assert_eq!(fs::metadata(site.home.state_dir()).unwrap().permissions().mode() & 0o7777, 0o1777);
 }

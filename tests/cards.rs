@@ -220,3 +220,12 @@ fn notify_command_hears_of_a_card_and_cannot_answer_it() {
     assert!(told.contains("curl -u ada:[masked]"), "{told}");
     site.cards(1);
 }
+
+#[tokio::test]
+async fn an_answerer_reconnects_with_the_passphrase_that_it_gave_last() {
+    let site = Site::with_passphrase();
+    let person = site.person().await;
+    site.ctl(["passphrase", "--passphrase-stdin"]).run_with(format!("{PASSPHRASE}\nnew\n")).ok();
+    person.admit("new").await.unwrap();
+    assert!(person.reconnect().await.unwrap());
+}

@@ -16,7 +16,10 @@ use approvald_sdk::{
 use clap::builder::PossibleValuesParser;
 use serde_json::json;
 
-use crate::ui::{self, Ui, Usage};
+use crate::{
+    args::session_id,
+    ui::{self, Ui, Usage},
+};
 
 /// The command to decide on.
 #[derive(clap::Args)]
@@ -42,15 +45,15 @@ impl Line {
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// The agent run that this belongs to. Its owner is this command's parent process
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = session_id)]
     session: Option<String>,
-    /// How long a card may wait
+    /// How long a card may wait [default: the timeout_secs setting]
     #[arg(long, value_name = "SECS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     /// Judge as in mode trust, and refuse whatever would still ask
     #[arg(long)]
     auto_approve: bool,
-    /// The kind of request: a use of a credential (run, add, reveal, request), or a question
+    /// What CMD is: a command, a use of a credential, or a question for the person
     #[arg(long, default_value = "shell", value_parser = PossibleValuesParser::new(["shell", "run", "add", "reveal", "request", "ask_user"]))]
     kind: String,
 }
@@ -106,8 +109,8 @@ pub(crate) fn tell_queued(ui: &Ui, card: &Card) {
         );
     } else {
         let what = if card.kind() == CardKind::Budget { "a budget check-in" } else { "approval" };
-        ui::note(format_args!(
-            "Waiting for {what} (code {}). Answer in the dialog, or with `approvalctl watch`.",
+        ui::say(&format!(
+            "Waiting for {what} (code {}). `approvalctl watch` can answer it.",
             card.code
         ));
     }
@@ -130,7 +133,7 @@ pub(crate) fn tell_decision(ui: &Ui, decision: &Decision, session: Option<&str>)
         ui::note(format_args!("The run is paused (code {code}). To let it go on:\n  {resume}"));
     } else {
         evidence.iter().for_each(|evidence| ui::note(&evidence.text));
-        if decision.outcome().goes_ahead() { ui::print(message)? } else { ui::note(message) }
+        if decision.outcome().goes_ahead() { ui::print(message)? } else { ui::say(message) }
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::{
     admit::Admit,
+    args::session_id,
     gate,
     ui::{self, Ui},
 };
@@ -22,13 +23,13 @@ pub(crate) enum Command {
     /// Show what a session has spent
     Show {
         /// The session. Without it, every live one
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = session_id)]
         session: Option<String>,
     },
     /// Add model usage to a session
     Report {
         /// The session
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = session_id)]
         session: String,
         /// Cost, in millionths of a dollar
         #[arg(long, value_name = "N", default_value_t, allow_negative_numbers = true)]
@@ -43,7 +44,7 @@ pub(crate) enum Command {
     /// Add half the original limits, so that a paused run can go on
     Extend {
         /// The session
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = session_id)]
         session: String,
         #[command(flatten)]
         admit: Admit,

@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use approvald_sdk::{
     Card, Outcome, Reach, Word,
     proto::{CardAnswer, JournalQuery},
@@ -16,6 +16,7 @@ use approvald_view::{Terminal, now, seconds_left};
 use crate::{
     admit::Admit,
     args::word,
+    records::HEADINGS,
     table::{folder, local_time, table},
     ui::{self, Ui},
 };
@@ -116,8 +117,7 @@ async fn missed(ui: &Ui) -> Result<ExitCode> {
             entry.input.clone(),
         ]
     });
-    let headings = ["TIME", "CODE", "OUTCOME", "AGENT", "PROJECT", "REQUEST"];
-    ui.result(&entries, || table(headings, rows, "Nothing was missed in the last 24 hours.", true))
+    ui.result(&entries, || table(HEADINGS, rows, "Nothing was missed in the last 24 hours.", true))
 }
 
 pub(crate) async fn show(ui: &Ui, args: ShowArgs) -> Result<ExitCode> {
@@ -128,6 +128,14 @@ pub(crate) async fn show(ui: &Ui, args: ShowArgs) -> Result<ExitCode> {
 pub(crate) async fn approve(ui: &Ui, args: ApproveArgs) -> Result<ExitCode> {
     let answerer = ui.answerer().await?;
     let card = answerer.card(&args.id).await?;
+    if card.offer(args.reach).is_none() && !card.offers.is_empty() {
+        let offered: Vec<_> = card.offers.iter().map(|offer| offer.reach().word()).collect();
+        bail!(
+            "this card does not offer --for {}; it offers {}",
+            args.reach.word(),
+            offered.join(", ")
+        );
+    }
     // Whoever is about to type the passphrase sees first what it will allow.
     if !args.admit.passphrase_stdin && io::stderr().is_terminal() {
         ui::note(Terminal::of(io::stderr()).card(&card));
@@ -143,7 +151,8 @@ pub(crate) async fn approve(ui: &Ui, args: ApproveArgs) -> Result<ExitCode> {
     ui.result(&settled, || match settled.outcome() {
         Outcome::Allowed => format!("Allowed {}: {covers}.", card.code),
         _ => format!(
-            "{} was blocked all the same, by a setting that changed while it waited.",
+            "{0} was blocked all the same: a setting or a file changed while it waited. \
+             `approvalctl log {0}` says more.",
             card.code
         ),
     })?;

@@ -6,13 +6,14 @@ use anyhow::{Result, bail};
 use approvald_sdk::{
     Answerer, Decision, Outcome, Word,
     proto::{Mode, ModeChange, change::Kind},
+    text::inert,
 };
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use crate::{
     admit::{self, Admit},
-    args::word,
+    args::{session_id, word},
     ui::{self, Ui, Usage},
 };
 
@@ -23,16 +24,26 @@ pub(crate) struct PassphraseArgs {
     passphrase_stdin: bool,
 }
 
+const MODES: &str = "\
+Modes, strictest first:
+  recommend  Nothing runs; the agent gets the explanation
+  advisory   Every command and edit asks, and no grant applies
+  ask        Every shell command asks
+  auto       The harmless runs, project code is confined, and the rest asks
+  trust      What would ask runs, except the irrecoverable. For one session
+  always     Everything runs, with the sandbox off. For disposable machines";
+
 #[derive(clap::Args)]
+#[command(after_help = MODES)]
 pub(crate) struct ModeArgs {
     /// The mode to set
-    #[arg(value_name = "NAME", value_parser = word::<Mode>(), ignore_case = true)]
+    #[arg(value_name = "NAME", value_parser = word::<Mode>(), ignore_case = true, hide_possible_values = true)]
     mode: Option<Mode>,
-    /// Needed after `trust`
-    #[arg(value_parser = ["confirm"])]
+    /// This word is needed after `trust`
+    #[arg(value_name = "confirm", value_parser = ["confirm"], hide_possible_values = true)]
     confirm: Option<String>,
     /// For this session alone, until it ends
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = session_id)]
     session: Option<String>,
     /// The same as `confirm`
     #[arg(long)]
@@ -43,7 +54,8 @@ pub(crate) struct ModeArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct SandboxArgs {
-    #[arg(value_parser = ["on", "off"])]
+    /// Turning it off needs your approval. `approvalctl status` says whether it works here
+    #[arg(value_name = "on|off", value_parser = ["on", "off"], hide_possible_values = true)]
     state: String,
     #[command(flatten)]
     admit: Admit,
@@ -97,11 +109,17 @@ pub(crate) async fn mode(ui: &Ui, args: ModeArgs) -> Result<ExitCode> {
         named => named.unwrap_or_default(),
     };
     let change = Kind::Mode(ModeChange { mode: mode.into(), session: session.clone() });
+    let is_new =
+        !session.is_empty() && answerer.sessions().await?.iter().all(|live| live.id != session);
+    let was_always = answerer.status().await?.mode() == Mode::Always;
     let decision = args.admit.change(ui, &answerer, change).await?;
+    let (name, id) = (mode.word(), inert(&session));
     let done = match (session.as_str(), mode) {
         ("", Mode::Always) => "The mode is now always, and the sandbox is off. `approvalctl sandbox on` takes both back.".into(),
-        ("", _) => format!("The mode is now {}.", mode.word()),
-        _ => format!("The mode is now {} for session {}.", mode.word(), approvald_sdk::text::inert(&session)),
+        ("", _) if was_always => format!("The mode is now {name}. Mode always turned the sandbox off; `approvalctl sandbox on` turns it on."),
+        ("", _) => format!("The mode is now {name}."),
+        _ if is_new => format!("The mode is now {name} for session {id}, which is new and belongs to this shell.\nIf you meant an agent's, `approvalctl sessions` lists them."),
+        _ => format!("The mode is now {name} for session {id}."),
     };
     tell(ui, &decision, json!({"mode": mode.word(), "session": session}), &done)
 }

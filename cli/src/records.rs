@@ -1,6 +1,7 @@
 //! `approvalctl log` and `audit`. Both print JSON lines, except that `log` is laid out for a terminal.
 
 use std::{
+    cell::Cell,
     io::{self, BufWriter, IsTerminal, Write},
     path::{self, PathBuf},
     process::ExitCode,
@@ -16,12 +17,17 @@ use approvald_view::{Row, Tone};
 use jiff::{Span, Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 
 use crate::{
-    args::word,
+    args::{session_id, word},
     table::{folder, line, line_width, local_time},
     ui::{self, DONE, Ui},
 };
 
+pub(crate) const HEADINGS: [&str; 6] = ["TIME", "CODE", "OUTCOME", "AGENT", "PROJECT", "REQUEST"];
+/// A terminal with fewer columns gives names less room, and the request more.
+const WIDE: usize = 110;
+
 #[derive(clap::Args)]
+#[command(after_help = "Prints a table on a terminal, and JSON lines anywhere else.")]
 pub(crate) struct LogArgs {
     /// Tell the whole story of the request with this id or code
     id: Option<String>,
@@ -35,7 +41,7 @@ pub(crate) struct LogArgs {
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<i64>,
     /// Of this session
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = session_id)]
     session: Option<String>,
     /// In the workspace with this root
     #[arg(long, value_name = "DIR")]
@@ -105,21 +111,30 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
         follow: args.follow,
     };
     let (as_json, columns) = (ui.json || !io::stdout().is_terminal(), line_width());
+    let is_first = Cell::new(true);
     let show = |entry: Entry| match &args.id {
         _ if as_json => serde_json::to_string(&entry).unwrap_or_default(),
-        Some(_) => ui::rows(&story(&entry)),
+        Some(_) => {
+            let gap = if is_first.replace(false) { "" } else { "\n" };
+            format!("{gap}{}", ui::rows(&story(&entry)).trim_end())
+        }
         None => {
-            let (agent, project) =
-                (clip(&entry.agent, 11).into(), clip(&folder(&entry.project), 12).into());
-            let cells = [
-                local_time(entry.at),
-                entry.code.clone(),
-                entry.outcome().word().into(),
-                agent,
-                project,
-                inert(&entry.input).into(),
-            ];
-            line(&cells, &[15, 4, 10, 11, 12], columns)
+            let row = log_line(
+                [
+                    local_time(entry.at),
+                    entry.code.clone(),
+                    entry.outcome().word().into(),
+                    entry.agent.clone(),
+                    folder(&entry.project),
+                    entry.input,
+                ],
+                columns,
+            );
+            if is_first.replace(false) {
+                format!("{}\n{row}", log_line(HEADINGS.map(Into::into), columns))
+            } else {
+                row
+            }
         }
     };
     match print_all(ui.answerer().await?.journal(query).await?, args.follow, show).await? {
@@ -132,6 +147,19 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
     DONE
 }
 
+/// One line under [`HEADINGS`]. The widths are fixed, because later entries are not known yet.
+fn log_line(cells: [String; 6], columns: Option<usize>) -> String {
+    let widths = if columns.is_some_and(|columns| columns < WIDE) {
+        [15, 4, 10, 8, 8]
+    } else {
+        [15, 4, 10, 12, 18]
+    };
+    let fit = |(at, text): (usize, &String)| {
+        clip(&inert(text), widths.get(at).copied().unwrap_or(usize::MAX)).into_owned()
+    };
+    line(&cells.iter().enumerate().map(fit).collect::<Vec<_>>(), &widths, columns)
+}
+
 fn story(entry: &Entry) -> Vec<Row> {
     let mut rows = vec![Row::ours(
         format!("{} {}: {}", entry.code, entry.outcome().word(), entry.id),
@@ -140,7 +168,8 @@ fn story(entry: &Entry) -> Vec<Row> {
     let mut add = |label, text: String| {
         rows.extend((!text.is_empty()).then(|| Row::labelled(label, text, Tone::Plain)))
     };
-    add("Asked", format!("{} by {}, with {}", local_time(entry.asked_at), entry.agent, entry.tool));
+    add("Asked", format!("{} by {}", local_time(entry.asked_at), entry.agent));
+    add("Tool", entry.tool.clone());
     add("Session", entry.session.clone());
     add("In", entry.cwd.clone());
     add("Input", inert(&entry.input).into());
@@ -163,7 +192,8 @@ fn story(entry: &Entry) -> Vec<Row> {
     } else {
         format!(", by {}", entry.channel().word().replace('_', " "))
     };
-    add("Outcome", format!("{}{reach}{by} {}", entry.outcome().word(), entry.answered_by));
+    add("Outcome", format!("{}{reach}{by}", entry.outcome().word()));
+    add("Answerer", entry.answered_by.clone());
     add("Note", entry.note.clone());
     add("Exit", entry.exit_status.map(|status| status.to_string()).unwrap_or_default());
     rows

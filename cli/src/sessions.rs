@@ -12,6 +12,7 @@ use approvald_view::{now, seconds_left};
 use serde_json::json;
 
 use crate::{
+    args::session_id,
     table::{folder, table},
     ui::Ui,
 };
@@ -30,7 +31,7 @@ enum GrantsCommand {
         #[arg(required_unless_present_any = ["all", "session"])]
         ids: Vec<String>,
         /// End every grant of this session
-        #[arg(long, value_name = "ID", conflicts_with = "ids")]
+        #[arg(long, value_name = "ID", value_parser = session_id, conflicts_with = "ids")]
         session: Option<String>,
         /// End every grant, the allow rules and trusted commands in the config included
         #[arg(long, conflicts_with_all = ["ids", "session"])]
@@ -71,6 +72,7 @@ pub(crate) async fn grants(ui: &Ui, args: GrantsArgs) -> Result<ExitCode> {
                 .filter(|grant| all || Some(&grant.session) == session.as_ref())
                 .map(|grant| grant.id),
         );
+        ids.sort();
         ids.dedup();
         for id in &ids {
             answerer.revoke(id).await?;

@@ -27,9 +27,9 @@ fn describe(status: &Status) -> Vec<Row> {
     let row = |label, text: String| Row::labelled(label, text, Tone::Plain);
     let facility = |facility: &Option<Facility>| {
         let Facility { available, detail } = facility.clone().unwrap_or_default();
-        format!("{} {detail}", if available { "Works." } else { "Not available." })
-            .trim_end()
-            .to_owned()
+        let state = if available { "Works" } else { "Not available" };
+        let detail = detail.trim_end_matches('.');
+        if detail.is_empty() { format!("{state}.") } else { format!("{state}: {detail}.") }
     };
     let mut rows = vec![
         Row::ours(

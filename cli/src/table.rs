@@ -3,14 +3,17 @@
 use std::io::{self, IsTerminal};
 
 use approvald_sdk::text::{clip, inert};
-use approvald_view::Terminal;
+use approvald_view::{Row, Terminal, Tone};
 use jiff::{Timestamp, tz::TimeZone};
 use unicode_width::UnicodeWidthStr;
 
-const WIDEST: usize = 24;
-const NARROWEST_LAST: usize = 30;
+use crate::ui;
 
-/// `rows` under `headings`, or `if_empty`. With `cut`, a row keeps to one line of a terminal.
+const WIDEST: usize = 24;
+const NARROWEST_LAST: usize = 12;
+
+/// `rows` under `headings`, or `if_empty`. A last cell that is too long for a terminal is cut, or
+/// without `cut` goes whole below its row.
 pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -35,8 +38,18 @@ pub(crate) fn table<const N: usize>(
     }
     let widths: Vec<_> =
         (0..N).map(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0)).collect();
-    let columns = line_width().filter(|_| cut);
-    rows.iter().map(|row| line(row, &widths, columns) + "\n").collect()
+    let columns = line_width();
+    let lay_out = |row: &Vec<String>| {
+        let whole = line(row, &widths, columns.filter(|_| cut));
+        match row.split_last() {
+            Some((last, before)) if !cut && columns.is_some_and(|most| whole.width() > most) => {
+                let below = ui::rows(&[Row::labelled("", last, Tone::Plain)]);
+                format!("{}\n{below}", line(before, &widths, None))
+            }
+            _ => whole + "\n",
+        }
+    };
+    rows.iter().map(lay_out).collect()
 }
 
 /// The width to cut lines to, if standard output is a terminal.

@@ -2,14 +2,14 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
 use anyhow::Result;
 use approvald_daemon::EXIT_USAGE;
 use approvald_sdk::{Answerer, Asker, Error, Home, Outcome, text::inert};
-use approvald_view::{Row, Terminal};
+use approvald_view::{Row, Terminal, Tone};
 use serde::Serialize;
 use serde_json::json;
 
@@ -65,6 +65,15 @@ pub(crate) fn print(line: impl Display) -> io::Result<()> {
 /// Tells the person something that is not the command's result.
 pub(crate) fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// As [`note`], for sentences: on a terminal, lines break between words.
+pub(crate) fn say(text: &str) {
+    if io::stderr().is_terminal() {
+        note(Terminal::of(io::stderr()).rows(&[Row::ours(text, Tone::Plain)]).trim_end());
+    } else {
+        note(text);
+    }
 }
 
 /// `rows`, laid out for standard output.

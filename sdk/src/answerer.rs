@@ -6,7 +6,7 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::net::UnixStream,
     },
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -33,7 +33,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Answerer {
     link: Arc<Link>,
-    passphrase: Arc<OnceLock<Zeroizing<String>>>,
+    passphrase: Arc<Mutex<Option<Zeroizing<String>>>>,
 }
 
 /// Messages from the daemon, in order.
@@ -73,7 +73,7 @@ impl Answerer {
     /// desktop code is not. Returns whether the new connection is admitted.
     pub async fn reconnect(&self) -> Result<bool, Error> {
         self.link.renew(&self.link.home.clone().launching(Launch::Never), Duration::ZERO).await?;
-        let Some(passphrase) = self.passphrase.get() else { return Ok(false) };
+        let Some(passphrase) = self.passphrase().clone() else { return Ok(false) };
         match self.prove(proof::Kind::Passphrase(passphrase.to_string())).await {
             Err(Error::NotAdmitted(_)) => Ok(false),
             proved => proved.map(|()| true),
@@ -83,7 +83,7 @@ impl Answerer {
     /// Admits this connection by the passphrase, which is kept in memory for `reconnect`.
     pub async fn admit(&self, passphrase: &str) -> Result<(), Error> {
         self.prove(proof::Kind::Passphrase(passphrase.into())).await?;
-        let _ = self.passphrase.set(Zeroizing::new(passphrase.into()));
+        *self.passphrase() = Some(Zeroizing::new(passphrase.into()));
         Ok(())
     }
 
@@ -219,6 +219,10 @@ impl Answerer {
     async fn prove(&self, kind: proof::Kind) -> Result<(), Error> {
         self.answering().admit(Proof { kind: Some(kind) }).await?;
         Ok(())
+    }
+
+    fn passphrase(&self) -> MutexGuard<'_, Option<Zeroizing<String>>> {
+        self.passphrase.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn answering(&self) -> AnsweringClient<Channel> {
