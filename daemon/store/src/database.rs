@@ -35,6 +35,14 @@ pub(crate) struct Database {
 impl Database {
     pub(crate) fn open_or_replace(dir: &Path) -> Result<Self, Error> {
         match Self::open(dir) {
+            // sled was killed while it made its own files, before it could hold anything.
+            Err(Error::Damaged(_))
+                if !["ahead", "format", "ready"].iter().any(|name| dir.join(name).exists())
+                    && !fs::metadata(dir.join("sled/db")).is_ok_and(|file| file.len() > 0) =>
+            {
+                fs::remove_dir_all(dir.join("sled"))?;
+                Self::open(dir)
+            }
             Err(Error::Damaged(cause)) => {
                 let aside = dir.with_extension(format!("{DAMAGED}-{}", crate::now_millis()));
                 fs::rename(dir, &aside)?;

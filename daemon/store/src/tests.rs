@@ -250,3 +250,13 @@ async fn what_sled_had_not_synced_comes_back_from_the_log_ahead_of_it() {
         "request-2"
     );
 }
+
+#[test]
+fn a_store_that_was_never_completely_made_is_made_again() {
+    for conf in ["", "segment_si"] {
+        let dir = TempDir::new().unwrap();
+        fs::create_dir_all(dir.path().join("store/sled")).unwrap();
+        fs::write(dir.path().join("store/sled/conf"), conf).unwrap();
+        assert!(Store::open(&dir.path().join("store")).unwrap().set_aside().is_empty());
+    }
+}
