@@ -9,7 +9,10 @@ use std::{
 };
 
 use approvald_harness::{Runs, Site, program};
-use approvald_sdk::{Error, Request, Session};
+use approvald_sdk::{
+    Error, Request, Session, Step,
+    proto::{ToolCall, action::Kind},
+};
 
 #[test]
 fn an_empty_or_undecodable_command_is_a_usage_error() {
@@ -167,4 +170,17 @@ fn a_shared_directory_is_refused_as_a_home_and_stays_open() {
     fs::set_permissions(site.home.state_dir(), fs::Permissions::from_mode(0o1777)).unwrap();
     site.ctl(["status"]).run().exits(69).says("shared with other users");
     assert_eq!(fs::metadata(site.home.state_dir()).unwrap().permissions().mode() & 0o7777, 0o1777);
+}
+
+#[tokio::test]
+async fn long_and_deep_json_makes_a_card_no_larger_than_itself() {
+    let site = Site::with_passphrase();
+    let input_json = format!("{}{}0{}", "[".repeat(100), "0,".repeat(100_000), "]".repeat(100));
+    let (size, tool) =
+        (input_json.len(), ToolCall { name: "t".into(), input_json, ..ToolCall::default() });
+    let mut pending = site.asker().await.start(Request::new(Kind::Tool(tool), &site.project));
+    let Step::Queued(card) = pending.next().await.unwrap() else { panic!("no card") };
+    let details = site.person().await.card(&card.id).await.unwrap().details;
+    let shown: usize = details.iter().map(|line| line.text().len()).sum();
+    assert!((size..size + 100).contains(&shown), "{shown}");
 }

@@ -7,7 +7,7 @@ use approvald_sdk::text::inert;
 use prost::Message;
 use tonic::Status;
 
-use crate::{Daemon, card::shown, now_millis, rpc::Peer, sessions::Session};
+use crate::{Daemon, card::shown, large::Large, now_millis, rpc::Peer, sessions::Session};
 
 pub(crate) const LONGEST_PATH: usize = 4096;
 const LONGEST_NAME: usize = 200;
@@ -29,6 +29,7 @@ pub(crate) struct Call {
     /// The same for calls that do the same thing in the same place.
     pub(crate) fingerprint: [u8; 32],
     pub(crate) asked_at: i64,
+    _large: Option<Large>,
 }
 
 impl Call {
@@ -37,9 +38,11 @@ impl Call {
         peer: Arc<Peer>,
         mut request: Request,
     ) -> Result<Self, Status> {
-        if request.encoded_len() > MAX_REQUEST_BYTES {
+        let size = request.encoded_len();
+        if size > MAX_REQUEST_BYTES {
             return Err(Status::resource_exhausted("the request is over the limit of 8 MiB"));
         }
+        let large = Large::admit(size)?;
         request.id = checked_id(std::mem::take(&mut request.id))?;
         let action = request.action.take().and_then(|action| action.kind);
         let action = action.ok_or_else(|| Status::invalid_argument("the request has no action"))?;
@@ -49,7 +52,7 @@ impl Call {
         let joins = request.unconfined || !request.credential_sets.is_empty();
         let session = daemon.sessions.of(&peer, request.session.as_ref(), joins)?;
 
-        let mut bytes = Vec::with_capacity(action.encoded_len() + request.encoded_len() + 16);
+        let mut bytes = Vec::with_capacity(size + 16);
         action.encode(&mut bytes);
         for text in [&request.cwd].into_iter().chain(&request.credential_sets) {
             bytes.extend(text.bytes().chain([0]));
@@ -67,6 +70,7 @@ impl Call {
             digest: hex::encode(&digest[..16]),
             fingerprint,
             asked_at: now_millis(),
+            _large: large,
         })
     }
 

@@ -24,6 +24,7 @@ mod grants;
 mod hooks;
 mod journal;
 mod judge;
+mod large;
 mod logging;
 mod os;
 mod queue;

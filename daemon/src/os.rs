@@ -1,4 +1,5 @@
-//! What the kernel says of processes and time. Linux and macOS differ here, and nowhere else.
+//! What the kernel says of processes and time, and how memory goes back to it. Linux and macOS
+//! differ here, and nowhere else.
 
 use rustix::time::clock_gettime;
 
@@ -40,6 +41,26 @@ impl Found {
 pub(crate) fn uptime_millis() -> u64 {
     let time = clock_gettime(platform::UPTIME);
     time.tv_sec.unsigned_abs() * 1000 + time.tv_nsec.unsigned_abs() / 1_000_000
+}
+
+/// Returns freed memory to the system. glibc would keep what the largest request ever took.
+pub(crate) fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "it takes no pointer, and locks what it touches")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Keeps large blocks out of the heaps, whose ends [`release_memory`] cannot reach. Call it before
+/// any thread starts.
+pub(crate) fn map_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code, reason = "it takes no pointer, and no other thread runs yet")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
 }
 
 pub(crate) use platform::find;

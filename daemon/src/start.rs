@@ -92,6 +92,7 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
         }
         let _ = process::setsid();
     }
+    crate::os::map_large_blocks();
     logging::start();
     let files = process::getrlimit(Resource::Nofile);
     let _ = process::setrlimit(

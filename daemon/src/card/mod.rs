@@ -23,6 +23,8 @@ use crate::{
 
 const MOST_ITEMS: usize = 8;
 const ITEM_COLUMNS: usize = 400;
+/// Longer JSON is shown as it came: indenting can make it a hundred times as long.
+const LONGEST_INDENTED: usize = 128 << 10;
 
 /// Someone else's text, fit to be shown.
 pub(crate) fn shown(text: &str) -> String {
@@ -82,7 +84,9 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
             judge::may_read(daemon, call, ruling, path)
         }),
         Kind::Tool(tool) => {
-            let pretty = serde_json::from_str::<serde_json::Value>(&tool.input_json)
+            let pretty = Some(&tool.input_json)
+                .filter(|json| json.len() <= LONGEST_INDENTED)
+                .and_then(|json| serde_json::from_str::<serde_json::Value>(json).ok())
                 .map(|json| format!("{json:#}"));
             lines::of_text(
                 format!("{input} {}", pretty.as_ref().unwrap_or(&tool.input_json)).trim_end(),
