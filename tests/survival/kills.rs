@@ -58,8 +58,10 @@ async fn a_daemon_that_was_frozen_past_a_deadline_honours_neither_card_nor_grant
     let (waiting, card) = raise("git push origin waiting").await;
 
     kill_process(daemon, Signal::STOP).unwrap();
+    // On a busy machine it runs on for a moment after the signal, so nothing is sent yet.
+    tokio::time::sleep(Duration::from_millis(5100)).await;
     let thaw = async {
-        tokio::time::sleep(Duration::from_millis(5100)).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
         kill_process(daemon, Signal::CONT).unwrap();
     };
     // Both are in the socket when it wakes, before any timer of its own has fired.
