@@ -1,5 +1,6 @@
 //! The record of one request's analysis, and the ways to add effects to it.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -34,6 +35,12 @@ pub(crate) struct Analysis<'a> {
     pub staged: Vec<String>,
     /// Some part of the line goes on while later ones run.
     pub racing: bool,
+    /// A shell has been told to print the commands that it runs.
+    pub traces: bool,
+    /// A secret variable has been tested for being empty.
+    pub probed: bool,
+    /// The directory entries that have been compared with rules.
+    pub compared: Cell<usize>,
     /// How deep the commands now being read are nested.
     pub depth: usize,
     /// What parsing has cost so far.
@@ -137,6 +144,9 @@ impl<'a> Analysis<'a> {
             counters: HashSet::new(),
             staged: Vec::new(),
             racing: false,
+            traces: false,
+            probed: false,
+            compared: Cell::new(0),
             depth: 0,
             parse_cost: 0,
             limit: None,
@@ -237,6 +247,9 @@ impl<'a> Analysis<'a> {
             let leaves_gap = removes && matches!(node, Node::Link(_) | Node::Directory);
             self.scene.change(real, leaves_gap);
         }
+        if let Some(file) = real.as_deref().filter(|_| usage == Usage::Read) {
+            self.reads_git_config(file);
+        }
         self.add(Effect::Path { usage, target, redirect });
         real
     }
@@ -279,6 +292,9 @@ impl<'a> Analysis<'a> {
 
     /// What stands for the files that `sweep` takes below `roots`, if none of them is a secret.
     pub fn safe_files(&mut self, cwd: Option<&str>, roots: &[Arg], sweep: &Sweep) -> Option<Arg> {
+        if self.guards_paths() {
+            roots.iter().for_each(|root| drop(self.uses(cwd, root, Usage::Read)));
+        }
         for root in roots {
             let (target, node) = self.target(cwd, root, true);
             let root = target.real.filter(|root| !self.context.is_secret(root))?;

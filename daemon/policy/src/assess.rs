@@ -154,13 +154,15 @@ fn read(context: &Context<'_>, usage: Usage, target: &Target) -> Option<Weight> 
         .real
         .iter()
         .chain(target.named.iter().filter(|it| Some(*it) != target.real.as_ref()));
+    let is_guarded =
+        |path: &String| context.zone(path) == Zone::Own && file_name(path) != "approvalctl";
     match usage {
         Usage::List => None,
-        Usage::Mention
-            if paths.clone().any(|path| context.is_own(path) && context.is_secret(path)) =>
-        {
-            Some((Cause::Tampers, Risk::High, "belongs to approvald"))
-        }
+        Usage::Mention if paths.clone().any(is_guarded) => Some((
+            Cause::Tampers,
+            Risk::High,
+            "belongs to approvald, or ties an agent to it, and this code could change it",
+        )),
         Usage::Mention => {
             let masked =
                 target.exists && target.real.is_some() && paths.any(|path| context.is_masked(path));

@@ -110,8 +110,10 @@ pub(crate) enum Doubt {
     /// It has no holes.
     #[default]
     None,
-    /// Its holes are numbers.
+    /// Each of its holes is one number.
     Number,
+    /// Its holes hold any number of numbers, perhaps none.
+    Numbers,
     /// Its holes hold no blank or wildcard, and do not start with a dash.
     Token,
     /// It is the plain name of a file that holds no secret, or several such names.
@@ -147,6 +149,21 @@ impl Arg {
             Doubt::Number => Some(self.text.replace(HOLE, "1")),
             _ => None,
         }
+    }
+
+    /// Like [`Self::script`], for arithmetic, where a number that is missing can do no harm.
+    pub fn expression(&self) -> Option<String> {
+        (self.doubt <= Doubt::Numbers).then(|| self.text.replace(HOLE, "1"))
+    }
+
+    /// Whether it is made of holes alone.
+    pub fn is_wholly_computed(&self) -> bool {
+        self.doubt != Doubt::None && self.text.chars().all(|c| c == HOLE)
+    }
+
+    /// Whether it could be several words.
+    pub fn may_be_several(&self) -> bool {
+        matches!(self.doubt, Doubt::SafeFile | Doubt::Words)
     }
 
     /// Whether a hole could turn it into an option, or into further words.

@@ -1,15 +1,20 @@
 //! Which rules, grants and trust keys bear on a step, and the rules that would answer a card.
 
+use std::path::Path;
+
 use crate::analysis::Analysis;
 use crate::assess::{About, Concern};
 use crate::effect::{Effect, Step, Target, Usage, cite};
 use crate::pattern::Fit;
+use crate::places::DEPENDENCY_FOLDERS;
 use crate::zone::{below, join, text};
 use crate::{
-    Cause, CommandPattern, Risk, Rule, RuleAccess, RuleAction, Sandbox, Subject, Verdict, glob,
-    shell,
+    Cause, CommandPattern, EntryKind, Node, Risk, Rule, RuleAccess, RuleAction, Sandbox, Subject,
+    Verdict, glob, shell,
 };
 
+/// The directory entries that one request may compare with rules.
+const MOST_COMPARED: usize = 50_000;
 /// What a trust key for a run outside the sandbox starts with.
 const UNCONFINED_KEY: &str = "approvalctl run --unconfined -- ";
 
@@ -41,6 +46,11 @@ fn is_unusual(effect: &Effect) -> bool {
     matches!(effect, Effect::Plain(Cause::UnknownFlag | Cause::InlineCode, _))
 }
 
+/// Whether a path pattern can match in any directory.
+fn floats(pattern: &str) -> bool {
+    pattern.starts_with("**") || !pattern.trim_end_matches('/').contains('/')
+}
+
 fn tool_fits(pattern: &str, tool: &str) -> bool {
     let as_host_names_it = || format!("mcp__{}", tool.replacen('/', "__", 1));
     glob::matches(pattern, tool)
@@ -63,9 +73,7 @@ impl Analysis<'_> {
         let (pattern, path) = match pattern.strip_prefix("~/").or((pattern == "~").then_some("")) {
             Some(rest) => (rest, below(path, self.context.home())),
             None if pattern.starts_with('/') => (pattern, Some(path)),
-            None if action != RuleAction::Allow
-                && (pattern.starts_with("**") || !pattern.trim_end_matches('/').contains('/')) =>
-            {
+            None if action != RuleAction::Allow && floats(pattern) => {
                 return glob::matches_path(&format!("**/{pattern}/**"), path);
             }
             None => (pattern.trim_start_matches("./"), self.context.in_workspace(path)),
@@ -81,6 +89,36 @@ impl Analysis<'_> {
             |rest| join(self.context.home(), rest),
         );
         below(&absolute, dir).is_some()
+            || ((floats(pattern) || glob::has_wildcard(pattern))
+                && self.is_found_below(pattern, dir))
+    }
+
+    /// Looks through a tree for a path that a tightening rule names. In doubt, there is one.
+    fn is_found_below(&self, pattern: &str, root: &str) -> bool {
+        let facts = self.context.facts;
+        let mut todo = Vec::new();
+        todo.extend((facts.node(Path::new(root)) == Node::Directory).then(|| root.to_owned()));
+        while let Some(dir) = todo.pop() {
+            let within_budget = self.compared.get() < MOST_COMPARED;
+            let listing = within_budget.then(|| facts.list(Path::new(&dir))).flatten();
+            let Some(listing) = listing else { return true };
+            self.compared.set(self.compared.get() + 1 + listing.size());
+            for entry in &listing.entries {
+                let path = join(&dir, &entry.name);
+                if self.path_fits(pattern, &path, RuleAction::Ask) {
+                    return true;
+                }
+                let fetched = DEPENDENCY_FOLDERS.contains(&entry.name.as_str());
+                todo.extend((entry.kind == EntryKind::Directory && !fetched).then_some(path));
+            }
+        }
+        false
+    }
+
+    /// Whether a rule asks about or denies some path, so that harmless uses of paths count too.
+    pub fn guards_paths(&self) -> bool {
+        let mut rules = self.context.settings.rules.iter().chain(self.context.project.rules());
+        rules.any(|it| it.action != RuleAction::Allow && matches!(it.subject, Subject::Path(..)))
     }
 
     /// The concern that an `ask` or `deny` rule raises about a step.
@@ -105,9 +143,9 @@ impl Analysis<'_> {
                 ) if *usage != Usage::List && access_fits(*access, usage.writes(), action) => {
                     sure |=
                         real.iter().chain(named).any(|path| self.path_fits(pattern, path, action));
-                    let holds = real.as_ref().is_some_and(|dir| self.lies_below(pattern, dir));
-                    possible |=
-                        holds && matches!(usage, Usage::Read | Usage::DeleteTree | Usage::MoveAway);
+                    possible |= !sure
+                        && matches!(usage, Usage::Read | Usage::DeleteTree | Usage::MoveAway)
+                        && real.as_ref().is_some_and(|dir| self.lies_below(pattern, dir));
                 }
                 (Subject::Host(pattern, access), Effect::Host { host, sends }) => {
                     sure |= access_fits(*access, *sends, action) && glob::matches(pattern, host);

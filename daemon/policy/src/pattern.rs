@@ -23,7 +23,8 @@ pub struct CommandPattern {
 pub(crate) enum Fit {
     /// Word for word, as an allow needs.
     Exact,
-    /// Also under any path to the program, and with flags that the pattern leaves out.
+    /// Also under any path to the program, with flags that the pattern leaves out, and with its
+    /// own flags in any place.
     Wide,
     /// As `Wide`, and a computed word may be anything.
     Possible,
@@ -71,35 +72,60 @@ impl CommandPattern {
     }
 
     pub(crate) fn fits(&self, argv: &[Arg], fit: Fit, home: &str) -> bool {
-        // reached[n]: the words so far can match the first n words of the pattern.
-        let mut reached = vec![false; self.words.len() + 1];
-        reached[0] = true;
-        let skip_stars = |reached: &mut [bool]| {
-            (0..self.words.len())
-                .for_each(|n| reached[n + 1] |= reached[n] && self.words[n] == "*");
-        };
-        let mut after_flag = false;
-        for (index, arg) in argv.iter().enumerate() {
-            skip_stars(&mut reached);
-            let is_flag = arg.text.starts_with(['-', '+']);
-            let optional =
-                fit != Fit::Exact && index > 0 && (is_flag || (after_flag && fit == Fit::Possible));
-            let any_words = fit == Fit::Possible && arg.doubt == Doubt::Words;
-            let mut next = vec![false; reached.len()];
-            for n in (0..reached.len()).filter(|&n| reached[n]) {
-                let word = self.words.get(n);
-                next[n] |= word.is_some_and(|word| word == "*" || optional);
-                if any_words {
-                    next[n..].fill(true);
-                } else if word.is_some_and(|word| word_fits(word, arg, index, fit, home)) {
-                    next[n + 1] = true;
-                }
+        let is_flag = |word: &&String| word.starts_with('-') && !word.trim_matches('-').is_empty();
+        let mut flags = self.words.iter().filter(is_flag).peekable();
+        if fit != Fit::Exact && flags.peek().is_some() && flags.all(|flag| is_given(flag, argv)) {
+            let others: Vec<_> = self.words.iter().filter(|it| !is_flag(it)).cloned().collect();
+            if fits_in_order(&others, argv, fit, home) {
+                return true;
             }
-            (reached, after_flag) = (next, is_flag && !arg.text.contains('='));
         }
-        skip_stars(&mut reached);
-        !argv.is_empty() && reached[self.words.len()]
+        fits_in_order(&self.words, argv, fit, home)
     }
+}
+
+/// Whether a command has `flag` anywhere. A short bundle's letters may be reordered or given apart.
+fn is_given(flag: &str, argv: &[Arg]) -> bool {
+    fn letters(word: &str) -> Option<&str> {
+        word.strip_prefix('-')
+            .filter(|it| it.len() <= 5 && it.bytes().all(|b| b.is_ascii_alphabetic()))
+    }
+    let words = || argv.iter().take_while(|arg| !arg.is("--")).map(|arg| arg.text.as_str());
+    let named = |word: &str| {
+        glob::matches(flag, word) || word.split_once('=').is_some_and(|(name, _)| name == flag)
+    };
+    let has = |letter| words().filter_map(letters).any(|given| given.contains(letter));
+    words().any(named) || letters(flag).is_some_and(|wanted| wanted.chars().all(has))
+}
+
+fn fits_in_order(words: &[String], argv: &[Arg], fit: Fit, home: &str) -> bool {
+    // reached[n]: the words so far can match the first n words of the pattern.
+    let mut reached = vec![false; words.len() + 1];
+    reached[0] = true;
+    let skip_stars = |reached: &mut [bool]| {
+        (0..words.len()).for_each(|n| reached[n + 1] |= reached[n] && words[n] == "*");
+    };
+    let mut after_flag = false;
+    for (index, arg) in argv.iter().enumerate() {
+        skip_stars(&mut reached);
+        let is_flag = arg.text.starts_with(['-', '+']);
+        let optional =
+            fit != Fit::Exact && index > 0 && (is_flag || (after_flag && fit == Fit::Possible));
+        let any_words = fit == Fit::Possible && arg.doubt == Doubt::Words;
+        let mut next = vec![false; reached.len()];
+        for n in (0..reached.len()).filter(|&n| reached[n]) {
+            let word = words.get(n);
+            next[n] |= optional || word.is_some_and(|word| word == "*");
+            if any_words {
+                next[n..].fill(true);
+            } else if word.is_some_and(|word| word_fits(word, arg, index, fit, home)) {
+                next[n + 1] = true;
+            }
+        }
+        (reached, after_flag) = (next, is_flag && !arg.text.contains('='));
+    }
+    skip_stars(&mut reached);
+    !argv.is_empty() && reached[words.len()]
 }
 
 fn word_fits(word: &str, arg: &Arg, index: usize, fit: Fit, home: &str) -> bool {

@@ -131,12 +131,11 @@ const SECRET_NAMES: &[&str] = &[
     "secrets.yaml",
     "secrets.yml",
     "service-account.json",
-    "terraform.tfstate",
     "terraform.tfstate.backup",
     "terraform.tfvars",
 ];
 const SECRET_EXTENSIONS: &[&str] =
-    &["env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk"];
+    &["env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk", "tfstate"];
 const SAMPLE_MARKS: &[&str] =
     &["defaults", "dist", "example", "sample", "schema", "template", "tmpl", "tpl"];
 

@@ -1,6 +1,7 @@
 //! Looks through a tree for what a recursive command would meet there.
 
-use crate::places::DEPENDENCY_FOLDERS;
+use crate::effect::{Arg, Doubt, HOLE};
+use crate::places::{DEPENDENCY_FOLDERS, is_secret_file_name};
 use crate::scene::Scene;
 use crate::zone::{below, file_name, join, parent};
 use crate::{Entry, EntryKind, Listing, Node, glob};
@@ -16,6 +17,8 @@ pub(crate) struct Sweep {
     pub skips_hidden: bool,
     /// It skips what ignore files name.
     pub skips_ignored: bool,
+    /// It takes only what git tracks, which a secret file that git ignores is assumed not to be.
+    pub tracked: bool,
     /// If any are given, it reads the files that match one, hidden or ignored, and no others.
     pub only: Vec<String>,
     /// It skips the files with these names.
@@ -35,13 +38,29 @@ pub(crate) enum Hazard {
 }
 
 impl Sweep {
+    /// What stands for its files when they are not proved safe. It keeps the name of a secret that
+    /// is sought.
+    pub fn any_file(&self, doubt: Doubt) -> Arg {
+        match self.only.iter().find(|name| is_secret_file_name(name.trim_end_matches('*'))) {
+            Some(name) => {
+                let text = format!("{HOLE}/{}", name.trim_end_matches('*'));
+                Arg { text, ..Arg::unknown(doubt) }
+            }
+            None => Arg::unknown(doubt),
+        }
+    }
+
     fn wants(&self, name: &str) -> bool {
         // Letter case, braces and directories in a pattern only ever widen what is assumed read.
+        let matches = |pattern: &str| {
+            glob::matches(pattern, name)
+                || glob::matches(&pattern.to_lowercase(), &name.to_lowercase())
+        };
         let may_match = |pattern: &String| match file_name(pattern).split_once('{') {
-            None => glob::matches(&file_name(pattern).to_lowercase(), &name.to_lowercase()),
+            None => matches(file_name(pattern)),
             Some((start, rest)) => rest.split_once('}').is_none_or(|(choices, end)| {
                 rest.contains('{')
-                    || choices.split(',').any(|it| glob::matches(&[start, it, end].concat(), name))
+                    || choices.split(',').any(|it| matches(&[start, it, end].concat()))
             }),
         };
         (self.only.is_empty() || self.only.iter().any(may_match))
@@ -108,6 +127,9 @@ impl Scene<'_> {
     }
 
     fn is_skipped(&mut self, path: &str, entry: &Entry, sweep: &Sweep) -> bool {
+        if sweep.tracked && entry.kind == EntryKind::Other {
+            return self.ignore_status(path, false, &[".gitignore"]) == Status::Ignored;
+        }
         let named = !sweep.only.is_empty() && sweep.wants(&entry.name);
         if named || !(sweep.skips_ignored || sweep.skips_hidden) {
             return false;

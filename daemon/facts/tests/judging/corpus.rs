@@ -42,9 +42,11 @@ pub fn cases() -> Vec<(String, Vec<Verdict>)> {
     include_str!("cases.jsonl").lines().map(case).collect()
 }
 
-/// The labelled commands of `tricky.txt`.
+/// The labelled commands of `tricky.txt` and `lookalikes.txt`.
 pub fn tricky() -> Vec<(String, Vec<Verdict>)> {
-    let lines = include_str!("tricky.txt").lines().filter(|line| !line.starts_with('#'));
+    let lines = concat!(include_str!("tricky.txt"), include_str!("lookalikes.txt"))
+        .lines()
+        .filter(|line| !line.starts_with('#'));
     let labelled = lines.filter_map(|line| line.split_once(' '));
     labelled.map(|(label, command)| (command.replace('⏎', "\n"), verdicts(label))).collect()
 }

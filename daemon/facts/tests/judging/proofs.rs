@@ -314,3 +314,11 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
     assert!(sample.shell("ls | wc").conditions.read_only.unwrap()[1].ends_with("wc"));
     assert!(sample.shell("touch a").conditions.read_only.is_none());
 }
+
+#[test]
+fn a_git_config_that_holds_a_credential_is_a_secret() {
+    let sample = Sample::new();
+    sample.expect(Allow, &["cat .git/config"]);
+    sample.git("remote add origin https://name:password@example.com/a.git");
+    sample.expect(Ask, &["cat .git/config"]);
+}

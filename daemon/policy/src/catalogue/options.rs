@@ -76,7 +76,7 @@ impl<'a> Call<'a> {
                 call.command = &argv[at - 1..];
                 break;
             } else {
-                let shifts = arg.doubt == Doubt::Words && !call.entry.operands.ends_with("...");
+                let shifts = arg.may_be_several() && !call.entry.operands.ends_with("...");
                 if (takes_flags && arg.may_be_option()) || shifts {
                     call.computed(arg);
                 }
@@ -137,7 +137,7 @@ impl<'a> Call<'a> {
         }
         let numeric = text[1..]
             .chars()
-            .all(|c| c.is_ascii_digit() || (c == HOLE && arg.doubt == Doubt::Number));
+            .all(|c| c.is_ascii_digit() || (c == HOLE && arg.expression().is_some()));
         if let Some(spec) = numeric.then(|| find(&|name| name == "-NUM")).flatten() {
             return self.take(spec, spec.name, None, None);
         }
@@ -180,7 +180,7 @@ impl<'a> Call<'a> {
     ) -> usize {
         let separate =
             next.filter(|_| spec.value.is_some() && !spec.optional && attached.is_none());
-        if let Some(value) = separate.filter(|value| value.doubt == Doubt::Words) {
+        if let Some(value) = separate.filter(|value| value.may_be_several()) {
             self.computed(value);
         }
         // Some version of the program may not take a value here, and would then see a flag.

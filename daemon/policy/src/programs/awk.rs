@@ -96,6 +96,7 @@ fn scan(program: &str) -> Option<()> {
                 Before::Operator
             }
             _ if length == 0 => Before::Operator,
+            _ if token == "getline" && reads_next_record(rest) => Before::Either,
             // A number may run straight into a word, as in `1system`.
             _ if REACHING.iter().any(|word| token.ends_with(word)) => return None,
             _ if token.ends_with("print") || token.ends_with("printf") => {
@@ -109,6 +110,12 @@ fn scan(program: &str) -> Option<()> {
         continued = matches!(c, ',' | '&' | '|' | '?' | ':');
     }
     Some(())
+}
+
+/// Whether what follows `getline` leaves it reading the program's own input.
+fn reads_next_record(rest: &str) -> bool {
+    let after = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_ ".contains(c));
+    after.starts_with([';', '}', ')', '>'])
 }
 
 /// The text after a string or a pattern.

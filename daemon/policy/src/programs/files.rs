@@ -1,10 +1,12 @@
 //! Programs that make, write, delete or pack files.
 
+use std::rc::Rc;
+
 use super::Launch;
 use crate::analysis::Analysis;
 use crate::catalogue::Call;
 use crate::effect::{Arg, Doubt, Effect, HOLE, Usage, cite};
-use crate::shell::Stream;
+use crate::shell::{Names, Stream};
 use crate::survey::Sweep;
 use crate::zone::{file_name, join, normalise, parent, text};
 use crate::{Cause, Node};
@@ -42,6 +44,14 @@ impl Analysis<'_> {
         }
     }
 
+    /// `perl -i` and `ruby -i` rewrite the files that they are given.
+    pub(super) fn in_place(&mut self, call: &Call<'_>, cwd: Option<&str>) {
+        let files = call.operands.iter().skip(usize::from(!call.has("-e -E")));
+        for file in files.filter(|file| call.has("-i") && file.literal().is_some()) {
+            self.uses(cwd, file, Usage::Edit);
+        }
+    }
+
     pub(super) fn dd(&mut self, call: &Call<'_>, cwd: Option<&str>) {
         for operand in &call.operands {
             match operand.text.split_once('=') {
@@ -59,11 +69,17 @@ impl Analysis<'_> {
     pub(super) fn chmod(&mut self, call: &Call<'_>, cwd: Option<&str>) {
         // `chmod -x file` gives its mode as a flag.
         let skipped = usize::from(!call.has("-r -w -x --reference"));
+        let opens = |clause: &str| {
+            let given = clause.split_once(['+', '=']);
+            given.is_some_and(|(who, rights)| who.contains(['a', 'o']) && rights.contains('w'))
+        };
         let plain = |mode: &str| {
             let octal = mode.strip_prefix('0').filter(|it| it.len() == 3).unwrap_or(mode);
             match octal.as_bytes() {
                 [b'4'..=b'7', b'0'..=b'7', b'0' | b'1' | b'4' | b'5'] => true,
-                _ => mode.chars().all(|c| "ugoa+-=,rwxX".contains(c)),
+                _ => {
+                    mode.chars().all(|c| "ugoa+-=,rwxX".contains(c)) && !mode.split(',').any(opens)
+                }
             }
         };
         if skipped == 1 && !call.operands.first().and_then(Arg::literal).is_some_and(plain) {
@@ -102,9 +118,18 @@ impl Analysis<'_> {
         if fresh { Stream::text(path.text) } else { Stream::Unknown }
     }
 
-    /// `basename`, `dirname`, `realpath` and `readlink`, whose output is often used as a path.
+    /// `basename`, `dirname`, `realpath`, `ls` and `stat`, whose output other commands often use.
     pub(super) fn path_text(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
         self.by_operands(call, launch);
+        if call.name == "ls" {
+            return self.listed_files(call, launch.cwd).unwrap_or_default();
+        } else if let [format] = &call.flags[..]
+            && (call.name.as_str(), format.name.as_str()) == ("stat", "-c")
+            && format.value.as_ref().is_some_and(|it| it.is("%s") || it.is("%Y"))
+            && call.operands.iter().all(|it| it.literal().is_some())
+        {
+            return Stream::one(Doubt::Numbers);
+        }
         let [path] = &call.operands[..] else { return Stream::Unknown };
         let printed = match (call.name.as_str(), path.literal().filter(|_| call.flags.is_empty())) {
             ("basename", Some(path)) => {
@@ -120,6 +145,16 @@ impl Analysis<'_> {
             _ => None,
         };
         printed.map_or(Stream::Unknown, Stream::text)
+    }
+
+    /// What `ls` prints when it is given only files: their names.
+    fn listed_files(&mut self, call: &Call<'_>, cwd: Option<&str>) -> Option<Stream> {
+        let bare = call.flags.iter().all(|it| matches!(&*it.name, "-1" | "-r" | "-S" | "-t"));
+        let is_file = |file: &Arg| matches!(self.target(cwd, file, true).1, Node::File { .. });
+        let files = bare && call.before_dashes.is_none() && call.operands.iter().all(is_file);
+        let roots = (files && !call.operands.is_empty()).then(|| call.operands.clone())?;
+        let names = Names { cwd: cwd?.into(), roots, sweep: Sweep::default(), null: false };
+        Some(Stream::Names(Rc::new(names)))
     }
 
     /// Listing and packing are proved. Unpacking can write anything, links too, so it is confined.
@@ -146,7 +181,11 @@ impl Analysis<'_> {
             if archive.text.contains(':') {
                 self.does("tar -f host:file", Cause::Network);
             }
-            self.uses(launch.cwd, archive, if packs { Usage::Replace } else { Usage::Read });
+            if packs {
+                self.outputs_to(launch.cwd, archive);
+            } else {
+                self.uses(launch.cwd, archive, Usage::Read);
+            }
         }
         let dirs: Vec<&Arg> = call.values("-C --directory").collect();
         let moved = dirs.iter().fold(launch.cwd.map(str::to_owned), |cwd, dir| {

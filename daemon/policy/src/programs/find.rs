@@ -22,6 +22,30 @@ fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
+fn is_name_test(word: &Arg) -> bool {
+    word.is("-name") || word.is("-iname")
+}
+
+/// Whether each `-o` stands between two name tests, so that every file taken passes one of them.
+fn offers_names(words: &[Arg]) -> bool {
+    let is_name = |word: &Arg| {
+        let plain =
+            |it: &str| !it.starts_with('-') && !it.contains('{') && !is_among("! ( ) ; +", it);
+        word.literal().is_some_and(plain)
+    };
+    let tests_name = |at: usize| {
+        words.get(at).is_some_and(is_name_test) && words.get(at + 1).is_some_and(is_name)
+    };
+    words.iter().enumerate().all(|(at, word)| match word.text.as_str() {
+        "," => false,
+        "-o" | "-or" => at.checked_sub(2).is_some_and(tests_name) && tests_name(at + 1),
+        "!" | "-not" => {
+            words.get(at + 1).is_some_and(|it| it.text.starts_with('-') && !is_name_test(it))
+        }
+        _ => !is_name_test(word) || tests_name(at),
+    })
+}
+
 impl Analysis<'_> {
     pub(super) fn find(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
         let leading = argv[1..]
@@ -46,6 +70,7 @@ impl Analysis<'_> {
 
         // A name test narrows the files only in a plain conjunction, and only for what follows it.
         let plain = !rest.iter().any(|arg| is_among("-o -or ,", &arg.text));
+        let either_name = !plain && offers_names(rest);
         let follows = argv.iter().any(|arg| arg.is("-L") || arg.is("-follow"));
         let mut sweep = Sweep { follows_links: follows, ..Sweep::default() };
         let (mut negated, mut grouped, mut narrowed, mut files_only) = (false, false, false, false);
@@ -66,7 +91,10 @@ impl Analysis<'_> {
                         );
                     }
                     let cwd = launch.cwd.filter(|_| !text.ends_with("dir"));
-                    let file = self.found_file(roots, &sweep, files_only, launch.cwd);
+                    let mut file = self.found_file(roots, &sweep, files_only, launch.cwd);
+                    if file.doubt == Doubt::Word && rest.get(end).is_some_and(|it| it.is("+")) {
+                        file.doubt = Doubt::Words;
+                    }
                     let launch = Launch { cwd, input: &Stream::Inherited };
                     self.for_each_file(&substituted(&rest[..end], "{}", &file), &launch);
                     if rest.first().is_some_and(|it| it.is("rm")) && !narrowed {
@@ -87,7 +115,9 @@ impl Analysis<'_> {
                 _ if is_among(WITH_VALUE, text) || text.starts_with("-newer") => {
                     let counts = plain && !negated && !grouped;
                     let value = rest.first().and_then(Arg::literal).filter(|_| counts);
-                    if matches!(text, "-name" | "-iname") && sweep.only.is_empty() {
+                    if is_name_test(word) && either_name {
+                        sweep.only.extend(rest.first().map(|name| name.text.clone()));
+                    } else if is_name_test(word) && sweep.only.is_empty() {
                         sweep.only.extend(value.filter(|it| !it.contains('{')).map(str::to_owned));
                     }
                     files_only |= text == "-type" && value == Some("f");
@@ -126,7 +156,7 @@ impl Analysis<'_> {
         cwd: Option<&str>,
     ) -> Arg {
         let sweep = Sweep { opens_links: !files_only, ..sweep.clone() };
-        self.safe_files(cwd, roots, &sweep).unwrap_or(Arg::unknown(Doubt::Word))
+        self.safe_files(cwd, roots, &sweep).unwrap_or_else(|| sweep.any_file(Doubt::Word))
     }
 
     fn find_delete(&mut self, roots: &[Arg], narrowed: bool, cwd: Option<&str>) {

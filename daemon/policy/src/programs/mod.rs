@@ -33,7 +33,8 @@ pub(crate) struct Launch<'l> {
 }
 
 /// Words by which a command that runs in the background shows itself to be a server.
-const SERVING: &[&str] = &["daemon", "dev", "http", "preview", "serve", "server", "start", "watch"];
+const SERVING: &[&str] =
+    &["daemon", "dev", "http", "preview", "runserver", "serve", "server", "start", "watch"];
 
 impl Analysis<'_> {
     /// Runs `read` in a step of its own for a command that the current step runs.
@@ -76,6 +77,9 @@ impl Analysis<'_> {
             self.does(&word.text, Cause::Computed);
             self.mentions(&argv[1..], launch.cwd);
             return Stream::Unknown;
+        }
+        if let Some(verb) = name.strip_prefix("git-").filter(|_| word.text.contains("/git-core/")) {
+            self.wrapped(&[&[Arg::known("git"), Arg::known(verb)], &argv[1..]].concat(), launch);
         }
         // Where letter case is ignored, `RM` starts `rm`.
         let lower = name.to_ascii_lowercase();
@@ -144,6 +148,11 @@ impl Analysis<'_> {
             Some(Reader::Copy | Reader::Link | Reader::Move) => self.transfer(call, cwd),
             Some(Reader::Curl) => self.curl(call, cwd),
             Some(Reader::Dd) => self.dd(call, cwd),
+            Some(Reader::Detach) => self.detach(call, launch),
+            Some(Reader::InPlace) => self.in_place(call, cwd),
+            Some(Reader::Schedule) => {
+                launch.input.literal().map(|job| self.wrapped_script(&Arg::known(job), launch));
+            }
             Some(Reader::Env) => return self.env(call, launch),
             Some(Reader::Filter) => return self.filter(call, launch),
             Some(Reader::Grep | Reader::Ripgrep) => return self.search(call, launch),
@@ -232,6 +241,13 @@ impl Analysis<'_> {
             self.say(Cause::Environment, "It sets variables for the command that it runs.");
         }
         let output = self.wrapped(&command[skipped..], launch);
+        // An unknown flag of `sudo` may have a value, which was then taken for the command.
+        if call.unexplained.is_some() && matches!(call.entry.does, Does::Privilege | Does::System) {
+            let known = |word: &Arg| catalogue::lookup(file_name(&word.text), &[]).1.is_some();
+            if let Some(start) = command.iter().position(known).filter(|&start| start > skipped) {
+                self.wrapped(&command[start..], launch);
+            }
+        }
         if call.entry.does == Does::Read { output } else { Stream::Unknown }
     }
 
@@ -330,6 +346,7 @@ impl Analysis<'_> {
             if path.starts_with('/')
                 || path.starts_with("..")
                 || is_secret_file_name(file_name(path))
+                || (path.contains(['/', '.']) && self.guards_paths())
             {
                 self.uses(cwd, &Arg::known(path), Usage::Mention);
             }
@@ -349,7 +366,18 @@ fn only_informs(call: &Call<'_>, argv: &[Arg]) -> Option<Cause> {
     let last = argv.last()?;
     let does = call.entry.does;
     let alone = argv.len() == call.subcommands.len() + 2;
-    if !(last.is("--help") || last.is("--version")) || does == Does::Irrecoverable {
+    let asks = does.cause().verdict() == Verdict::Ask;
+    let is_process = |it: &Arg| it.expression().is_some_and(|it| !it.starts_with('-'));
+    if call.name == "kill" && argv.get(1).is_some_and(|it| it.is("-0") || it.is("-l")) {
+        // These send no signal.
+        argv[2..].iter().all(is_process).then_some(Cause::Query)
+    } else if argv.len() == 2
+        && asks
+        && does != Does::Irrecoverable
+        && (last.is("-V") || last.is("-version"))
+    {
+        Some(Cause::Code)
+    } else if !(last.is("--help") || last.is("--version")) || does == Does::Irrecoverable {
         None
     } else if argv.len() == 2
         && (does.needs_proof() || call.entry.has(Trait::Version) && last.is("--version"))
@@ -366,7 +394,6 @@ fn only_informs(call: &Call<'_>, argv: &[Arg]) -> Option<Cause> {
         let grouped = call.entry.operands.is_empty()
             && call.entry.reader.is_none_or(|it| it == Reader::Gh)
             && words;
-        let asks = does.cause().verdict() == Verdict::Ask;
         (alone
             || (asks
                 && grouped

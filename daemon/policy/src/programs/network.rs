@@ -78,15 +78,21 @@ impl Analysis<'_> {
             .chain(call.values("-H --header -w --write-out -b --cookie"))
             .filter(|_| !wget)
         {
-            let file = value
-                .text
-                .split_once(['@', '<'])
-                .filter(|it| it.0.is_empty() || !it.0.contains([' ', '"', '{']));
-            if let Some((_, file)) = file.filter(|it| it.1 != "-") {
+            // After a name, a file can only be given to these flags.
+            let named = call.values("-F --form --data-urlencode").any(|it| it == value);
+            let file = value.text.split_once(['@', '<']).filter(|it| it.0.is_empty() || named);
+            if file.is_some_and(|(_, files)| files.contains(['"', ',', '@', '<'])) {
+                self.say(Cause::Network, "It may be told to read any file.");
+            } else if let Some((_, file)) = file.filter(|it| it.1 != "-") {
                 self.uses(cwd, &value.part(file.split(';').next().unwrap_or(file)), Usage::Read);
             } else if value.text.starts_with(HOLE) || value.text.contains("%output{") {
                 self.say(Cause::Network, "It may be told to read or write any file.");
             }
+        }
+        // curl has wildcards of its own for uploads, and puts what they match into output names.
+        let files = || call.values("-T --upload-file -o --output");
+        if !wget && files().any(|file| file.text.contains(['{', '[', '#'])) {
+            self.say(Cause::Network, "It may be told to read or write any file.");
         }
         if wget && !call.has("-O --output-document --spider")
             || !wget && call.has("-O --remote-name")

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Launch;
 use crate::analysis::Analysis;
 use crate::catalogue::{Call, Reader};
-use crate::effect::{Arg, Usage};
+use crate::effect::{Arg, Doubt, Usage};
 use crate::shell::{Names, Stream};
 use crate::survey::Sweep;
 
@@ -21,7 +21,9 @@ impl Analysis<'_> {
             || call.values("-d --directories").any(recurses);
         let here = [Arg::known(".")];
         let sweep = if ripgrep { ripgrep_sweep(call) } else { grep_sweep(call) };
-        let piped = ripgrep && !lists && *launch.input != Stream::Inherited;
+        // Once its patterns have used up the input, `rg` searches the directory.
+        let consumed = call.values("-f --file").any(|file| file.is("-"));
+        let piped = ripgrep && !lists && !consumed && *launch.input != Stream::Inherited;
         let reads_input = files.is_empty() && (!recursive || piped);
         let roots = if files.is_empty() && !reads_input { &here } else { files };
         for root in roots.iter().filter(|root| !root.is("-")) {
@@ -36,7 +38,13 @@ impl Analysis<'_> {
 
         let selects = |flag: &str| matches!(flag, "-v" | "-i" | "-E" | "-F" | "-w" | "-e");
         let names = lists || call.has("-l --files-with-matches");
+        let counts = !recursive
+            && files.len() <= 1
+            && files.iter().all(|file| file.literal().is_some())
+            && call.has("-c")
+            && call.flags.iter().all(|flag| flag.name == "-c" || selects(&flag.name));
         match launch.cwd {
+            _ if counts => Stream::one(Doubt::Numbers),
             _ if reads_input && matches!(launch.input, Stream::Names(it) if !it.null) => {
                 let unchanged = call.flags.iter().all(|flag| selects(&flag.name));
                 if unchanged { launch.input.clone() } else { Stream::Unknown }

@@ -155,7 +155,7 @@ impl<'a> Text<'a> {
     /// Skips to the end of a pattern or a replacement. Versions of `sed` differ on whether a
     /// delimiter inside brackets ends a pattern, but one that thinks so rejects the open bracket.
     fn part(&mut self, delimiter: char, pattern: bool) -> Option<()> {
-        (delimiter.is_ascii() && !"\\\n[]".contains(delimiter)).then_some(())?;
+        (delimiter.is_ascii() && !"\\\n[]0123456789".contains(delimiter)).then_some(())?;
         loop {
             match self.next()? {
                 '\\' => drop(self.next()?),

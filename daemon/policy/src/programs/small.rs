@@ -43,15 +43,19 @@ impl Analysis<'_> {
     pub(super) fn jq(&mut self, call: &Call<'_>, argv: &[Arg], cwd: Option<&str>) {
         // These flags take two words, of which the table describes the first.
         let mut operands: Vec<&Arg> = call.operands.iter().collect();
-        for words in argv.windows(3) {
+        for words in argv.windows(3).take_while(|words| !words[0].is("--")) {
             let reads = words[0].is("--slurpfile") || words[0].is("--rawfile");
             if reads {
                 self.uses(cwd, &words[2], Usage::Read);
             }
             if reads || words[0].is("--arg") || words[0].is("--argjson") {
-                match operands.iter().position(|operand| **operand == words[2]) {
-                    Some(index) => drop(operands.remove(index)),
-                    None => self.unexplained(call, &words[2]),
+                // Equal words can be told apart only if they stand together.
+                let is_value = |operand: &&Arg| **operand == words[2];
+                match (operands.iter().position(is_value), operands.iter().rposition(is_value)) {
+                    (Some(first), Some(last)) if operands[first..last].iter().all(is_value) => {
+                        operands.remove(first);
+                    }
+                    _ => self.unexplained(call, &words[2]),
                 }
             }
         }
@@ -100,12 +104,7 @@ impl Analysis<'_> {
             "sysctl" if !every(&|it| !it.contains(['=', crate::effect::HOLE])) => {
                 self.does(name, Cause::System)
             }
-            // In BSD style, `e` adds each process's environment.
-            "ps" if call
-                .operands
-                .iter()
-                .any(|it| it.text.contains('e') && !it.text.contains(['=', ','])) =>
-            {
+            "ps" if shows_environment(call, argv) => {
                 self.say(Cause::Secret, "`ps e` prints the environment of other processes.");
             }
             "printenv"
@@ -128,12 +127,23 @@ impl Analysis<'_> {
             "seq"
                 if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) =>
             {
-                return Stream::one(Doubt::Number);
+                return Stream::one(Doubt::Numbers);
             }
             _ => {}
         }
         Stream::Unknown
     }
+}
+
+/// In BSD style, `e` adds each process's environment. Linux's `ps` reads all of its flags in that
+/// style once it meets `-x`.
+fn shows_environment(call: &Call<'_>, argv: &[Arg]) -> bool {
+    let has_e = |it: &Arg| it.text.contains('e') && !it.text.contains(['=', ',']);
+    let is_bundle = |it: &&Arg| it.text.starts_with('-') && !it.text.starts_with("--");
+    let bsd = call.has("-x") || call.values("-u").any(|user| user.text.contains('x'));
+    call.operands.iter().any(has_e)
+        || (bsd && argv.iter().filter(is_bundle).any(has_e))
+        || argv.iter().any(|it| it.text.contains("environ"))
 }
 
 /// Whether `date` prints this format as one word that starts with a digit.

@@ -3,7 +3,7 @@
 use crate::analysis::Analysis;
 use crate::catalogue::{Call, Reader};
 use crate::effect::{Arg, Usage, cite};
-use crate::places::is_secret_file_name;
+use crate::places::{PROJECT_CONFIG_NAMES, is_secret_file_name};
 use crate::survey::Sweep;
 use crate::zone::{Zone, below, file_name, join, parent};
 use crate::{Cause, Node};
@@ -21,7 +21,7 @@ enum Way {
 impl Way {
     fn of(call: &Call<'_>) -> Self {
         match call.entry.reader {
-            Some(Reader::Move) => Self::Move,
+            Some(Reader::Move | Reader::Git) => Self::Move,
             Some(Reader::Link) if call.has("-s --symbolic") => Self::SymbolicLink,
             Some(Reader::Link) => Self::HardLink,
             _ if call.has("-r -R -a -P -d --recursive --archive --no-dereference") => {
@@ -38,6 +38,12 @@ impl Way {
     fn copies(self) -> bool {
         matches!(self, Self::Copy | Self::CopyTree)
     }
+}
+
+/// Whether a directory of this name, such as `.github`, has members that configure programs.
+fn may_hold_settings(name: &str) -> bool {
+    let mut nested = PROJECT_CONFIG_NAMES.iter().filter_map(|path| path.split_once('/'));
+    nested.any(|(dir, _)| dir.eq_ignore_ascii_case(name))
 }
 
 impl Analysis<'_> {
@@ -106,7 +112,7 @@ impl Analysis<'_> {
         let (from_inside, to_inside) = (in_workspace(&from.real), in_workspace(&place.real));
         self.take_source(call, cwd, source, destination);
 
-        let keeps = if way.links() { !call.has("-f --force") } else { call.has("-n --no-clobber") };
+        let keeps = !call.has("-f --force") && (way.links() || call.has("-n --no-clobber"));
         let replaces = node != Node::Missing && !keeps;
         let wipes = !way.copies() || source.text.starts_with("/dev/");
         let name = cite(&destination.text);
@@ -138,6 +144,12 @@ impl Analysis<'_> {
         let is_file = matches!(source_node, Node::File { .. } | Node::Missing) && !carries_change;
         if way.links() || (way != Way::Copy && !is_file) {
             self.scene.imported |= !way.links();
+            if may_hold_settings(file_name(&destination.text)) {
+                self.say(
+                    Cause::Configures,
+                    format!("{name} can hold files that configure programs."),
+                );
+            }
             [written, link.real].iter().flatten().for_each(|path| self.scene.change(path, true));
         }
     }

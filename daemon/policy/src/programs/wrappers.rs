@@ -6,7 +6,7 @@ use super::Launch;
 use crate::Cause;
 use crate::analysis::Analysis;
 use crate::catalogue::Call;
-use crate::effect::{Arg, Doubt, HOLE, cite};
+use crate::effect::{Arg, Doubt, HOLE, Usage, cite};
 use crate::shell::{Shell, Stream};
 use crate::zone::file_name;
 
@@ -50,10 +50,8 @@ impl Analysis<'_> {
                 .wrapped_script(&Arg { text: format!("env {}", line.text), ..line }, launch);
         }
         let mut command = call.command;
-        if call.has("-i --ignore-environment") || command.first().is_some_and(|it| it.is("-")) {
-            self.say(Cause::Environment, "Without a `PATH`, other programs may be found.");
-            command = command.split_first().filter(|it| it.0.is("-")).map_or(command, |it| it.1);
-        }
+        let dash = command.first().is_some_and(|it| it.is("-"));
+        command = &command[usize::from(dash)..];
         for name in call.values("-u --unset") {
             self.assigns(&name.text, &Arg::known(""), false);
         }
@@ -68,7 +66,24 @@ impl Analysis<'_> {
         if command.is_empty() {
             self.say(Cause::MaySeeSecret, "`env` prints variables, which may hold secrets.");
         }
-        self.wrapped(command, launch)
+        let first = self.steps.len();
+        let output = self.wrapped(command, launch);
+        // `env` falls back to the system's directories, but a shell that it starts may not.
+        if (dash || call.has("-i --ignore-environment")) && self.steps.len() > first + 1 {
+            self.say(Cause::Environment, "Without a `PATH`, other programs may be found.");
+        }
+        output
+    }
+
+    /// `nohup` and `setsid`, whose command can outlive the line.
+    pub(super) fn detach(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
+        if call.name == "nohup" {
+            self.uses(launch.cwd, &Arg::known("nohup.out"), Usage::Edit);
+        }
+        let first = self.steps.len();
+        self.racing = true;
+        self.wrapped(call.command, &Launch { input: &Stream::Inherited, ..*launch });
+        self.outlives_line(first);
     }
 
     pub(super) fn xargs(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
@@ -158,6 +173,9 @@ impl Analysis<'_> {
         if !plain {
             self.say(Cause::Code, format!("How {} reads a script here is not known.", cite(name)));
         }
+        if letters.contains('x') {
+            self.starts_tracing();
+        }
         let mut shell = Shell::new(launch.cwd);
         match rest {
             [script, positional @ ..] if letters.contains('c') => {
@@ -170,10 +188,14 @@ impl Analysis<'_> {
                 {
                     self.say(Cause::InlineCode, "`sh` may read this script differently from bash.");
                 }
-                for (number, value) in
-                    positional.iter().take_while(|it| it.doubt < Doubt::Words).take(10).enumerate()
-                {
-                    shell.set(&number.to_string(), value.clone());
+                // After a word that may be several, the numbers of the others are not known.
+                for (number, value) in positional.iter().take(10).enumerate() {
+                    if value.doubt < Doubt::Words {
+                        shell.set(&number.to_string(), value.clone());
+                    }
+                    if value.may_be_several() {
+                        break;
+                    }
                 }
                 self.script(&script, shell, launch.input).output
             }

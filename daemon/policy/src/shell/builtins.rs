@@ -10,6 +10,10 @@ use crate::programs::Launch;
 use crate::zone::{join, normalise};
 use crate::{Cause, Node};
 
+/// Where `cd -` and `popd` lead, kept under names that no variable can have.
+const CAME_FROM: &str = "cd -";
+const PUSHED_FROM: &str = "popd -";
+
 /// Whether a command's operands are assignments.
 pub(super) fn declares(command: &Arg) -> bool {
     matches!(command.literal(), Some("declare" | "export" | "local" | "readonly" | "typeset"))
@@ -39,6 +43,9 @@ impl Analysis<'_> {
                 if name == "exit" && args.len() <= 1 {
                     return Some(Flow::default());
                 }
+                if name == "shift" {
+                    shell.forget_arguments();
+                }
                 // Outside a loop or a function, the others do nothing.
                 let jumped = Some(shell.clone());
                 return Some(Flow { jumped, ..Flow::of(shell, output) });
@@ -54,7 +61,10 @@ impl Analysis<'_> {
             "pwd" if args.is_empty() => output = shell.cwd().map_or(Stream::Unknown, Stream::text),
             "test" | "[" => self.test(args, &shell),
             "read" | "mapfile" | "readarray" => self.read(name, args, &mut shell, input),
-            "set" => self.set(args),
+            "set" => {
+                self.set(args);
+                shell.forget_arguments();
+            }
             "unset" | "let" => {
                 for arg in options(args).1 {
                     if name == "let" {
@@ -108,7 +118,10 @@ impl Analysis<'_> {
     fn cd(&mut self, name: &str, args: &[Arg], shell: Shell) -> Flow {
         let (letters, operands) = options(args);
         let target = match operands {
-            _ if name == "popd" || letters.chars().any(|letter| !"LP".contains(letter)) => None,
+            _ if letters.chars().any(|letter| !"LP".contains(letter)) => None,
+            [] if name == "popd" => shell.variable(PUSHED_FROM).cloned(),
+            _ if name == "popd" => None,
+            [target] if target.is("-") && name == "cd" => shell.variable(CAME_FROM).cloned(),
             [] if name != "pushd" => Some(self.lookup("HOME", &shell)),
             [target] if !target.is("-") && !target.text.starts_with('+') => Some(target.clone()),
             _ => None,
@@ -137,7 +150,13 @@ impl Analysis<'_> {
             reached = if letters.contains('P') { real } else { named.filter(|_| agree) };
         }
         let reached = reached.map(|dir| Rc::from(normalise("/", &dir)));
-        let succeeded = Some(shell.moved_to(reached));
+        let from = shell.cwd().filter(|_| reached.is_some());
+        let place = |dir: Option<&str>| dir.map_or(Arg::unknown(Doubt::Word), Arg::known);
+        let mut moved = shell.moved_to(reached);
+        moved.set(CAME_FROM, place(from));
+        // In zsh, every `cd` may push.
+        moved.set(PUSHED_FROM, place(from.filter(|_| name == "pushd")));
+        let succeeded = Some(moved);
         Flow { succeeded, failed: (!sure).then_some(shell), jumped: None, output: Stream::Unknown }
     }
 
@@ -245,6 +264,12 @@ impl Analysis<'_> {
             letters.is_some_and(|it| it.chars().all(|letter| "Eeouvx".contains(letter)))
                 || OPTIONS.iter().any(|option| arg.is(option))
         };
+        if args
+            .iter()
+            .any(|arg| arg.is("xtrace") || arg.text.starts_with('-') && arg.text.contains('x'))
+        {
+            self.starts_tracing();
+        }
         if args.is_empty() {
             self.say(Cause::MaySeeSecret, "`set` prints variables, which may hold secrets.");
         } else if !args.iter().all(harmless) {
@@ -260,6 +285,12 @@ impl Analysis<'_> {
         };
         if args.iter().any(|arg| arg.doubt == Doubt::Words) || args.windows(2).any(risky) {
             self.say(Cause::InlineCode, "A test on computed words can run code.");
+        } else if let [operator, _, end @ ..] =
+            args.strip_prefix(&[Arg::known("!")]).unwrap_or(args)
+            && (operator.is("-n") || operator.is("-z"))
+            && end.iter().all(|it| it.is("]"))
+        {
+            self.only_probes(0);
         }
         for pair in args
             .windows(2)

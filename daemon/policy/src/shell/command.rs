@@ -27,8 +27,9 @@ impl Analysis<'_> {
         let (text, span) = source.locate(node);
         self.step(text, span, source.parent, |this| {
             this.current().key = key_of(node);
-            let mut argv = Vec::new();
+            let (mut argv, mut optional) = (Vec::new(), Vec::new());
             for word in words {
+                let start = argv.len().max(1);
                 // `export a=$b` takes its operands as assignments, which are not split.
                 let declares = argv.first().is_some_and(super::builtins::declares);
                 match raw(word).split_once('=') {
@@ -37,6 +38,8 @@ impl Analysis<'_> {
                     }
                     _ => this.expand(raw(word), &shell, &mut argv),
                 }
+                let quoted = raw(word).starts_with('"');
+                optional.extend((start..argv.len()).filter(|&at| !quoted && may_vanish(&argv[at])));
             }
             let first_step = this.steps.len();
             let name = words.first().map_or("", |word| file_name(raw(word)));
@@ -55,6 +58,7 @@ impl Analysis<'_> {
                 prefix.push(Arg { text: format!("{name}={}", value.text), ..value.clone() });
                 assigned.set(name, value);
             }
+            let shorter = this.without_any_of(&optional, &argv, &assigned, &routing.input);
             let mut flow = if argv.is_empty() {
                 this.current().argv = prefix;
                 Flow::of(
@@ -73,6 +77,7 @@ impl Analysis<'_> {
                 let input = if names { &Stream::Unknown } else { &routing.input };
                 this.inner_step(&argv.clone(), |this| this.in_shell(argv, seen, input))
             };
+            flow = Flow { output: std::mem::take(&mut flow.output), ..flow.or(shorter) };
             if name.contains(['$', '`', ')']) {
                 let current = this.current;
                 this.steps[current].indirect = true;
@@ -80,9 +85,37 @@ impl Analysis<'_> {
             }
             if routing.diverts {
                 flow.failed = either(flow.failed, Some(shell));
-                flow.output = Stream::Unknown;
+                let counts = flow.output == Stream::one(Doubt::Number) && !routing.diverts_output;
+                flow.output = if counts { Stream::one(Doubt::Numbers) } else { Stream::Unknown };
             }
             flow
+        })
+    }
+
+    /// Reads the command without each choice of its `optional` words. When a word vanishes, the
+    /// later ones move up into other roles: `awk -F $none 1 'file'` runs `file` as its program.
+    fn without_any_of(
+        &mut self,
+        optional: &[usize],
+        argv: &[Arg],
+        shell: &Shell,
+        input: &Stream,
+    ) -> Flow {
+        const MOST_OPTIONAL: usize = 3;
+        if optional.is_empty() || argv[0].is("echo") {
+            return Flow::default();
+        } else if optional.len() > MOST_OPTIONAL {
+            self.say(Cause::UnknownFlag, "Too many of its words may expand to nothing.");
+            return Flow::default();
+        }
+        (1..1_usize << optional.len()).fold(Flow::default(), |flow, choice| {
+            let mut words = argv.to_vec();
+            for (_, &at) in optional.iter().enumerate().rev().filter(|it| choice >> it.0 & 1 == 1) {
+                words.remove(at);
+            }
+            flow.or(
+                self.inner_step(&words, |this| this.in_shell(words.clone(), shell.clone(), input))
+            )
         })
     }
 
@@ -118,6 +151,11 @@ impl Analysis<'_> {
         });
         called.into_iter().fold(flow, Flow::or)
     }
+}
+
+/// Whether a word that is otherwise taken as one harmless word may expand to none.
+fn may_vanish(word: &Arg) -> bool {
+    (Doubt::Numbers..=Doubt::SafeFile).contains(&word.doubt) && word.is_wholly_computed()
 }
 
 /// The form in which `trusted_commands` entries are compared. `None`: it is not one command.

@@ -1,6 +1,6 @@
 //! Expands words as far as they can be known before the line runs.
 
-use super::state::{Shell, Stream, is_number};
+use super::state::{Shell, Stream, any_number, is_number};
 use super::word::{self, Piece};
 use super::{braces, variables};
 use crate::analysis::Analysis;
@@ -49,6 +49,30 @@ fn is_expression(text: &str) -> bool {
         _ => (c.is_ascii_alphanumeric() || "_ \t\n+-*/%<>=!&|^~?:,.".contains(c)).then_some(depth),
     });
     depth == Some(0)
+}
+
+/// The result of `${name%.*}` and its kin, where the pattern's only wildcard is a live `*`.
+fn trimmed(value: &Arg, operator: &str, operand: &[Piece<'_>], quoted: bool) -> Option<String> {
+    const MOST_BYTES: usize = 256;
+    let pattern: &str = match operand {
+        [Piece::Bare(pattern)] => pattern,
+        [Piece::Quoted(pattern)] if quoted => pattern,
+        _ => return None,
+    };
+    let plain =
+        pattern.len() < 16 && pattern.chars().all(|c| c.is_alphanumeric() || "*./-_:".contains(c));
+    let text = value.literal().filter(|text| plain && text.len() <= MOST_BYTES)?;
+    let mut cuts = (0..=text.len()).filter_map(|at| text.split_at_checked(at));
+    let is_start = |cut: &(&str, &str)| glob::matches(pattern, cut.0);
+    let is_end = |cut: &(&str, &str)| glob::matches(pattern, cut.1);
+    let rest = match operator {
+        "#" => cuts.find(is_start).map(|cut| cut.1),
+        "##" => cuts.rfind(is_start).map(|cut| cut.1),
+        "%" => cuts.rfind(is_end).map(|cut| cut.0),
+        "%%" => cuts.find(is_end).map(|cut| cut.0),
+        _ => return None,
+    };
+    Some(rest.unwrap_or(text).to_owned())
 }
 
 impl Analysis<'_> {
@@ -142,7 +166,9 @@ impl Analysis<'_> {
                     continue;
                 }
                 Piece::Parameter { name, operator, operand, quoted } => {
-                    (self.parameter(name, operator, operand, shell), *quoted)
+                    let trimmed = trimmed(&self.lookup(name, shell), operator, operand, *quoted);
+                    let value = self.parameter(name, operator, operand, shell);
+                    (trimmed.map_or(value, Arg::known), *quoted)
                 }
                 Piece::Command { script, quoted } => {
                     let output = self.substitute(script, shell);
@@ -228,8 +254,9 @@ impl Analysis<'_> {
     fn captured(&mut self, output: &Stream, shell: &Shell, whole: bool) -> Arg {
         match output {
             Stream::Text(text) => text.part(text.text.trim_end_matches('\n')),
-            Stream::Names(names) if !whole && !names.null => {
-                self.named_files(output, shell.cwd(), true)
+            Stream::Names(names) if !names.null => {
+                let files = self.named_files(output, shell.cwd(), true);
+                if whole { Arg { doubt: files.doubt.min(Doubt::Word), ..files } } else { files }
             }
             _ => Arg::unknown(Doubt::Word),
         }
@@ -242,19 +269,21 @@ impl Analysis<'_> {
         let plain = |root: &Arg| !root.text.contains(|c: char| c <= ' ' || "'\"\\*?[".contains(c));
         let clean = cwd == Some(&names.cwd) && names.roots.iter().all(plain);
         let safe = clean.then(|| self.safe_files(cwd, &names.roots, &sweep)).flatten();
-        safe.unwrap_or(Arg::unknown(Doubt::Words))
+        safe.unwrap_or_else(|| sweep.any_file(Doubt::Words))
     }
 
     pub(super) fn lookup(&self, name: &str, shell: &Shell) -> Arg {
         match (shell.variable(name), name) {
             (_, "@" | "*") => Arg::unknown(Doubt::Words),
             (_, "_" | "REPLY" | "OLDPWD" | "BASH_REMATCH") => Arg::unknown(Doubt::Word),
-            (_, "?" | "$" | "#" | "!" | "RANDOM" | "SECONDS" | "LINENO" | "UID" | "PPID") => {
+            (_, "!") => Arg::unknown(Doubt::Numbers),
+            (_, "?" | "$" | "#" | "RANDOM" | "SECONDS" | "LINENO" | "UID" | "PPID") => {
                 Arg::unknown(Doubt::Number)
             }
             (Some(value), _) if !is_number(value) && !self.counters.contains(name) => value.clone(),
             (Some(value), _) if !is_number(value) => Arg::unknown(Doubt::Word),
-            _ if self.counters.contains(name) => Arg::unknown(Doubt::Number),
+            (Some(value), _) if self.counters.contains(name) => any_number([value]),
+            (None, _) if self.counters.contains(name) => Arg::unknown(Doubt::Numbers),
             (Some(value), _) => value.clone(),
             (None, "HOME") => Arg::known(self.context.home()),
             (None, "PWD") => shell.cwd().map_or(Arg::unknown(Doubt::Word), Arg::known),
@@ -272,7 +301,10 @@ impl Analysis<'_> {
     ) -> Arg {
         let operand = self.joined(operand, shell);
         let value = self.lookup(name, shell);
-        let set_here = shell.variable(name).is_some_and(|value| value.doubt < Doubt::Word);
+        // A computed value may still be the inherited one, but those have names in upper case.
+        let set_here = shell.variable(name).is_some_and(|value| {
+            value.doubt < Doubt::Word || !name.contains(|c: char| c.is_ascii_uppercase())
+        });
         if !set_here && !matches!(operator, "len" | "+" | ":+") && is_secret_variable(name) {
             self.say(Cause::Secret, format!("`${name}` looks like a secret."));
         }
@@ -296,7 +328,7 @@ impl Analysis<'_> {
     /// Checks an arithmetic expression. A variable's value is evaluated in turn, and can run code
     /// unless it is a number.
     pub(super) fn arithmetic(&mut self, expression: &Arg, shell: &Shell) {
-        let text = expression.script().unwrap_or_else(|| "[".into());
+        let text = expression.expression().unwrap_or_else(|| "[".into());
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let names: Vec<&str> = words.filter(|word| variables::is_name(word)).collect();
         let initialised =

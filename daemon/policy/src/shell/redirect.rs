@@ -17,6 +17,8 @@ pub(super) struct Routing {
     pub input: Stream,
     /// A redirection may fail, or changes what the command's output holds.
     pub diverts: bool,
+    /// More than its input is diverted.
+    pub diverts_output: bool,
 }
 
 /// Whether a redirection is one of those that change no verdict: `2>/dev/null` and `2>&1`.
@@ -34,12 +36,13 @@ impl Analysis<'_> {
         shell: &Shell,
         input: &Stream,
     ) -> Routing {
-        let mut routing = Routing { input: input.clone(), diverts: false };
+        let mut routing = Routing { input: input.clone(), diverts: false, diverts_output: false };
         let mut inputs = 0;
         for node in nodes {
             let (fd, given) = match &node.kind {
                 NodeKind::Redirect { op, .. } if is_neutral(node) => {
                     routing.diverts |= op == ">&";
+                    routing.diverts_output |= op == ">&";
                     continue;
                 }
                 NodeKind::HereDoc { delimiter, content, quoted, fd, .. } => {
@@ -58,6 +61,7 @@ impl Analysis<'_> {
                 }
                 NodeKind::Redirect { op, target, fd: fd @ ..=9, varfd: None } => {
                     routing.diverts = true;
+                    routing.diverts_output |= op != "<";
                     self.redirect(op, raw(target), *fd, shell);
                     if !op.starts_with('<') && op != ">&-" && *fd != 0 {
                         continue;

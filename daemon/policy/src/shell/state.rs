@@ -45,6 +45,11 @@ impl Shell {
         Rc::make_mut(&mut self.variables).insert(name.to_owned(), value);
     }
 
+    /// `$1` and its kin may now hold anything.
+    pub fn forget_arguments(&mut self) {
+        Rc::make_mut(&mut self.variables).retain(|name, _| name.parse::<u8>().is_err());
+    }
+
     /// What holds whichever of the two is true.
     pub fn merge(mut self, other: &Self) -> Self {
         for cwd in &other.cwds {
@@ -65,7 +70,7 @@ impl Shell {
                 match other.variables.get(name) {
                     Some(theirs) if theirs == value => {}
                     Some(theirs) if is_number(theirs) && is_number(value) => {
-                        *value = Arg::unknown(Doubt::Number);
+                        *value = any_number([theirs, &*value]);
                     }
                     _ => *value = Arg::unknown(Doubt::Word),
                 }
@@ -76,7 +81,13 @@ impl Shell {
 }
 
 pub(super) fn is_number(value: &Arg) -> bool {
-    value.script().is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+    value.expression().is_some_and(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// What is known of a variable that holds one of `values`, all numbers, or a result of arithmetic.
+pub(super) fn any_number<'v>(values: impl IntoIterator<Item = &'v Arg>) -> Arg {
+    let single = |value: &Arg| value.doubt <= Doubt::Number && !value.text.is_empty();
+    Arg::unknown(if values.into_iter().all(single) { Doubt::Number } else { Doubt::Numbers })
 }
 
 /// Merges two states, either of which may be unreachable.

@@ -2,15 +2,19 @@
 
 use crate::Cause;
 use crate::analysis::Analysis;
-use crate::effect::{Arg, cite};
+use crate::effect::{Arg, Effect, cite};
 use crate::zone::{join, normalise, text};
 
-/// Variables that only affect wording, colour or authorship.
+/// Variables that only affect wording, colour, logging or authorship.
 const HARMLESS: &[&str] = &[
+    "BLOCKSIZE",
+    "BLOCK_SIZE",
     "CI",
     "CLICOLOR",
     "CLICOLOR_FORCE",
+    "COLORTERM",
     "COLUMNS",
+    "DEBUG",
     "FORCE_COLOR",
     "GH_NO_UPDATE_NOTIFIER",
     "GH_PROMPT_DISABLED",
@@ -20,16 +24,26 @@ const HARMLESS: &[&str] = &[
     "GIT_COMMITTER_DATE",
     "GIT_COMMITTER_EMAIL",
     "GIT_COMMITTER_NAME",
+    "GIT_CONFIG_NOSYSTEM",
     "GIT_MERGE_AUTOEDIT",
     "GIT_OPTIONAL_LOCKS",
     "GIT_TERMINAL_PROMPT",
+    "GREP_COLOR",
     "GREP_COLORS",
+    "JQ_COLORS",
     "LANG",
     "LANGUAGE",
     "LINES",
+    "LSCOLORS",
     "LS_COLORS",
+    "NODE_ENV",
     "NO_COLOR",
+    "QUOTING_STYLE",
+    "RUST_BACKTRACE",
+    "RUST_LOG",
     "TERM",
+    "TIMEFORMAT",
+    "TIME_STYLE",
     "TOKENLESS_AGENT_ID",
     "TOKENLESS_SESSION_ID",
     "TOKENLESS_TOOL_USE_ID",
@@ -131,6 +145,27 @@ impl Analysis<'_> {
             self.say(Cause::InlineCode, format!("Assigning to {} can run code.", cite(name)));
         } else if !harmless && (exported || live) {
             self.say(Cause::Environment, format!("Setting `{name}` can change what programs do."));
+        }
+    }
+
+    /// The variables behind the current step's effects from `first` on are only tested for being
+    /// empty, which shows no secret.
+    pub(super) fn only_probes(&mut self, first: usize) {
+        // `${a:?$b}` prints its operand.
+        if self.traces || self.current().text.contains('?') {
+            return;
+        }
+        let (secrets, others): (Vec<_>, Vec<_>) = (self.current().effects.drain(first..))
+            .partition(|effect| matches!(effect, Effect::Plain(Cause::Secret, _)));
+        self.current().effects.extend(others);
+        self.probed |= !secrets.is_empty();
+    }
+
+    /// From here on, commands are printed with their variables expanded.
+    pub(crate) fn starts_tracing(&mut self) {
+        self.traces = true;
+        if self.probed {
+            self.say(Cause::Secret, "Tracing may print a variable that looks like a secret.");
         }
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rable::{ListItem, ListOperator, Node, NodeKind};
 
-use super::state::{Flow, Shell, Stream, either};
+use super::state::{Flow, Shell, Stream, any_number, either};
 use super::syntax::Source;
 use crate::analysis::Analysis;
 use crate::effect::{Arg, Doubt, Effect};
@@ -74,6 +74,11 @@ impl Analysis<'_> {
         if last_words.find(|words| !words.is_empty()) == Some("wait") {
             return;
         }
+        self.outlives_line(first);
+    }
+
+    /// Adds that the opaque steps from `first` on go on after the line has ended.
+    pub(crate) fn outlives_line(&mut self, first: usize) {
         let opaque = |it: &Effect| matches!(it, Effect::Plain(cause, _) if cause.verdict() == Verdict::Confine);
         for step in self.steps[first..].iter_mut().filter(|step| step.effects.iter().any(opaque)) {
             step.effects
@@ -193,6 +198,9 @@ impl Analysis<'_> {
             ),
             NodeKind::ForArith { init, cond, incr, body, .. } => {
                 self.arithmetic_text(init, &shell);
+                if let Some((name, _)) = init.split_once('=').filter(|it| !it.1.starts_with('=')) {
+                    shell.set(name.trim(), Arg::unknown(Doubt::Number));
+                }
                 self.repeat(shell.clone(), |this, shell| {
                     this.arithmetic_text(cond, &shell);
                     this.arithmetic_text(incr, &shell);
@@ -264,11 +272,15 @@ impl Analysis<'_> {
         self.assigns(name, &Arg::unknown(Doubt::Word), false);
         if items.is_empty() || items.len() > MOST_TURNS || !self.is_fresh() {
             let numbers = !items.is_empty() && items.iter().all(super::state::is_number);
-            items = vec![Arg::unknown(if numbers { Doubt::Number } else { Doubt::Word })];
+            items = vec![if numbers { any_number(&items) } else { Arg::unknown(Doubt::Word) }];
         }
+        let split = words.unwrap_or_default().iter().all(|word| !raw(word).contains(['"', '\'']));
         let mut jumped = None;
         for mut item in items {
-            item.doubt = item.doubt.min(Doubt::Word);
+            item.doubt = match item.doubt {
+                Doubt::Numbers if split && item.is_wholly_computed() => Doubt::Number,
+                doubt => doubt.min(Doubt::Word),
+            };
             let turn = |this: &mut Self, mut shell: Shell| {
                 shell.set(name, item.clone());
                 this.walk(body, source, shell, input)
@@ -312,7 +324,11 @@ impl Analysis<'_> {
                 this.condition(inner, shell)
             }
             NodeKind::UnaryTest { op, operand } => {
+                let first = this.current().effects.len();
                 let name = this.value(raw(operand), shell);
+                if matches!(op.as_str(), "-n" | "-z") {
+                    this.only_probes(first);
+                }
                 if matches!(op.as_str(), "-v" | "-R") && !name.literal().is_some_and(super::is_name)
                 {
                     this.say(Cause::InlineCode, "Testing a computed variable name can run code.");

@@ -137,7 +137,9 @@ impl Analysis<'_> {
         let patch = call.has("-p -u --patch -L -U --unified --word-diff -G -S -W --function-context --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff --diff-merges");
         let summary =
             call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
-        if summary || (git.verb == "log" && !patch) {
+        // A blob, named as `REV:PATH`, is printed whatever the flags say.
+        let blob = git.verb == "show" && call.operands.iter().any(|it| it.text.contains(':'));
+        if (summary && !blob) || (git.verb == "log" && !patch) {
             return;
         }
         let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
@@ -163,6 +165,8 @@ impl Analysis<'_> {
                 self.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
             } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
                 self.uses(git.cwd, &path, Usage::Read);
+            } else if self.guards_paths() && path.literal().is_some() {
+                self.uses(git.cwd, &path, Usage::Mention);
             }
         }
         if everything
@@ -233,6 +237,20 @@ impl Git<'_> {
                 Stream::text(text(&it.work_tree))
             }
             ("merge-base", ..) if only("") => Stream::one(Doubt::Token),
+            ("log", ..)
+                if only("-NUM -n --max-count --reverse --no-merges --format")
+                    && call.value("--format").is_some_and(|it| it.is("%H") || it.is("%h")) =>
+            {
+                Stream::one(Doubt::Token)
+            }
+            ("rev-list", ..) if only("--count") && call.has("--count") => {
+                Stream::one(Doubt::Numbers)
+            }
+            ("rev-list", ..)
+                if only("-NUM -n --max-count --reverse --no-merges --first-parent") =>
+            {
+                Stream::one(Doubt::Token)
+            }
             ("rev-parse", ..)
                 if only("--short --verify")
                     && revisions
@@ -253,7 +271,7 @@ impl Git<'_> {
                     .iter()
                     .map(|it| it.literal().filter(|it| it.starts_with("*.")).map(str::to_owned));
                 let only = named.collect::<Option<_>>().unwrap_or_default();
-                let sweep = Sweep { only, opens_links: true, ..Sweep::default() };
+                let sweep = Sweep { only, opens_links: true, tracked: true, ..Sweep::default() };
                 Stream::Names(Rc::new(Names {
                     cwd: cwd.into(),
                     roots: vec![Arg::known(".")],

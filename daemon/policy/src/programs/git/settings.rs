@@ -204,6 +204,17 @@ impl Analysis<'_> {
         }
     }
 
+    /// Adds that reading the resolved path `file` shows a credential, if it is a repository's
+    /// config and holds one.
+    pub(crate) fn reads_git_config(&mut self, file: &str) {
+        if let Some(tree) = file.strip_suffix("/.git/config")
+            && let Discovery::Found(repository) = self.scene.repository(tree)
+            && repository.settings.iter().any(|it| it.local && holds_secret(it))
+        {
+            self.say(Cause::Secret, format!("{} holds a credential.", cite(file)));
+        }
+    }
+
     fn nested_settings(
         &mut self,
         repository: &Repository,

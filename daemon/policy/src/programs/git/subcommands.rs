@@ -64,19 +64,9 @@ impl Analysis<'_> {
                     return Does::Destructive;
                 }
             }
-            "mv" => {
-                for (index, path) in operands.iter().enumerate() {
-                    let usage =
-                        if index + 1 < operands.len() { Usage::MoveAway } else { Usage::Create };
-                    if usage == Usage::MoveAway
-                        && crate::places::is_secret_file_name(file_name(&path.text))
-                    {
-                        self.does("git mv", Cause::Secret);
-                    }
-                    let moved = self.uses(git.cwd, path, usage).filter(|_| usage == Usage::Create);
-                    moved.inspect(|path| self.scene.change(path, true));
-                }
-            }
+            "mv" => self.transfer(call, git.cwd),
+            // git passes these on to `git log`, without the `--`.
+            "stash list" if !operands.is_empty() => self.unexplained(call, &operands[0]),
             "stash drop" | "stash clear" => {
                 let stash = operands.first().map_or("stash@{0}".into(), |it| it.text.clone());
                 let stash = (git.verb == "stash drop").then_some(stash);
@@ -190,6 +180,9 @@ impl Analysis<'_> {
         }
         if call.has("-d --delete") {
             self.say(Cause::Delete, "It deletes a branch that git finds merged.");
+        }
+        if call.has("-m --move") {
+            self.say(Cause::History, "It renames a branch.");
         }
         let changes =
             call.has("-d --delete -m --move -c --copy -u --set-upstream-to --unset-upstream");
