@@ -84,7 +84,9 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
         }
     }
     if let Some(fault) = context.project.fault() {
-        demand(0, Cause::AskRule, &format!("The project's rules cannot be read: {fault}"));
+        // With no card to fall back on, its deny rules would be lost.
+        let cause = if mode == Mode::Always { Cause::DenyRule } else { Cause::AskRule };
+        demand(0, cause, &format!("The project's rules cannot be read: {fault}"));
     }
     if !request.credential_sets.is_empty()
         && context.settings.require.contains(&CredentialKind::Run)

@@ -175,9 +175,10 @@ impl Analysis<'_> {
                 if denies { "denies" } else { "asks about" },
             );
             let own = format!("It {matches} the rule that {verb} {}.", cite(&rule.to_string()));
-            let text = rule.message.as_ref().map_or(own.clone(), |message| {
-                format!("{message} ({})", own.trim_end_matches('.'))
-            });
+            let text =
+                rule.message.as_ref().filter(|it| !it.is_empty()).map_or(own.clone(), |message| {
+                    format!("{message} ({})", own.trim_end_matches('.'))
+                });
             Concern::new(index, if sure && denies { Cause::DenyRule } else { Cause::AskRule }, text)
         })
     }

@@ -65,7 +65,8 @@ impl ProjectRules {
     /// The file's name, in the workspace's root.
     pub const FILE_NAME: &'static str = ".approvald.toml";
 
-    /// Stands in for a file that could not be read. Every call then asks, and names `fault`.
+    /// Stands in for a file that could not be read. Every call then asks, or in mode `always` is
+    /// refused, and names `fault`.
     pub fn unreadable(fault: impl Into<String>) -> Self {
         Self { rules: Vec::new(), fault: Some(fault.into()) }
     }

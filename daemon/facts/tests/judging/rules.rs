@@ -126,6 +126,8 @@ fn a_projects_rules_can_only_tighten() {
     sample.expect(Ask, &["ls"]);
     sample.project = ProjectRules::unreadable("line 1");
     sample.expect(Ask, &["pwd"]);
+    sample.mode = approvald_policy::Mode::Always;
+    sample.expect(Deny, &["pwd"]);
 }
 
 #[test]
