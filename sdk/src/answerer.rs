@@ -65,7 +65,7 @@ impl Answerer {
         };
         let stream =
             adopt().map_err(|_| Error::Invalid("only the daemon can start this command".into()))?;
-        let link = Link::new(home, home.answer_socket(), transport::channel(stream.into()).await?);
+        let link = Link::new(home, home.answer_socket(), transport::channel(stream).await?);
         Ok(Self { link, passphrase: Arc::default() })
     }
 

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use interprocess::local_socket::tokio::Stream;
+use interprocess::os::unix::uds_local_socket::tokio::Stream;
 use nix::unistd::Uid;
 use tokio::time::sleep;
 

@@ -11,8 +11,9 @@ use std::{
 
 use http::Uri;
 use hyper_util::rt::TokioIo;
-use interprocess::local_socket::{
-    GenericFilePath, tokio::Stream, tokio::prelude::*, traits::StreamCommon,
+use interprocess::{
+    local_socket::{GenericFilePath, ToFsName, traits::tokio::Stream as _},
+    os::unix::uds_local_socket::tokio::Stream,
 };
 use nix::unistd::Uid;
 use tonic::transport::{Channel, Endpoint};
@@ -33,7 +34,8 @@ async fn open(home: &Home, socket: &Path) -> Result<Channel, Error> {
 pub(crate) async fn dial(socket: &Path) -> Result<Option<Stream>, Error> {
     let connect = async {
         let stream = Stream::connect(socket.to_fs_name::<GenericFilePath>()?).await?;
-        if stream.peer_creds()?.euid() != Some(Uid::effective().as_raw()) {
+        // interprocess's own look-up fails where the daemon is outside this process's pid namespace.
+        if stream.inner().peer_cred()?.uid() != Uid::effective().as_raw() {
             return Err(io::Error::other("another user's process listens there"));
         }
         Ok(stream)

@@ -9,4 +9,5 @@ mod sandbox;
 mod survival;
 mod waiting;
 
+mod namespaces;
 mod service;
