@@ -68,7 +68,8 @@ struct Entry {
     /// Only what an answer is checked against.
     card: Card,
     request: Request,
-    /// The hashes of the requests that were made for it. `None` if an earlier link made some.
+    /// The hashes of the requests that were made for it. `None` if an earlier link may have sent
+    /// some to an approvald, which repeats its answer to those.
     hashes: Option<Vec<String>>,
     posted_at: Option<i64>,
     held: bool,
@@ -129,7 +130,9 @@ impl Outbox {
             }
             _ => {
                 self.keep(|id| id != card.id);
-                let hashes = (created_at >= self.started_at).then(Vec::new);
+                // A link before this one made the same first request, unless the card has changed.
+                let first = || vec![Message::Request(request.clone()).hash()];
+                let hashes = (created_at >= self.started_at || !self.device.extended).then(first);
                 self.entries.push_back_mut(Entry {
                     card,
                     request,
