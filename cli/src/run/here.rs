@@ -1,7 +1,7 @@
 //! `run --here`: the card in the asker's own terminal.
 
 use anyhow::Result;
-use approvald_sdk::{Asker, Card, Decision, Request, Step, proto::CardKind};
+use approvald_sdk::{Asker, Card, Decision, Reach, Request, Step, proto::CardKind};
 use approvald_terminal::Prompt;
 use approvald_view::Terminal;
 
@@ -33,7 +33,9 @@ pub(super) async fn decide(
             step = pending.next().await?;
             continue;
         }
-        let shown = Terminal::of(&prompt).card(&whole(ui, &card).await);
+        let mut shown = whole(ui, &card).await;
+        shown.offers.retain(|offer| offer.reach() == Reach::Once);
+        let shown = Terminal::of(&prompt).card(&shown);
         let (question, _withdraw) =
             prompt.ask(&format!("{}\nAllow once? [y/N] ", shown.trim_end()))?;
         step = tokio::select! {
