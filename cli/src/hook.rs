@@ -1,7 +1,7 @@
 //! `approvalctl hook`. It runs before every tool call, so it skips the rest of the command line's
 //! grammar, and it takes nothing from the environment, which a project can set.
 
-use std::{env, io::Write, process::ExitCode, time::Duration};
+use std::{env, ffi::OsString, io::Write, process::ExitCode, time::Duration};
 
 use approvald_daemon::HomeArgs;
 use approvald_hosts::{Host, hook};
@@ -49,18 +49,46 @@ pub(crate) fn run_if_called() -> Option<ExitCode> {
     while let Some(flag) = words.get(at)?.as_encoded_bytes().strip_prefix(b"--") {
         at += if flag == b"json" || flag.contains(&b'=') { 1 } else { 2 };
     }
-    (words.remove(at) == "hook").then(|| match CommandLine::try_parse_from(words) {
-        Ok(CommandLine { home, args, .. }) => match home.resolve(Home::of_account) {
-            Ok(home) => {
-                let home =
-                    home.launching(Launch::Approvalctl { program: None, inherit_env: false });
-                hook::run(args.host, &home, args.host_timeout.map(Duration::from_secs))
+    (words.remove(at) == "hook").then(|| {
+        match usual(&words).map_or_else(|| CommandLine::try_parse_from(&words), Ok) {
+            Ok(CommandLine { home, args, .. }) => match home.resolve(Home::of_account) {
+                Ok(home) => {
+                    let home =
+                        home.launching(Launch::Approvalctl { program: None, inherit_env: false });
+                    hook::run(args.host, &home, args.host_timeout.map(Duration::from_secs))
+                }
+                Err(cause) => hook::refuse(args.host, &cause),
+            },
+            Err(mistake) => {
+                let _ = mistake.print().and_then(|()| std::io::stdout().flush());
+                ExitCode::from(if mistake.use_stderr() { REFUSED } else { 0 })
             }
-            Err(cause) => hook::refuse(args.host, &cause),
-        },
-        Err(mistake) => {
-            let _ = mistake.print().and_then(|()| std::io::stdout().flush());
-            ExitCode::from(if mistake.use_stderr() { REFUSED } else { 0 })
         }
+    })
+}
+
+/// The command line as `setup` writes it. Building a parser takes a twentieth of a hook's time, so
+/// that is left for help, mistakes and every other spelling.
+fn usual(words: &[OsString]) -> Option<CommandLine> {
+    let (mut home, mut host, mut host_timeout) = (HomeArgs::default(), None, None);
+    let mut words = words.iter().skip(1);
+    while let Some(word) = words.next() {
+        let mut value = || words.next().filter(|value| value.as_encoded_bytes().starts_with(b"/"));
+        match word.to_str()? {
+            "--home" => home.home = Some(value()?.into()),
+            "--config-dir" => home.config_dir = Some(value()?.into()),
+            "--state-dir" => home.state_dir = Some(value()?.into()),
+            "--user-home" => home.user_home = Some(value()?.into()),
+            "--host-timeout" => host_timeout = Some(words.next()?.to_str()?.parse().ok()?),
+            name if host.is_none() => host = Some(Host::named(name)?),
+            _ => return None,
+        }
+    }
+    let is_split = home.config_dir.is_some();
+    let is_one_home = is_split == home.state_dir.is_some() && !(is_split && home.home.is_some());
+    is_one_home.then_some(CommandLine {
+        home,
+        args: Args { host: host?, host_timeout },
+        json: false,
     })
 }

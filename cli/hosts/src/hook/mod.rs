@@ -13,6 +13,7 @@ pub(crate) mod tools;
 
 use std::{
     io::{self, Write},
+    mem::ManuallyDrop,
     os::unix::process::parent_id,
     panic::{self, AssertUnwindSafe},
     process::ExitCode,
@@ -71,7 +72,8 @@ pub fn run(host: Host, home: &Home, host_timeout: Option<Duration>) -> ExitCode 
         let hook = Hook { host, home, deadline };
         let event = host.adapter.read(Fields::of(&payload))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        runtime.map_err(Failure::Runtime)?.block_on(hook.handle(event))
+        // The process is about to exit, which closes the connection sooner than taking it apart.
+        ManuallyDrop::new(runtime.map_err(Failure::Runtime)?).block_on(hook.handle(event))
     }));
     let reply = reply.unwrap_or(Err(Failure::Panic)).unwrap_or_else(|failure| refusal(&failure));
     print(host, Fields::of(&payload), &reply)
