@@ -56,7 +56,9 @@ fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
     let (pair, code) = server.invite(&relay.url);
     let accept = |site: &Site, code: &str| site.ctl(["accept", "--name", "first", code]).run();
     accept(&laptop, &code.replacen(':', ":x", 1)).exits(64).says("mistyped: it has 44 characters");
-    laptop.ctl(["accept", &code[..20], &code[20..]]).run().exits(64).says("line break");
+    // The second piece must not look like a flag.
+    let (head, tail) = code.split_at(20 + code[20..].find(|next| next != '-').unwrap());
+    laptop.ctl(["accept", head, tail]).run().exits(64).says("line break");
     let other = if &code[10..11] == "A" { "B" } else { "A" };
     accept(&laptop, &[&code[..10], other, &code[11..]].concat())
         .exits(1)
