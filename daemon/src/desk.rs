@@ -128,6 +128,7 @@ pub(crate) async fn raise(
     if let Some(ending) = desk.recall(entry) {
         return Ok(Err(ending));
     }
+    let unattended = || Ending::new(Outcome::Unattended, daemon.channels.how_to_be_reached());
     let is_back = |queue: &Queue<Waiter>, ticket: &Ticket| {
         let restored = queue
             .find(&ticket.id)
@@ -137,7 +138,7 @@ pub(crate) async fn raise(
     };
     if is_back(&desk.queue.lock(), &ticket).is_none() {
         if !ticket.is_attended() {
-            return Ok(Err(Ending::new(Outcome::Unattended, daemon.channels.how_to_be_reached())));
+            return Ok(Err(unattended()));
         } else if let Err(limit) = desk.queue.lock().room_for(&ticket.session) {
             return Ok(Err(Ending::blocked(limit)));
         }
@@ -145,6 +146,11 @@ pub(crate) async fn raise(
     let mut card = build.await?;
     if let Some(ending) = desk.recall(entry) {
         return Ok(Err(ending));
+    }
+    // A route that failed while the card was built has been taken only from cards in the queue.
+    ticket.routes = daemon.channels.still_open(routes);
+    if !ticket.is_attended() && is_back(&desk.queue.lock(), &ticket).is_none() {
+        return Ok(Err(unattended()));
     }
     let config = daemon.config();
     let timeout = 1000

@@ -80,6 +80,16 @@ impl Channels {
         is_silent || self.routes(false, false).await.desktop
     }
 
+    /// `routes`, less those that are known to have closed since.
+    pub(crate) fn still_open(&self, routes: Routes) -> Routes {
+        let desktop = self.desktop.borrow().as_ref().is_none_or(|desktop| desktop.available);
+        Routes {
+            desktop: routes.desktop && desktop,
+            device: routes.device && self.approvers() > 0,
+            ..routes
+        }
+    }
+
     pub(crate) fn how_to_be_reached(&self) -> &'static str {
         "Do not work around it. Ask the user to run `approvalctl passphrase` once, and then answer with `approvalctl watch`."
     }
