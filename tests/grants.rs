@@ -24,6 +24,7 @@ fn grants(site: &Site) -> Vec<serde_json::Value> {
 }
 
 /// A shell that owns session `s`, and asks about `PUSH` so many times.
+/// Its asker outlives it until its card is withdrawn, so wait for that before the site goes.
 fn other_owner(site: &Site, times: usize) -> Running {
     let ask = site.ctl(["--json", "ask", "--session", "s", "--", PUSH]);
     site.command("sh")
@@ -49,6 +50,7 @@ fn a_timed_grant_covers_only_a_repeat_from_the_same_live_session() {
         "queued"
     );
     assert_eq!(other_owner(&site, 1).json()["type"], "queued");
+    site.cards(0);
     assert_eq!(
         site.command("git").args(["status", "--porcelain", "--ignored"]).run().ok().stdout,
         ""
@@ -104,6 +106,7 @@ fn a_grant_ends_when_its_owner_exits() {
     );
     assert!(grants(&site).is_empty());
     assert_eq!(other_owner(&site, 1).json()["type"], "queued");
+    site.cards(0);
 }
 
 #[test]
