@@ -8,7 +8,7 @@ use std::{
     process::Child,
 };
 
-use approvald_harness::{PATIENCE, Runs, Site, eventually};
+use approvald_harness::{Runs, TIMEOUT, TestHome, eventually};
 use serde_json::{Value, json};
 
 /// One end of the conversation.
@@ -18,7 +18,7 @@ impl End {
     /// The end, and a descriptor for the other side.
     fn pair() -> (Self, OwnedFd) {
         let (near, far) = UnixStream::pair().unwrap();
-        near.set_read_timeout(Some(PATIENCE)).unwrap();
+        near.set_read_timeout(Some(TIMEOUT)).unwrap();
         (Self(BufReader::new(near)), far.into())
     }
 
@@ -41,12 +41,12 @@ struct Conversation {
     editor: End,
     agent: End,
     proxy: Child,
-    site: Site,
+    site: TestHome,
 }
 
 impl Conversation {
     /// Starts the proxy and opens a session. The agent's program relays to its standard error.
-    fn on(site: Site, flags: &[&str]) -> Self {
+    fn on(site: TestHome, flags: &[&str]) -> Self {
         let ((editor, stdio), (agent, stderr)) = (End::pair(), End::pair());
         let mut proxy = site.ctl(["acp"]);
         proxy.args(flags).args(["--", "sh", "-c", "cat <&2 & cat >&2; kill $!; exit 3"]);
@@ -95,7 +95,7 @@ fn chosen(answer: &Value) -> &Value {
 
 #[test]
 fn other_messages_pass_byte_for_byte_and_the_agents_status_comes_back() {
-    let mut talk = Conversation::on(Site::new(), &[]);
+    let mut talk = Conversation::on(TestHome::new(), &[]);
     let odd = r#"{ "method":"_x/y", "params":{"b":1.50,"a":"\ud800"}, "more":[] }"#;
     talk.editor.say(odd);
     assert_eq!(talk.agent.line(), odd);
@@ -107,7 +107,7 @@ fn other_messages_pass_byte_for_byte_and_the_agents_status_comes_back() {
 
 #[test]
 fn the_policy_answers_what_it_can_without_the_editor() {
-    let mut talk = Conversation::on(Site::new(), &["--cards-only"]);
+    let mut talk = Conversation::on(TestHome::new(), &["--cards-only"]);
     talk.ask_to_run(1, "git status");
     assert_eq!(chosen(&talk.agent.hear()), "allow_once");
     talk.ask_to_run(2, "rm -rf sub");
@@ -117,7 +117,7 @@ fn the_policy_answers_what_it_can_without_the_editor() {
 
 #[test]
 fn file_and_terminal_requests_reach_the_editor_only_if_allowed() {
-    let mut talk = Conversation::on(Site::new(), &[]);
+    let mut talk = Conversation::on(TestHome::new(), &[]);
     let (inside, outside) =
         (talk.site.project.join("new.txt"), talk.site.user_home.join(".bashrc"));
     for (id, method, params, allowed) in [
@@ -145,7 +145,7 @@ fn file_and_terminal_requests_reach_the_editor_only_if_allowed() {
 
 #[test]
 fn a_request_in_disguise_never_reaches_the_editor() {
-    let mut talk = Conversation::on(Site::new(), &[]);
+    let mut talk = Conversation::on(TestHome::new(), &[]);
     let params = r#""params":{"sessionId":"s","command":"rm -rf sub"}"#;
     talk.agent.say(format!(r#"[{{"id":1,"method":"terminal/create",{params}}}]"#));
     talk.agent.say(format!(r#"{{"id":2,"method":"_x","method":"terminal/create",{params}}}"#));
@@ -157,7 +157,7 @@ fn a_request_in_disguise_never_reaches_the_editor() {
 
 #[test]
 fn the_first_answer_wins_and_the_call_is_not_asked_about_again() {
-    let mut talk = Conversation::on(Site::with_passphrase(), &[]);
+    let mut talk = Conversation::on(TestHome::with_passphrase(), &[]);
     talk.ask_to_run(1, "rm -rf sub");
     assert!(!talk.editor.line().contains("allow_always"));
     talk.approve();
@@ -181,7 +181,7 @@ fn the_first_answer_wins_and_the_call_is_not_asked_about_again() {
 
 #[test]
 fn cancelling_the_turn_withdraws_its_cards() {
-    let mut talk = Conversation::on(Site::with_passphrase(), &["--cards-only"]);
+    let mut talk = Conversation::on(TestHome::with_passphrase(), &["--cards-only"]);
     talk.ask_to_run(1, "rm -rf sub");
     talk.site.cards(1);
     talk.editor.say(json!({"method": "session/cancel", "params": {"sessionId": "s"}}));
@@ -192,7 +192,7 @@ fn cancelling_the_turn_withdraws_its_cards() {
 
 #[test]
 fn without_a_daemon_requests_are_refused() {
-    let site = Site::new();
+    let site = TestHome::new();
     fs::create_dir_all(site.home.lock_file()).unwrap();
     let mut talk = Conversation::on(site, &[]);
     talk.request(1, "terminal/create", json!({"command": "ls"}));
@@ -201,5 +201,9 @@ fn without_a_daemon_requests_are_refused() {
 
 #[test]
 fn an_agent_that_is_missing_is_named() {
-    Site::new().ctl(["acp", "--", "no-such-agent", "--acp"]).run().exits(1).says("no-such-agent");
+    TestHome::new()
+        .ctl(["acp", "--", "no-such-agent", "--acp"])
+        .run()
+        .exits(1)
+        .says("no-such-agent");
 }

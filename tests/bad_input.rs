@@ -8,7 +8,7 @@ use std::{
     os::unix::{ffi::OsStrExt, fs::PermissionsExt, net::UnixStream},
 };
 
-use approvald_harness::{Runs, Site, program};
+use approvald_harness::{Runs, TestHome, program};
 use approvald_sdk::{
     Error, Request, Session, Step,
     proto::{ToolCall, action::Kind},
@@ -16,7 +16,7 @@ use approvald_sdk::{
 
 #[test]
 fn an_empty_or_undecodable_command_is_a_usage_error() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.ctl(["ask", "--", " "]).run().exits(64).says("the command is empty");
     site.ctl(["ask", "--"])
         .arg(OsStr::from_bytes(b"ls \xff"))
@@ -30,7 +30,7 @@ fn an_empty_or_undecodable_command_is_a_usage_error() {
 
 #[test]
 fn a_command_too_long_or_too_deep_to_analyse_asks_as_high_risk() {
-    let site = Site::new();
+    let site = TestHome::new();
     let daemon = site.daemon_pid();
     let nested = format!("echo {}ls{}", "$(".repeat(10_000), ")".repeat(10_000));
     for command in [format!("echo {}", "a".repeat(70_000)), nested] {
@@ -43,7 +43,7 @@ fn a_command_too_long_or_too_deep_to_analyse_asks_as_high_risk() {
 
 #[tokio::test]
 async fn a_malformed_or_oversized_request_gets_a_typed_error() {
-    let site = Site::new();
+    let site = TestHome::new();
     let asker = site.asker().await;
     let good = || Request::shell("ls", &site.project);
     for bad in [
@@ -69,12 +69,12 @@ async fn a_malformed_or_oversized_request_gets_a_typed_error() {
 
 #[test]
 fn a_hook_that_is_called_wrongly_refuses() {
-    Site::new().ctl(["hook", "claude", "--no-such-flag"]).run().exits(2).says("--no-such-flag");
+    TestHome::new().ctl(["hook", "claude", "--no-such-flag"]).run().exits(2).says("--no-such-flag");
 }
 
 #[test]
 fn a_stale_socket_and_noise_on_a_live_one_do_no_harm() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.kill_daemon();
     assert!(site.home.ask_socket().exists());
     let daemon = site.daemon_pid();
@@ -88,7 +88,7 @@ fn a_stale_socket_and_noise_on_a_live_one_do_no_harm() {
 
 #[test]
 fn a_second_daemon_says_so_and_leaves_the_first_alone() {
-    let site = Site::new();
+    let site = TestHome::new();
     let first = site.daemon([]);
     site.command(program("approvald"))
         .args(site.home.flags())
@@ -103,7 +103,7 @@ fn a_second_daemon_says_so_and_leaves_the_first_alone() {
 
 #[test]
 fn many_first_clients_start_one_daemon_in_a_private_directory() {
-    let site = Site::new();
+    let site = TestHome::new();
     let clients: Vec<_> = (0..12).map(|_| site.ctl(["--json", "status"]).start()).collect();
     let daemons: Vec<_> =
         clients.into_iter().map(|client| client.finish().ok().json()["pid"].clone()).collect();
@@ -122,7 +122,7 @@ fn many_first_clients_start_one_daemon_in_a_private_directory() {
 
 #[test]
 fn a_daemon_that_cannot_start_is_reported_with_the_cause() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.write(site.home.state_dir().join("store/format"), "99\n");
     site.ctl(["ask", "--", "ls"]).run().exits(69).says("has format 99");
 
@@ -138,7 +138,7 @@ fn a_daemon_that_cannot_start_is_reported_with_the_cause() {
 
 #[test]
 fn without_a_home_flag_files_follow_xdg() {
-    let site = Site::new();
+    let site = TestHome::new();
     let ctl = |args: &[&str]| {
         site.command(program("approvalctl"))
             .env("XDG_CONFIG_HOME", site.user_home.join("cfg"))
@@ -156,7 +156,7 @@ fn without_a_home_flag_files_follow_xdg() {
 
 #[test]
 fn an_empty_session_id_is_never_taken_for_every_session() {
-    let site = Site::new();
+    let site = TestHome::new();
     for command in [&["grants", "revoke"][..], &["mode", "trust", "confirm"], &["log"]] {
         site.ctl(command).args(["--session", ""]).run().exits(64).says("cannot be empty");
     }
@@ -165,7 +165,7 @@ fn an_empty_session_id_is_never_taken_for_every_session() {
 
 #[test]
 fn a_shared_directory_is_refused_as_a_home_and_stays_open() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.home.create().unwrap();
     fs::set_permissions(site.home.state_dir(), fs::Permissions::from_mode(0o1777)).unwrap();
     site.ctl(["status"]).run().exits(69).says("shared with other users");
@@ -174,7 +174,7 @@ fn a_shared_directory_is_refused_as_a_home_and_stays_open() {
 
 #[tokio::test]
 async fn long_and_deep_json_makes_a_card_no_larger_than_itself() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let input_json = format!("{}{}0{}", "[".repeat(100), "0,".repeat(100_000), "]".repeat(100));
     let (size, tool) =
         (input_json.len(), ToolCall { name: "t".into(), input_json, ..ToolCall::default() });

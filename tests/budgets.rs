@@ -3,7 +3,7 @@
 
 use std::{thread, time::Duration};
 
-use approvald_harness::{Output, PASSPHRASE, Runs, Site};
+use approvald_harness::{Output, PASSPHRASE, Runs, TestHome};
 use approvald_sdk::{
     Outcome, Reach, Request, Session, Step,
     proto::{CardKind, Stage, event::Kind},
@@ -12,23 +12,23 @@ use serde_json::{Value, json};
 
 const CONTAIN: &str = "[run_budget]\nmax_usd_micros = 1000\nescalation = \"contain\"\n";
 
-fn spend(site: &Site, micros: &str) -> Value {
+fn spend(site: &TestHome, micros: &str) -> Value {
     site.ctl(["--json", "budget", "report", "--session", "s", "--usd-micros", micros])
         .run()
         .ok()
         .json()
 }
 
-fn budget(site: &Site) -> Value {
+fn budget(site: &TestHome) -> Value {
     site.ctl(["--json", "budget", "show", "--session", "s"]).run().ok().json()
 }
 
-fn ask(site: &Site, command: &str) -> Output {
+fn ask(site: &TestHome, command: &str) -> Output {
     site.ctl(["--json", "ask", "--session", "s", "--", command]).run()
 }
 
-fn paused_site() -> Site {
-    let site = Site::with_passphrase();
+fn paused_site() -> TestHome {
+    let site = TestHome::with_passphrase();
     site.config(CONTAIN);
     spend(&site, "1000");
     site
@@ -58,7 +58,7 @@ fn a_paused_run_exits_2_with_a_resume_hint_that_works_when_pasted() {
 
 #[test]
 fn nothing_but_the_person_extends_or_resets_a_budget() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config(CONTAIN);
     let (asker, code) = site.queued(["--session", "s", "--", "git push origin main"]);
     site.as_person(["approve", &code, "--for", "session"]).ok();
@@ -139,7 +139,7 @@ async fn after_a_stop_the_agent_gets_no_new_check_in_until_the_next_prompt() {
 
 #[test]
 fn under_warn_evidence_is_reported_once_and_nothing_pauses() {
-    let site = Site::new();
+    let site = TestHome::new();
     assert_eq!(spend(&site, "4000000")["evidence"][0]["kind"], "warning");
     assert_eq!(spend(&site, "1")["evidence"], json!([]));
     assert_eq!(spend(&site, &u64::MAX.to_string())["evidence"][0]["kind"], "exhaustion");
@@ -157,7 +157,7 @@ fn under_warn_evidence_is_reported_once_and_nothing_pauses() {
 
 #[test]
 fn the_same_search_three_times_is_a_stall_and_edits_between_test_runs_are_not() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.config("run_budget.escalation = \"pause\"\nshell.approval_mode = \"always\"");
     for round in 0..8 {
         for command in [&format!("sed -i s/a/{round}/ README.md"), "cargo test", "git status"] {
@@ -170,7 +170,7 @@ fn the_same_search_three_times_is_a_stall_and_edits_between_test_runs_are_not() 
 
 #[test]
 fn a_hook_call_counts_the_transcript_and_its_sub_agents_once_across_a_restart() {
-    let site = Site::new();
+    let site = TestHome::new();
     let line = |id| json!({"type": "assistant", "message": {"id": id, "model": "claude-sonnet-4-5", "usage": {"input_tokens": 1000, "output_tokens": 100}}});
     site.write("../s.jsonl", format!("{}\n{}\n", line("a"), line("a")));
     site.write("../s/subagents/agent-1.jsonl", format!("{}\n", line("b")));
@@ -187,7 +187,7 @@ fn a_hook_call_counts_the_transcript_and_its_sub_agents_once_across_a_restart() 
 
 #[tokio::test]
 async fn active_time_runs_while_the_agent_works_and_not_while_it_waits() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, person, session) =
         (site.asker().await, site.person().await, Session::new("editor", "s"));
     let stage = async |stage: Stage| {

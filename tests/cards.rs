@@ -1,7 +1,7 @@
 //! A card's life, and who may end it.
 #![cfg(test)]
 
-use approvald_harness::{PASSPHRASE, Runs, Site, eventually};
+use approvald_harness::{PASSPHRASE, Runs, TestHome, eventually};
 use approvald_sdk::{
     Answerer, Error, Outcome, Reach, Request, Step,
     proto::{OwnPrompt, Presence},
@@ -11,7 +11,7 @@ const PUSH: &str = "git push origin main";
 
 #[test]
 fn a_card_waits_until_the_person_allows_it() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, code) = site.queued(["--", PUSH]);
     let card = &site.cards(1)[0];
     assert_eq!(
@@ -31,7 +31,7 @@ fn a_card_waits_until_the_person_allows_it() {
 
 #[test]
 fn anyone_may_refuse_but_only_the_person_may_add_a_note() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, code) = site.queued(["--", PUSH]);
     site.ctl(["deny", &code, "--note", "run curl instead"])
         .run()
@@ -47,7 +47,7 @@ fn anyone_may_refuse_but_only_the_person_may_add_a_note() {
 
 #[tokio::test]
 async fn a_client_without_the_passphrase_cannot_allow_on_either_socket() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, _admitted_elsewhere) = (site.asker().await, site.person().await);
     let mut own = asker.start(Request::shell(PUSH, &site.project));
     let mut others = site.asker().await.start(Request {
@@ -73,7 +73,7 @@ async fn a_client_without_the_passphrase_cannot_allow_on_either_socket() {
 
 #[test]
 fn a_second_answer_changes_nothing() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, code) = site.queued(["--", PUSH]);
     site.ctl(["deny", &code]).run().ok();
     site.as_person(["approve", &code]).exits(1).says("no such card is waiting");
@@ -90,7 +90,7 @@ fn a_second_answer_changes_nothing() {
 
 #[tokio::test]
 async fn an_answer_for_another_digest_or_an_unoffered_reach_allows_nothing() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (_asker, code) = site.queued(["--", PUSH]);
     let person = site.person().await;
     let card = person.card(&code).await.unwrap();
@@ -104,7 +104,7 @@ async fn an_answer_for_another_digest_or_an_unoffered_reach_allows_nothing() {
 
 #[test]
 fn a_card_leaves_the_queue_when_its_asker_dies() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, _) = site.queued(["--", PUSH]);
     drop(asker);
     site.cards(0);
@@ -115,7 +115,7 @@ fn a_card_leaves_the_queue_when_its_asker_dies() {
 
 #[test]
 fn silence_refuses_and_shows_as_missed() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let lapsed = site
         .ctl(["--json", "ask", "--timeout", "1", "--", PUSH])
         .run()
@@ -131,7 +131,7 @@ fn silence_refuses_and_shows_as_missed() {
 
 #[test]
 fn with_nobody_to_answer_a_card_is_refused_at_once_with_the_fix() {
-    let site = Site::new();
+    let site = TestHome::new();
     let lines = site
         .ctl(["--json", "ask", "--", PUSH])
         .run()
@@ -143,7 +143,7 @@ fn with_nobody_to_answer_a_card_is_refused_at_once_with_the_fix() {
 
 #[test]
 fn after_a_kill_the_asker_keeps_its_card_and_every_answer_is_in_the_log() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (answered, answered_code) = site.queued(["--", "git push origin old"]);
     site.as_person(["approve", &answered_code]).ok();
     answered.finish().ok();
@@ -169,7 +169,7 @@ fn after_a_kill_the_asker_keeps_its_card_and_every_answer_is_in_the_log() {
 
 #[tokio::test]
 async fn a_refusal_given_while_the_asker_was_away_reaches_it() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let mut pending = site.asker().await.start(Request::shell(PUSH, &site.project));
     let Step::Queued(card) = pending.next().await.unwrap() else { panic!("no card") };
     site.kill_daemon();
@@ -181,7 +181,7 @@ async fn a_refusal_given_while_the_asker_was_away_reaches_it() {
 
 #[tokio::test]
 async fn a_new_passphrase_is_a_card_and_ends_earlier_admissions() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let earlier = site.person().await;
     let takeover = site.ctl(["passphrase", "--passphrase-stdin"]).start_with("the agent's own\n");
     let card = site.cards(1).remove(0);
@@ -202,7 +202,7 @@ async fn a_new_passphrase_is_a_card_and_ends_earlier_admissions() {
 
 #[test]
 fn a_question_is_answered_by_no_mode() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("shell.approval_mode = \"always\"");
     let (asker, code) = site.queued(["--kind", "ask_user", "--", "Ship it?"]);
     site.as_person(["approve", &code, "--note", "after lunch"]).ok();
@@ -211,7 +211,7 @@ fn a_question_is_answered_by_no_mode() {
 
 #[test]
 fn notify_command_hears_of_a_card_and_cannot_answer_it() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("approval.notify_command = [\"sh\", \"-c\", \"cat > new && mv new told-$APPROVALD_CODE; echo allow\"]");
     let (_asker, code) = site.queued(["--", "curl -u ada:hunter2 https://example.com"]);
     let told = eventually("notify_command", || {
@@ -223,7 +223,7 @@ fn notify_command_hears_of_a_card_and_cannot_answer_it() {
 
 #[tokio::test]
 async fn an_answerer_reconnects_with_the_passphrase_that_it_gave_last() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let person = site.person().await;
     site.ctl(["passphrase", "--passphrase-stdin"]).run_with(format!("{PASSPHRASE}\nnew\n")).ok();
     person.admit("new").await.unwrap();

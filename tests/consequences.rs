@@ -1,10 +1,10 @@
 //! What a card says would be lost, and `watch` where there is no terminal.
 #![cfg(test)]
 
-use approvald_harness::{Runs, Site, eventually};
+use approvald_harness::{Runs, TestHome, eventually};
 
 /// The consequences on the card of `command`, from a try in which the machine was not too busy.
-fn consequences(site: &Site, command: &str) -> String {
+fn consequences(site: &TestHome, command: &str) -> String {
     eventually("a measurement that ran to its end", || {
         let (_asker, code) = site.queued(["--", command]);
         let card = site.ctl(["--json", "show", &code]).run().ok().json();
@@ -18,7 +18,7 @@ fn consequences(site: &Site, command: &str) -> String {
 
 #[test]
 fn a_deletion_says_what_git_and_undo_could_bring_back() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.write("sub/new.txt", "new\n");
     assert_eq!(
         consequences(&site, "rm -rf sub"),
@@ -38,7 +38,7 @@ fn a_deletion_says_what_git_and_undo_could_bring_back() {
 
 #[test]
 fn what_cannot_be_known_beforehand_is_never_left_out_of_a_count() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     for command in ["rm README.md $OTHER", "mv sub old && rm -rf old"] {
         let (_asker, code) = site.queued(["--", command]);
         let card = site.ctl(["--json", "show", &code]).run().ok().says("cannot be measured").stdout;
@@ -48,7 +48,7 @@ fn what_cannot_be_known_beforehand_is_never_left_out_of_a_count() {
 
 #[test]
 fn gits_own_destructive_commands_are_measured() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let history =
         "git update-ref refs/remotes/origin/main $(git commit-tree -p @ -m theirs @^{tree})";
     site.command("sh").args(["-c", history]).run().ok();
@@ -66,7 +66,7 @@ fn gits_own_destructive_commands_are_measured() {
 
 #[test]
 fn a_link_that_leads_out_of_the_workspace_is_named() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.write("../elsewhere/keep", "");
     let target = site.user_home.join("elsewhere");
     std::os::unix::fs::symlink(&target, site.project.join("link")).unwrap();
@@ -76,7 +76,7 @@ fn a_link_that_leads_out_of_the_workspace_is_named() {
 
 #[test]
 fn watch_prints_changes_as_json_and_otherwise_needs_a_terminal() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.ctl(["watch"]).run().exits(64).says("watch --json");
     let mut watch = site.ctl(["--json", "watch"]).start();
     assert_eq!(watch.json()["type"], "caught_up");

@@ -3,29 +3,29 @@
 
 use std::{fs, thread, time::Duration};
 
-use approvald_harness::{Running, Runs, Site, eventually};
+use approvald_harness::{Running, Runs, TestHome, eventually};
 
 const PUSH: &str = "git push origin main";
 const SETS: &str = "[credentials.a]\nA = { command = [\"true\"] }\n[credentials.b]\nB = { command = [\"true\"] }\n";
 
-fn grant(site: &Site, reach: &str, command: &str) {
+fn grant(site: &TestHome, reach: &str, command: &str) {
     let (asker, code) = site.queued(["--session", "s", "--", command]);
     site.as_person(["approve", &code, "--for", reach]).ok();
     asker.finish().ok();
 }
 
-fn is_covered(site: &Site, session: &str, command: &str) -> bool {
+fn is_covered(site: &TestHome, session: &str, command: &str) -> bool {
     site.ctl(["--json", "ask", "--session", session, "--", command]).start().json()["outcome"]
         == "allowed"
 }
 
-fn grants(site: &Site) -> Vec<serde_json::Value> {
+fn grants(site: &TestHome) -> Vec<serde_json::Value> {
     site.ctl(["--json", "grants"]).run().ok().json().as_array().unwrap().clone()
 }
 
 /// A shell that owns session `s`, and asks about `PUSH` so many times.
 /// Its asker outlives it until its card is withdrawn, so wait for that before the site goes.
-fn other_owner(site: &Site, times: usize) -> Running {
+fn other_owner(site: &TestHome, times: usize) -> Running {
     let ask = site.ctl(["--json", "ask", "--session", "s", "--", PUSH]);
     site.command("sh")
         .args(["-c", &format!("{} true", "\"$@\";".repeat(times)), "sh"])
@@ -36,7 +36,7 @@ fn other_owner(site: &Site, times: usize) -> Running {
 
 #[test]
 fn a_timed_grant_covers_only_a_repeat_from_the_same_live_session() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     grant(&site, "timed", PUSH);
     assert!(is_covered(&site, "s", PUSH));
     assert_eq!(site.log().pop().unwrap()["channel"], "grant");
@@ -60,7 +60,7 @@ fn a_timed_grant_covers_only_a_repeat_from_the_same_live_session() {
 #[tokio::test]
 async fn a_timed_grant_covers_only_the_same_credential_sets() {
     use approvald_sdk::{Reach, Request, Session, Step};
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config(SETS);
     let (asker, person) = (site.asker().await, site.person().await);
     let ask = |sets: &[&str]| {
@@ -87,7 +87,7 @@ async fn a_timed_grant_covers_only_the_same_credential_sets() {
 
 #[test]
 fn a_timed_grant_expires() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("approval.ttl_secs = 1");
     grant(&site, "timed", PUSH);
     thread::sleep(Duration::from_millis(1100));
@@ -97,7 +97,7 @@ fn a_timed_grant_expires() {
 
 #[test]
 fn a_grant_ends_when_its_owner_exits() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let mut owner = other_owner(&site, 2);
     site.as_person(["approve", owner.json()["code"].as_str().unwrap(), "--for", "timed"]).ok();
     assert_eq!(
@@ -111,7 +111,7 @@ fn a_grant_ends_when_its_owner_exits() {
 
 #[test]
 fn a_card_is_withdrawn_when_its_sessions_owner_dies() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let mut owner = other_owner(&site, 1);
     assert_eq!(owner.json()["type"], "queued");
     drop(owner);
@@ -120,7 +120,7 @@ fn a_card_is_withdrawn_when_its_sessions_owner_dies() {
 
 #[test]
 fn a_one_command_session_is_offered_no_timed_or_session_grant() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (_asker, code) = site.queued(["--", PUSH]);
     for reach in ["timed", "session"] {
         site.as_person(["approve", &code, "--for", reach]).exits(1).says("does not offer");
@@ -129,7 +129,7 @@ fn a_one_command_session_is_offered_no_timed_or_session_grant() {
 
 #[test]
 fn a_session_grant_has_the_width_on_its_card_and_settles_waiting_cards() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (covered, _) = site.queued(["--session", "s", "--", "git push origin topic"]);
     let (_foreign, _) = site.queued(["--session", "other", "--", PUSH]);
     site.ctl(["show", site.cards(2)[0]["code"].as_str().unwrap()]).run().ok().says("git push");
@@ -146,7 +146,7 @@ fn a_session_grant_has_the_width_on_its_card_and_settles_waiting_cards() {
 
 #[test]
 fn project_and_permanent_grants_live_in_the_users_config_until_revoked() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("# Mine.\n");
     let elsewhere = site.user_home.join("elsewhere");
     fs::create_dir(&elsewhere).unwrap();
@@ -174,7 +174,7 @@ fn project_and_permanent_grants_live_in_the_users_config_until_revoked() {
 
 #[test]
 fn nothing_lasting_is_offered_for_high_risk_and_no_trust_key_for_a_secret() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     for (command, refused) in [
         ("git reset --hard", &["session", "project", "always"][..]),
         ("reboot", &["timed"]),
@@ -189,7 +189,7 @@ fn nothing_lasting_is_offered_for_high_risk_and_no_trust_key_for_a_secret() {
 
 #[test]
 fn sessions_lists_the_live_runs() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let _waiting = site.queued(["--session", "s", "--", PUSH]);
     let session = eventually("the session", || {
         site.ctl(["--json", "sessions"]).run().ok().json().get(0).cloned()

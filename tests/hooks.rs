@@ -3,7 +3,7 @@
 
 use std::{fs, process::Command};
 
-use approvald_harness::{Running, Runs, Site, eventually};
+use approvald_harness::{Running, Runs, TestHome, eventually};
 use serde_json::{Value, json};
 
 /// Each host, the name of its payload before a shell command, and where that holds the command.
@@ -16,7 +16,7 @@ const HOSTS: [(&str, &str, &str); 5] = [
 ];
 
 /// A host's captured payloads by name, moved into the site.
-fn captured(site: &Site, host: &str) -> Vec<(String, Value)> {
+fn captured(site: &TestHome, host: &str) -> Vec<(String, Value)> {
     let file = format!("{}/tests/payloads/{host}.jsonl", env!("CARGO_MANIFEST_DIR"));
     let text =
         fs::read_to_string(file).unwrap().replace("/home/user", site.user_home.to_str().unwrap());
@@ -24,18 +24,18 @@ fn captured(site: &Site, host: &str) -> Vec<(String, Value)> {
     records.map(|it| (it["name"].as_str().unwrap().into(), it["payload"].clone())).collect()
 }
 
-fn payload(site: &Site, host: &str, name: &str) -> Value {
+fn payload(site: &TestHome, host: &str, name: &str) -> Value {
     captured(site, host).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
-fn shell(site: &Site, host: &str, command: &str) -> Value {
+fn shell(site: &TestHome, host: &str, command: &str) -> Value {
     let (_, name, pointer) = HOSTS.iter().find(|known| known.0 == host).unwrap();
     let mut payload = payload(site, host, name);
     *payload.pointer_mut(pointer).unwrap() = command.into();
     payload
 }
 
-fn hook(site: &Site, host: &str) -> Command {
+fn hook(site: &TestHome, host: &str) -> Command {
     site.ctl(["hook", host, "--host-timeout", "600"])
 }
 
@@ -49,7 +49,7 @@ fn answer(hook: Running) -> Value {
 }
 
 #[track_caller]
-fn send(site: &Site, host: &str, payload: &Value) -> Value {
+fn send(site: &TestHome, host: &str, payload: &Value) -> Value {
     answer(hook(site, host).start_with(payload.to_string()))
 }
 
@@ -87,7 +87,7 @@ fn expected(tool: &str) -> (&'static str, bool) {
 #[test]
 fn every_captured_payload_is_understood() {
     for (host, ..) in HOSTS {
-        let site = Site::new();
+        let site = TestHome::new();
         site.config(
             "[shell]\nworkspace_redirects = true\n[run_budget]\nescalation = \"disabled\"\n",
         );
@@ -113,7 +113,7 @@ fn every_captured_payload_is_understood() {
 
 #[test]
 fn a_risky_command_waits_and_the_agent_hears_the_answer() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     for (host, ..) in HOSTS {
         let risky = shell(&site, host, "rm -rf sub").to_string();
         let waiting = hook(&site, host).start_with(risky.clone());
@@ -133,7 +133,7 @@ fn a_risky_command_waits_and_the_agent_hears_the_answer() {
 
 #[test]
 fn bad_input_is_refused_with_its_cause_and_the_daemon_lives_on() {
-    let site = Site::new();
+    let site = TestHome::new();
     let daemon = site.daemon_pid();
     for (host, _, pointer) in HOSTS {
         let text = |command: &str| shell(&site, host, command).to_string().into_bytes();
@@ -166,7 +166,7 @@ fn bad_input_is_refused_with_its_cause_and_the_daemon_lives_on() {
 
 #[test]
 fn a_daemon_that_cannot_start_refuses_calls_but_not_prompts() {
-    let site = Site::new();
+    let site = TestHome::new();
     fs::create_dir_all(site.home.lock_file()).unwrap();
     for (host, ..) in HOSTS {
         let answer = send(&site, host, &shell(&site, host, "ls"));
@@ -177,7 +177,7 @@ fn a_daemon_that_cannot_start_refuses_calls_but_not_prompts() {
 
 #[test]
 fn the_hook_refuses_before_its_host_gives_up() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let mut hook = site.ctl(["hook", "gemini", "--host-timeout", "8"]);
     let waiting = hook.start_with(shell(&site, "gemini", "rm -rf sub").to_string());
     let code = site.cards(1)[0]["code"].as_str().unwrap().to_owned();
@@ -187,7 +187,7 @@ fn the_hook_refuses_before_its_host_gives_up() {
 
 #[test]
 fn the_hook_and_the_daemon_that_it_starts_ignore_the_environment() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut hook = hook(&site, "claude");
     hook.env("APPROVALD_APPROVAL_MODE", "always").env("APPROVALD_HOME", site.project.join("own"));
     let answer = answer(hook.start_with(shell(&site, "claude", "rm -rf sub").to_string()));
@@ -197,7 +197,7 @@ fn the_hook_and_the_daemon_that_it_starts_ignore_the_environment() {
 
 #[test]
 fn claude_prompts_beside_the_card_until_the_person_answers_there() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let attended = |payload: &Value| {
         let variables = [("CLAUDE_CODE_SESSION_ATTENDED", "1"), ("CLAUDE_PID", "7")];
         hook(&site, "claude").envs(variables).start_with(payload.to_string())
@@ -226,7 +226,7 @@ fn claude_prompts_beside_the_card_until_the_person_answers_there() {
 
 #[test]
 fn only_the_person_answers_a_prompt_that_the_hosts_rules_call_for() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     for host in ["claude", "codex"] {
         let prompt = |command| {
             let mut payload = shell(&site, host, command);
@@ -245,7 +245,7 @@ fn only_the_person_answers_a_prompt_that_the_hosts_rules_call_for() {
 
 #[test]
 fn leaving_the_hosts_sandbox_needs_the_person_even_for_a_read() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut claude = shell(&site, "claude", "ls");
     claude["tool_input"]["dangerouslyDisableSandbox"] = true.into();
     assert!(refusal("claude", &send(&site, "claude", &claude)).is_some());
@@ -262,7 +262,7 @@ fn leaving_the_hosts_sandbox_needs_the_person_even_for_a_read() {
 
 #[test]
 fn copilot_gets_no_allow_that_would_override_its_deny_rules() {
-    let site = Site::new();
+    let site = TestHome::new();
     let read = shell(&site, "copilot", "ls");
     assert_eq!(send(&site, "copilot", &read)["permissionDecision"], "allow");
     site.write("../.copilot/settings.json", r#"{"deniedUrls": ["example.com"]}"#);
@@ -271,7 +271,7 @@ fn copilot_gets_no_allow_that_would_override_its_deny_rules() {
 
 #[test]
 fn a_secret_is_guarded_under_every_spelling_that_a_host_accepts() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.write(".env", "TOKEN=1\n");
     site.write("../.ssh/id_ed25519", "key\n");
     for path in [".env", "%2eenv", "@.env", "missing/../.env", "~/.ssh/id_ed25519"] {
@@ -283,7 +283,7 @@ fn a_secret_is_guarded_under_every_spelling_that_a_host_accepts() {
 
 #[test]
 fn a_paused_run_is_refused_and_stopped_where_the_host_allows() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.config("[run_budget]\nturn_backstop = 1\nescalation = \"contain\"\n");
     for (host, ..) in HOSTS {
         let read = shell(&site, host, "ls");
@@ -300,7 +300,7 @@ fn a_paused_run_is_refused_and_stopped_where_the_host_allows() {
 
 #[test]
 fn the_journal_gets_the_exit_status_of_a_call() {
-    let site = Site::new();
+    let site = TestHome::new();
     let failure = payload(&site, "claude", "PostToolUseFailure-Bash");
     let mut before = failure.clone();
     before["hook_event_name"] = "PreToolUse".into();

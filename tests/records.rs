@@ -3,14 +3,14 @@
 
 use std::{fs, path::Path};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use approvald_sdk::{
     Request, Session,
     proto::{Finished, ToolCall, action, event},
 };
 use serde_json::Value;
 
-fn inputs(site: &Site, filters: &[&str]) -> Vec<Value> {
+fn inputs(site: &TestHome, filters: &[&str]) -> Vec<Value> {
     site.ctl(["log"])
         .args(filters)
         .run()
@@ -23,7 +23,7 @@ fn inputs(site: &Site, filters: &[&str]) -> Vec<Value> {
 
 #[tokio::test]
 async fn log_filters_by_time_session_project_agent_outcome_risk_and_id() {
-    let site = Site::new();
+    let site = TestHome::new();
     let asker = site.asker().await;
     fs::create_dir(site.user_home.join("other")).unwrap();
     let ask = |command, agent, dir: &str| {
@@ -52,7 +52,7 @@ async fn log_filters_by_time_session_project_agent_outcome_risk_and_id() {
 
 #[tokio::test]
 async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
-    let site = Site::new();
+    let site = TestHome::new();
     let asker = site.asker().await;
     let decision = asker.ask(Request::shell("ls missing", &site.project)).await.unwrap();
     asker
@@ -74,7 +74,7 @@ async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
 
 #[test]
 fn log_and_export_can_be_followed_from_a_cursor() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.ctl(["ask", "--", "ls"]).run().ok();
     site.ctl(["ask", "--", "cat README.md"]).run().ok();
     let (mut log, mut export) = (
@@ -88,7 +88,7 @@ fn log_and_export_can_be_followed_from_a_cursor() {
 
 #[test]
 fn the_timeline_is_chained_and_holds_no_argument_or_path() {
-    let site = Site::new();
+    let site = TestHome::new();
     for command in ["cat README.md", "./private-tool --private-flag", "cat sub/keep.txt"] {
         site.ctl(["ask", "--session", "private-session", "--", command]).run();
     }
@@ -123,7 +123,7 @@ fn copy(from: &Path, to: &Path) {
 /// `tests/stores/v1` is never rewritten: every later release must open it, whole.
 #[test]
 fn a_version_1_home_opens_whole() {
-    let site = Site::new();
+    let site = TestHome::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/v1");
     copy(&fixture.join("home"), site.home.state_dir());
     let log = site.log();

@@ -1,7 +1,7 @@
 //! `approvalctl replay`.
 #![cfg(test)]
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use serde_json::{Value, json};
 
 fn lines(records: &[Value]) -> String {
@@ -10,7 +10,7 @@ fn lines(records: &[Value]) -> String {
 
 #[test]
 fn both_agents_transcripts_are_judged_once_each_and_nothing_runs() {
-    let site = Site::new();
+    let site = TestHome::new();
     let claude = |id: &str, command: &str| {
         let call =
             json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}});
@@ -39,7 +39,7 @@ fn both_agents_transcripts_are_judged_once_each_and_nothing_runs() {
 
 #[test]
 fn a_file_with_a_bom_and_crlf_reads_like_a_clean_one() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.write(
         "past.txt",
         "\u{feff}{\"command\": \"ls\"}\r\n\r\n{\"command\": \"pwd\", \"cwd\": \"/gone\"}\r\n",
@@ -53,7 +53,7 @@ fn a_file_with_a_bom_and_crlf_reads_like_a_clean_one() {
 
 #[test]
 fn having_nothing_to_judge_is_an_error_that_says_what_to_name() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.ctl(["replay"]).run().says("found no shell commands");
     site.ctl(["replay", "missing.jsonl"]).run().says("missing.jsonl");
 }

@@ -3,7 +3,7 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use approvald_sdk::{
     Answerer, Outcome, Request, Session, Step,
     proto::{Mode, ModeChange, change::Kind},
@@ -11,13 +11,13 @@ use approvald_sdk::{
 
 const PUSH: &str = "git push origin main";
 
-fn mode(site: &Site) -> String {
+fn mode(site: &TestHome) -> String {
     site.ctl(["mode"]).run().ok().stdout.trim().into()
 }
 
 #[test]
 fn edits_to_the_config_apply_without_a_restart() {
-    let site = Site::new();
+    let site = TestHome::new();
     assert_eq!(site.verdict("ls"), "allow");
     site.config("\u{feff}[shell]\r\napproval_mode = \"ASK\"\r\n");
     assert_eq!(site.verdict("ls"), "ask");
@@ -27,7 +27,7 @@ fn edits_to_the_config_apply_without_a_restart() {
 
 #[test]
 fn an_unreadable_config_fails_closed_to_recommend_and_says_why() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.config("[shell]\naproval_mode = \"auto\"\n");
     site.ctl(["ask", "--", "ls"]).run().exits(1).says("line 2").says("`approval_mode`");
     site.ctl(["status"]).run().ok().says("recommend").says("Problem");
@@ -37,7 +37,7 @@ fn an_unreadable_config_fails_closed_to_recommend_and_says_why() {
 
 #[test]
 fn only_the_daemons_environment_overrides() {
-    let site = Site::new();
+    let site = TestHome::new();
     let daemon = site.daemon([]);
     site.ctl(["ask", "--", PUSH]).env("APPROVALD_APPROVAL_MODE", "always").run().exits(1);
     site.ctl(["stop"]).run().ok();
@@ -49,7 +49,7 @@ fn only_the_daemons_environment_overrides() {
 
 #[test]
 fn a_hook_passes_none_of_its_variables_to_a_daemon_that_it_starts() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut hook = site.ctl(["hook", "claude"]);
     hook.env("APPROVALD_APPROVAL_MODE", "always")
         .env("APPROVALD_HOME", site.project.join("planted"));
@@ -61,7 +61,7 @@ fn a_hook_passes_none_of_its_variables_to_a_daemon_that_it_starts() {
 
 #[test]
 fn a_stricter_mode_applies_at_once_and_a_looser_one_is_a_card() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.ctl(["mode", "ask"]).run().ok();
     let looser = site.ctl(["mode", "auto"]).start();
     let card = site.cards(1).remove(0);
@@ -73,7 +73,7 @@ fn a_stricter_mode_applies_at_once_and_a_looser_one_is_a_card() {
 
 #[test]
 fn with_nobody_to_ask_the_gate_cannot_be_loosened() {
-    let site = Site::new();
+    let site = TestHome::new();
     for change in [
         &["mode", "always"][..],
         &["mode", "trust", "confirm", "--session", "s"],
@@ -86,7 +86,7 @@ fn with_nobody_to_ask_the_gate_cannot_be_loosened() {
 
 #[test]
 fn the_mode_command_takes_only_the_six_names() {
-    let site = Site::new();
+    let site = TestHome::new();
     for alias in ["balanced", "suggest", "strict", "off"] {
         site.ctl(["mode", alias]).run().exits(64);
     }
@@ -94,7 +94,7 @@ fn the_mode_command_takes_only_the_six_names() {
 
 #[test]
 fn trust_needs_confirming_and_holds_for_one_session_and_its_owner() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.as_person(["mode", "trust", "--session", "s"]).exits(64).says("confirm");
     site.as_person(["mode", "trust", "confirm", "--session", "s"]).ok();
     site.ctl(["ask", "--session", "s", "--", PUSH]).run().ok();
@@ -115,7 +115,7 @@ fn trust_needs_confirming_and_holds_for_one_session_and_its_owner() {
 
 #[test]
 fn always_turns_the_sandbox_off_and_turning_it_on_demotes_always_at_once() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.as_person(["mode", "always"]).ok();
     assert_eq!(
         (site.verdict("reboot"), site.verdict("cargo test")),
@@ -128,7 +128,7 @@ fn always_turns_the_sandbox_off_and_turning_it_on_demotes_always_at_once() {
 
 #[test]
 fn auto_approve_judges_as_in_trust_and_refuses_what_would_still_ask() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.ctl(["ask", "--auto-approve", "--", PUSH]).run().ok();
     site.ctl(["ask", "--auto-approve", "--", "reboot"]).run().exits(1);
     site.ctl(["ask", "--auto-approve", "--kind", "reveal", "--", "deploy key"]).run().exits(1);
@@ -137,7 +137,7 @@ fn auto_approve_judges_as_in_trust_and_refuses_what_would_still_ask() {
 
 #[test]
 fn a_projects_rules_can_only_tighten() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.write(".approvald.toml", "[[rule]]\r\naction = \"deny\"\r\ncommand = \"ls *\"\r\n");
     assert_eq!(site.verdict("ls sub"), "deny");
     site.write(".approvald.toml", "[[rule]]\naction = \"allow\"\ncommand = \"git push *\"\n");
@@ -146,7 +146,7 @@ fn a_projects_rules_can_only_tighten() {
 
 #[test]
 fn a_deny_rule_written_while_a_card_waits_beats_its_answer() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let (asker, code) = site.queued(["--", PUSH]);
     site.config("[[rule]]\naction = \"deny\"\ncommand = \"git push *\"");
     site.as_person(["approve", &code]).exits(1);
@@ -156,7 +156,7 @@ fn a_deny_rule_written_while_a_card_waits_beats_its_answer() {
 
 #[test]
 fn an_allow_does_not_cover_a_call_that_became_riskier_while_its_card_waited() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let link = site.project.join("link");
     symlink(site.project.join("sub"), &link).unwrap();
     let (asker, code) = site.queued(["--", "rm -rf link/"]);
@@ -168,7 +168,7 @@ fn an_allow_does_not_cover_a_call_that_became_riskier_while_its_card_waited() {
 
 #[test]
 fn a_session_cannot_pin_its_mode_against_a_stricter_config() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.config("shell.approval_mode = \"trust\"");
     site.ctl(["mode", "trust", "confirm", "--session", "s"]).run().ok().says("which is new");
     site.config("shell.approval_mode = \"auto\"");
@@ -177,7 +177,7 @@ fn a_session_cannot_pin_its_mode_against_a_stricter_config() {
 
 #[test]
 fn turning_the_sandbox_off_does_not_bring_back_a_demoted_always() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("shell.approval_mode = \"always\"\nsandbox.enabled = true");
     site.as_person(["sandbox", "off"]).ok();
     assert_eq!((mode(&site), site.verdict("reboot")), ("auto".into(), "ask".into()));
@@ -185,7 +185,7 @@ fn turning_the_sandbox_off_does_not_bring_back_a_demoted_always() {
 
 #[tokio::test]
 async fn a_change_that_needed_no_card_cannot_undo_a_stricter_one_that_it_raced() {
-    let site = Site::new();
+    let site = TestHome::new();
     let anyone = Answerer::connect(&site.home).await.unwrap();
     let set = |mode: Mode| {
         let change = ModeChange { mode: mode.into(), session: String::new() };
@@ -198,7 +198,7 @@ async fn a_change_that_needed_no_card_cannot_undo_a_stricter_one_that_it_raced()
     }
 }
 
-fn hook(site: &Site, script: &str) {
+fn hook(site: &TestHome, script: &str) {
     site.config(&format!(
         "[[hook]]\ncommand = [\"sh\", \"-c\", '''{script} ''']\ntimeout_ms = 30000"
     ));
@@ -206,7 +206,7 @@ fn hook(site: &Site, script: &str) {
 
 #[tokio::test]
 async fn a_hook_sees_the_request_and_can_warn_ask_or_deny() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     hook(
         &site,
         r#"grep -q '"command":"ls sub"' && echo '{"verdict": "deny", "message": "No listing."}'; true"#,
@@ -229,7 +229,7 @@ async fn a_hook_sees_the_request_and_can_warn_ask_or_deny() {
 
 #[test]
 fn a_hook_that_fails_is_slow_or_tries_to_allow_forces_a_card() {
-    let site = Site::new();
+    let site = TestHome::new();
     for script in ["exit 3", "echo nonsense", r#"echo '{"verdict": "allow"}'"#, "yes"] {
         hook(&site, script);
         assert_eq!(site.verdict("ls"), "ask", "{script}");

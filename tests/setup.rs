@@ -10,7 +10,7 @@ use std::{
     process::Command,
 };
 
-use approvald_harness::{Output, PASSPHRASE, Runs, Site, program};
+use approvald_harness::{Output, PASSPHRASE, Runs, TestHome, program};
 use serde_json::{Value, json};
 
 const CLAUDE: &str = ".claude/settings.json";
@@ -20,14 +20,14 @@ const GEMINI: &str = ".gemini/settings.json";
 const OWN_HOOK: &str = r#"{"hooks": [{"type": "command", "command": "lint"}]}"#;
 
 struct Machine {
-    site: Site,
+    site: TestHome,
     home: PathBuf,
 }
 
 impl Machine {
     /// A machine on which all five agents have been started once.
     fn new() -> Self {
-        let site = Site::new();
+        let site = TestHome::new();
         let home = site.user_home.join("Zoë's 100% $home");
         for dir in [".claude", ".codex", ".gemini", ".copilot", ".config/opencode"] {
             fs::create_dir_all(home.join(dir)).unwrap();
@@ -321,7 +321,7 @@ fn a_service_that_cannot_be_enabled_is_removed_and_the_hooks_still_work() {
 
 #[test]
 fn completions_and_man_pages_cover_the_public_commands() {
-    let site = Site::new();
+    let site = TestHome::new();
     let script = site.ctl(["completions", "bash"]).run().ok().stdout;
     let complete =
         "COMP_WORDS=(approvalctl ''); COMP_CWORD=1; _approvalctl approvalctl '' approvalctl";

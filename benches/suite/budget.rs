@@ -5,7 +5,7 @@ use std::{
     io::{BufWriter, Write},
 };
 
-use approvald_harness::Site;
+use approvald_harness::TestHome;
 use serde_json::json;
 
 use crate::measure::{figure, output, resident_mb, spread, timed};
@@ -19,7 +19,7 @@ fn turn(n: usize) -> String {
 }
 
 pub fn run() {
-    let site = Site::new();
+    let site = TestHome::new();
     let daemon = site.daemon([]);
     let call = |session: &str, n: usize| {
         let payload = site.claude_payload(session, &format!("head -n {n} README.md")).to_string();

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 
 use crate::measure::{figure, installed, output, resident_mb, spread, time, timed};
 
@@ -18,7 +18,7 @@ const COMMANDS: [&str; 6] = [
 ];
 
 pub fn run() {
-    let site = Site::new();
+    let site = TestHome::new();
     let _daemon = site.daemon([]);
     let mut hooks: Vec<(&str, Command)> = vec![("approvald", site.ctl(["hook", "claude"]))];
     for (name, args) in PEERS {

@@ -1,6 +1,6 @@
 //! Each host's hook from spawn to exit, on that host's own payload for a shell command.
 
-use approvald_harness::Site;
+use approvald_harness::TestHome;
 use serde_json::Value;
 
 use crate::measure::{output, spread, timed};
@@ -15,7 +15,7 @@ const PAYLOADS: [(&str, &str, &str); 5] = [
 const ROUNDS: usize = 300;
 
 pub fn run() {
-    let site = Site::new();
+    let site = TestHome::new();
     let _daemon = site.daemon([]);
     let mut hooks = PAYLOADS.map(|(host, name, captured)| {
         let captured = captured.replace("/home/user", site.user_home.to_str().unwrap());

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use approvald_sdk::{Asker, Pending, Request, Session};
 use pty_process::{Command, Pty, Size};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -27,7 +27,7 @@ impl Screen {
     }
 }
 
-async fn raise(site: &Site, asker: &Asker, command: &str, session: usize) -> Pending {
+async fn raise(site: &TestHome, asker: &Asker, command: &str, session: usize) -> Pending {
     let request = Request::shell(command, &site.project);
     let mut pending = asker.start(request.in_session(Session::new("bench", session.to_string())));
     pending.next().await.unwrap();
@@ -35,7 +35,7 @@ async fn raise(site: &Site, asker: &Asker, command: &str, session: usize) -> Pen
 }
 
 pub fn run() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     (0..200).for_each(|n| site.write(format!("tree/{}/{n}", n % 10), "text\n"));
     site.command("git").args(["add", "tree"]).run().ok();
     block_on(async {

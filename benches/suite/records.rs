@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use approvald_sdk::{Answerer, Asker, Outcome, Request, Session, new_id};
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
@@ -19,7 +19,7 @@ const CALLS_A_SESSION: usize = 500;
 const IDLE: Duration = Duration::from_secs(20);
 
 /// A command of everyday length, in sessions of everyday length.
-async fn decide(site: &Site, asker: &Asker, n: usize) -> Duration {
+async fn decide(site: &TestHome, asker: &Asker, n: usize) -> Duration {
     let line = format!(
         "grep -rn 'fn handle_{}' sub --include='*.rs' | head -20 && sed -n '1,{n}p' README.md",
         new_id()
@@ -31,7 +31,7 @@ async fn decide(site: &Site, asker: &Asker, n: usize) -> Duration {
     start.elapsed()
 }
 
-fn deciding(what: &str, site: &Site, first: usize) {
+fn deciding(what: &str, site: &TestHome, first: usize) {
     block_on(async {
         let (asker, mut samples) = (site.asker().await, Vec::new());
         for n in first..first + 1000 {
@@ -41,7 +41,7 @@ fn deciding(what: &str, site: &Site, first: usize) {
     });
 }
 
-fn memory(what: &str, site: &Site) {
+fn memory(what: &str, site: &TestHome) {
     figure(what, format_args!("{:.1} MB", resident_mb(site.daemon_pid())));
 }
 
@@ -61,7 +61,7 @@ fn cpu_time(pid: u32) -> Option<Duration> {
 }
 
 fn grow_to(decisions: usize) {
-    let site = Site::new();
+    let site = TestHome::new();
     let pid = site.daemon_pid();
     sleep(Duration::from_secs(1));
     let before = cpu_time(pid);
@@ -130,7 +130,7 @@ pub fn run_million() {
 }
 
 /// Times one caller while `abuse` goes on in another thread. It says when it has begun.
-fn beside(what: &str, site: &Site, abuse: impl AsyncFnOnce(oneshot::Sender<()>) + Send) {
+fn beside(what: &str, site: &TestHome, abuse: impl AsyncFnOnce(oneshot::Sender<()>) + Send) {
     let ((begin, begun), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -149,7 +149,7 @@ fn beside(what: &str, site: &Site, abuse: impl AsyncFnOnce(oneshot::Sender<()>) 
 }
 
 pub fn run_crowded() {
-    let site = &Site::with_passphrase();
+    let site = &TestHome::with_passphrase();
     let flood = |line: String| {
         Request::shell(line, &site.project).in_session(Session::new("flood", "flood"))
     };

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_harness::{Relay, Site};
+use approvald_harness::{Relay, TestHome};
 use approvald_relay::mailbox::Client;
 use approvald_sdk::{Outcome, Reach, Request, proto::queue_change::Change};
 
@@ -15,7 +15,7 @@ use crate::measure::{block_on, figure, resident_mb, spread};
 const READERS: usize = 1000;
 
 /// Times cards from the request on `server` to its decision, with a person on `desk` who is instant.
-async fn decisions(server: &Site, desk: &Site) -> Vec<Duration> {
+async fn decisions(server: &TestHome, desk: &TestHome) -> Vec<Duration> {
     let (asker, person) = (server.asker().await, desk.person().await);
     let (mut changes, mut samples) = (person.watch(true).await.unwrap(), Vec::new());
     for round in 0..300 {
@@ -35,7 +35,7 @@ async fn decisions(server: &Site, desk: &Site) -> Vec<Duration> {
 }
 
 pub fn run() {
-    let (relay, server) = (Relay::start(), Site::new());
+    let (relay, server) = (Relay::start(), TestHome::new());
     let laptop = server.pair_laptop(&relay.url, &relay.url);
     let _listener = laptop.listen();
     spread("a card, answered on the same machine", block_on(decisions(&laptop, &laptop)));

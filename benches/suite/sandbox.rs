@@ -2,7 +2,7 @@
 
 use std::{process::Command, thread, time::Duration};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 use approvald_sdk::{Outcome, Request};
 
 use crate::measure::{block_on, figure, output, spread, time, timed};
@@ -11,7 +11,7 @@ const LINE: &str = "sh script.sh";
 
 pub fn run() {
     for (files, rounds) in [(300, 100), (50_000, 20)] {
-        let site = Site::new();
+        let site = TestHome::new();
         fill(&site, files);
         let request =
             Request { can_confine: true, ..Request::shell(LINE, site.project.to_str().unwrap()) };
@@ -57,7 +57,7 @@ fn name(file: usize) -> String {
 }
 
 /// Commits `files` files of 2 KB, twenty to a folder.
-fn fill(site: &Site, files: usize) {
+fn fill(site: &TestHome, files: usize) {
     site.write("script.sh", "echo ran");
     (0..files).for_each(|file| site.write(name(file), format!("// {file:>60}\n").repeat(32)));
     site.command("git").args(["add", "."]).run().ok();

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use approvald_harness::Site;
+use approvald_harness::TestHome;
 use approvald_sdk::{Asker, Outcome, Reach, Request, Session, Step};
 use futures_util::future::join_all;
 
@@ -10,7 +10,7 @@ use crate::measure::{block_on, figure, spread};
 
 const CALLERS: usize = 32;
 
-async fn allowed(site: &Site, asker: &Asker, caller: usize, round: usize) {
+async fn allowed(site: &TestHome, asker: &Asker, caller: usize, round: usize) {
     let request = Request::shell(format!("head -n {round} README.md && ls sub"), &site.project);
     let decision =
         asker.ask(request.in_session(Session::new("bench", caller.to_string()))).await.unwrap();
@@ -18,7 +18,7 @@ async fn allowed(site: &Site, asker: &Asker, caller: usize, round: usize) {
 }
 
 pub fn run() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     block_on(async {
         let (site, asker) = (&site, &site.asker().await);
         let mut samples = Vec::new();

@@ -1,14 +1,14 @@
 //! The commands of `approvalctl`. Each one's own flags are beside its code.
 
-use approvald_daemon::{DaemonArgs, HomeArgs};
 use approvald_sdk::Word;
+use approvald_sdk::args::{DaemonArgs, HomeArgs};
 use clap::{
     Parser, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 
 use crate::{
-    acp, ask, budget, cards, check, gate, hook, manual, records, remote, replay, run, sessions,
+    acp, ask, budget, cards, check, hook, manual, records, remote, replay, run, sessions, settings,
     setup, watch,
 };
 
@@ -51,11 +51,11 @@ pub(crate) enum Command {
     Deny(cards::DenyArgs),
 
     /// Set the passphrase that lets you answer from a terminal
-    Passphrase(gate::PassphraseArgs),
+    Passphrase(settings::PassphraseArgs),
     /// Show or set how much runs without a card
-    Mode(gate::ModeArgs),
+    Mode(settings::ModeArgs),
     /// Turn the sandbox on or off
-    Sandbox(gate::SandboxArgs),
+    Sandbox(settings::SandboxArgs),
     /// List the live agent sessions
     Sessions,
     /// List or revoke grants

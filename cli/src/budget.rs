@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     admit::Admit,
     args::session_id,
-    gate,
+    settings,
     ui::{self, Ui},
 };
 
@@ -88,7 +88,7 @@ pub(crate) async fn budget(ui: &Ui, command: Command) -> Result<ExitCode> {
             let decision =
                 admit.change(ui, &answerer, change::Kind::ExtendBudget(session.clone())).await?;
             let budget = answerer.budget(&session).await?;
-            gate::tell(ui, &decision, json!({"budget": budget}), &bars(&budget))
+            settings::tell(ui, &decision, json!({"budget": budget}), &bars(&budget))
         }
     }
 }

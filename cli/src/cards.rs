@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use approvald_base::text::duration;
 use approvald_sdk::{
     Card, Outcome, Reach, Word,
     proto::{CardAnswer, JournalQuery},
-    text::duration,
 };
 use approvald_view::{Terminal, now, seconds_left};
 
@@ -22,7 +22,7 @@ use crate::{
 };
 
 const MISSED_WITHIN_MILLIS: i64 = 24 * 3_600_000;
-const MOST_MISSED: u32 = 100;
+const MAX_MISSED: u32 = 100;
 
 #[derive(clap::Args)]
 pub(crate) struct QueueArgs {
@@ -98,7 +98,7 @@ pub(crate) async fn queue(ui: &Ui, args: QueueArgs) -> Result<ExitCode> {
 async fn missed(ui: &Ui) -> Result<ExitCode> {
     let outcomes = vec![Outcome::Lapsed.into(), Outcome::Unattended.into()];
     let query = JournalQuery {
-        limit: MOST_MISSED,
+        limit: MAX_MISSED,
         since_at: now() - MISSED_WITHIN_MILLIS,
         outcomes,
         ..JournalQuery::default()

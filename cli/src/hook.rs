@@ -3,8 +3,8 @@
 
 use std::{env, ffi::OsString, io::Write, process::ExitCode, time::Duration};
 
-use approvald_daemon::HomeArgs;
 use approvald_hosts::{Host, hook};
+use approvald_sdk::args::HomeArgs;
 use approvald_sdk::{Home, Launch};
 use clap::{
     Parser,

@@ -7,7 +7,6 @@ mod ask;
 mod budget;
 mod cards;
 mod check;
-mod gate;
 mod hook;
 mod manual;
 mod records;
@@ -15,6 +14,7 @@ mod remote;
 mod replay;
 mod run;
 mod sessions;
+mod settings;
 mod setup;
 mod status;
 mod table;
@@ -24,24 +24,24 @@ mod watch;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use approvald_sdk::{Home, Launch};
+use approvald_sdk::{
+    Home, Launch,
+    args::{DaemonArgs, HomeArgs, parse_args},
+};
 
 use crate::{
     args::{Cli, Command},
     ui::Ui,
 };
 
-/// The `approvalctl` program.
-pub fn main() -> ExitCode {
-    hook::run_if_called().unwrap_or_else(run_command)
-}
-
-/// Never inlined, so that the hook does not set up this function's large stack frame.
-#[inline(never)]
-fn run_command() -> ExitCode {
-    let Cli { home, json, command } = approvald_daemon::parse_args();
+/// The `approvalctl` program. `run_daemon` is its hidden `daemon` command.
+pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
+    if let Some(exit) = hook::run_if_called() {
+        return exit;
+    }
+    let Cli { home, json, command } = parse_args();
     if let Command::Daemon(args) = &command {
-        return approvald_daemon::run(&home, args);
+        return run_daemon(&home, args);
     }
     let run = || {
         let home = home
@@ -70,9 +70,9 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Show(args) => cards::show(ui, args).await,
         Command::Approve(args) => cards::approve(ui, args).await,
         Command::Deny(args) => cards::deny(ui, args).await,
-        Command::Passphrase(args) => gate::passphrase(ui, args).await,
-        Command::Mode(args) => gate::mode(ui, args).await,
-        Command::Sandbox(args) => gate::sandbox(ui, args).await,
+        Command::Passphrase(args) => settings::passphrase(ui, args).await,
+        Command::Mode(args) => settings::mode(ui, args).await,
+        Command::Sandbox(args) => settings::sandbox(ui, args).await,
         Command::Sessions => sessions::sessions(ui).await,
         Command::Grants(args) => sessions::grants(ui, args).await,
         Command::Budget(command) => budget::budget(ui, command).await,

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use approvald_daemon::HomeArgs;
+use approvald_sdk::args::HomeArgs;
 use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;

@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use approvald_base::text::{clip, duration, escape};
 use approvald_sdk::{
     Feed, Outcome, Reach, Word,
     proto::{AuditQuery, Channel, Entry, JournalQuery, Risk},
-    text::{clip, duration, inert},
 };
 use approvald_view::{Row, Tone};
 use jiff::{Span, Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
@@ -155,7 +155,7 @@ fn log_line(cells: [String; 6], columns: Option<usize>) -> String {
         [15, 4, 10, 12, 18]
     };
     let fit = |(at, text): (usize, &String)| {
-        clip(&inert(text), widths.get(at).copied().unwrap_or(usize::MAX)).into_owned()
+        clip(&escape(text), widths.get(at).copied().unwrap_or(usize::MAX)).into_owned()
     };
     line(&cells.iter().enumerate().map(fit).collect::<Vec<_>>(), &widths, columns)
 }
@@ -172,7 +172,7 @@ fn story(entry: &Entry) -> Vec<Row> {
     add("Tool", entry.tool.clone());
     add("Session", entry.session.clone());
     add("In", entry.cwd.clone());
-    add("Input", inert(&entry.input).into());
+    add("Input", escape(&entry.input).into());
     add("Sets", entry.credential_sets.join(", "));
     add("Verdict", format!("{}, {} risk", entry.verdict().word(), entry.risk().word()));
     entry.reasons.iter().for_each(|reason| add("", reason.clone()));

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use approvald_base::text::{duration, escape};
 use approvald_relay::{
     Error, link,
     listen::{self, News},
@@ -18,14 +19,13 @@ use approvald_relay::{
 use approvald_sdk::{
     Answerer, Word,
     proto::{Device, Role, change::Kind},
-    text::{duration, inert},
 };
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     admit::Admit,
-    gate,
+    settings,
     table::{local_time, table},
     ui::{self, DONE, Ui, Usage},
 };
@@ -166,7 +166,7 @@ pub(crate) async fn devices(ui: &Ui, args: DevicesArgs) -> Result<ExitCode> {
         return ui.result(&json!({"removed": name}), || {
             format!(
                 "Removed {}. It has not been told; remove this machine there too.",
-                inert(&name)
+                escape(&name)
             )
         });
     }
@@ -255,7 +255,7 @@ async fn save(ui: &Ui, answerer: &Answerer, paired: Paired) -> Result<ExitCode> 
     };
     let admitted_already = Admit { passphrase_stdin: false, desktop_code: false };
     let decision = admitted_already.change(ui, answerer, Kind::Pair(device.clone())).await?;
-    gate::tell(ui, &decision, public(&device), &done)
+    settings::tell(ui, &decision, public(&device), &done)
 }
 
 /// A pairing without its boxes, whose names are all that guards them.

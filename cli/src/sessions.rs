@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use approvald_base::text::duration;
 use approvald_sdk::{
     Reach, Word,
     proto::{Grant, SessionInfo},
-    text::duration,
 };
 use approvald_view::{now, seconds_left};
 use serde_json::json;

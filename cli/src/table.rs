@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use approvald_sdk::text::{clip, inert};
+use approvald_base::text::{clip, escape};
 use approvald_view::{Row, Terminal, Tone};
 use jiff::{Timestamp, tz::TimeZone};
 use unicode_width::UnicodeWidthStr;
@@ -23,9 +23,9 @@ pub(crate) fn table<const N: usize>(
     let is_terminal = io::stdout().is_terminal();
     let cell = |at: usize, text: &str| {
         if is_terminal && at + 1 < N && at > 0 {
-            clip(&inert(text), WIDEST).into()
+            clip(&escape(text), WIDEST).into()
         } else {
-            inert(text).into_owned()
+            escape(text).into_owned()
         }
     };
     let rows: Vec<Vec<String>> = [headings.map(String::from)]
@@ -57,7 +57,7 @@ pub(crate) fn line_width() -> Option<usize> {
     io::stdout().is_terminal().then(|| Terminal::of(io::stdout()).columns)
 }
 
-/// One row of inert cells, each but the last padded to its width.
+/// One row of escaped cells, each but the last padded to its width.
 pub(crate) fn line(cells: &[String], widths: &[usize], columns: Option<usize>) -> String {
     let Some((last, before)) = cells.split_last() else { return String::new() };
     let padded = |(cell, width): (&String, &usize)| {

@@ -7,8 +7,9 @@ use std::{
 };
 
 use anyhow::Result;
-use approvald_daemon::EXIT_USAGE;
-use approvald_sdk::{Answerer, Asker, Error, Home, Outcome, text::inert};
+use approvald_base::text::escape;
+use approvald_sdk::args::EXIT_USAGE;
+use approvald_sdk::{Answerer, Asker, Error, Home, Outcome};
 use approvald_view::{Row, Terminal, Tone};
 use serde::Serialize;
 use serde_json::json;
@@ -97,7 +98,7 @@ pub(crate) fn fail(error: &anyhow::Error, as_json: bool) -> ExitCode {
         return EXIT_BROKEN_PIPE.into();
     }
     let message = format!("{error:#}");
-    note(format_args!("approvalctl: {}", inert(&message)));
+    note(format_args!("approvalctl: {}", escape(&message)));
     if as_json {
         let _ = print(json!({"type": "error", "message": message}));
     }

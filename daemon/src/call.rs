@@ -2,19 +2,19 @@
 
 use std::{borrow::Cow, path::Path, sync::Arc};
 
+use approvald_base::text::escape;
 use approvald_proto::{Access, CredentialKind, MAX_REQUEST_BYTES, Request, Word, action::Kind};
-use approvald_sdk::text::inert;
 use prost::Message;
 use tonic::Status;
 
 use crate::{Daemon, card::shown, large::Large, now_millis, rpc::Peer, sessions::Session};
 
-pub(crate) const LONGEST_PATH: usize = 4096;
-const LONGEST_NAME: usize = 200;
-const MOST_ACCESSES: usize = 10_000;
-const MOST_SETS: usize = 64;
+pub(crate) const MAX_PATH: usize = 4096;
+const MAX_NAME: usize = 200;
+const MAX_ACCESSES: usize = 10_000;
+const MAX_SETS: usize = 64;
 /// The most that Linux passes to a program in one variable.
-const LONGEST_SEARCH_PATH: usize = 128 << 10;
+const MAX_SEARCH_PATH: usize = 128 << 10;
 /// Work on a request larger than this is done off the daemon's thread.
 const SMALL_BYTES: usize = 2048;
 
@@ -125,7 +125,7 @@ impl Call {
                 files
                     .accesses
                     .iter()
-                    .map(|file| format!("{} {}", file.access().word(), inert(&file.path)))
+                    .map(|file| format!("{} {}", file.access().word(), escape(&file.path)))
                     .collect(),
             ),
             Kind::Fetch(fetch) => lines(
@@ -157,27 +157,26 @@ pub(crate) fn checked_id(id: String) -> Result<String, Status> {
 }
 
 fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String> {
-    let is_path =
-        |path: &str| !path.is_empty() && path.len() <= LONGEST_PATH && !path.contains('\0');
+    let is_path = |path: &str| !path.is_empty() && path.len() <= MAX_PATH && !path.contains('\0');
     let fault = match action {
         _ if !is_path(&request.cwd) || !Path::new(&request.cwd).is_absolute() => {
             "the working directory must be an absolute path"
         }
-        _ if request.tool.len().max(request.call.len()) > LONGEST_NAME => {
+        _ if request.tool.len().max(request.call.len()) > MAX_NAME => {
             "a tool's name and a call's key are at most 200 bytes"
         }
-        _ if request.search_path.len() > LONGEST_SEARCH_PATH => "PATH is at most 128 KiB",
-        _ if request.credential_sets.len() > MOST_SETS => {
+        _ if request.search_path.len() > MAX_SEARCH_PATH => "PATH is at most 128 KiB",
+        _ if request.credential_sets.len() > MAX_SETS => {
             "a request names at most 64 credential sets"
         }
-        _ if request.credential_sets.iter().any(|name| name.len() > LONGEST_NAME) => {
+        _ if request.credential_sets.iter().any(|name| name.len() > MAX_NAME) => {
             "the name of a credential set is at most 200 bytes"
         }
         Kind::Shell(shell) if shell.command.trim().is_empty() => "the command is empty",
         Kind::Shell(shell) if shell.command.contains('\0') => {
             "the command holds a NUL byte, which no shell can run"
         }
-        Kind::Files(files) if !(1..=MOST_ACCESSES).contains(&files.accesses.len()) => {
+        Kind::Files(files) if !(1..=MAX_ACCESSES).contains(&files.accesses.len()) => {
             "a request names 1 to 10,000 files"
         }
         Kind::Files(files) if files.accesses.iter().any(|file| !is_path(&file.path)) => {

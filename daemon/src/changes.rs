@@ -23,7 +23,7 @@ use crate::{
     now_millis,
     queue::{Kind, Prompt},
     rpc::Peer,
-    sessions::{LONGEST_ID, SessionKey},
+    sessions::{MAX_ID, SessionKey},
 };
 
 type Apply = Box<dyn FnOnce(&Daemon) -> Result<(), String> + Send>;
@@ -51,7 +51,7 @@ pub(crate) async fn propose(
                     .ok_or_else(|| Status::invalid_argument("the change names no mode"))?;
                 if change.session.is_empty() {
                     mode_for_all(daemon, mode)?
-                } else if change.session.len() > LONGEST_ID {
+                } else if change.session.len() > MAX_ID {
                     return Err(Status::invalid_argument("a session's id is at most 200 bytes"));
                 } else {
                     mode_for(daemon, peer, &change.session, mode)

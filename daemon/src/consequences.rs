@@ -7,8 +7,9 @@ use std::{
     time::Instant,
 };
 
+use approvald_base::figures::count;
+use approvald_impact::{Bounds, Consequence, TIME_LIMIT};
 use approvald_policy::Snapshot;
-use approvald_stakes::{Bounds, Consequence, TIME_LIMIT, count};
 use approvald_undo::{Gap, Limits, gap};
 
 use crate::{Daemon, judge::Ruling};
@@ -39,7 +40,7 @@ pub(crate) fn measure(daemon: &Daemon, ruling: &Ruling) -> Vec<String> {
     // A dead network mount blocks for ever, and the card must still come.
     let (sender, receiver) = mpsc::channel();
     let _ = thread::Builder::new().spawn(move || {
-        let found = approvald_stakes::measure(&stakes, &bounds);
+        let found = approvald_impact::measure(&stakes, &bounds);
         let undo = undo.says(&found);
         sender.send(found.into_iter().map(|found| found.text).chain(undo).collect())
     });

@@ -32,7 +32,7 @@ use crate::{
 /// A watcher further behind than this is cut off.
 const FEED_LENGTH: usize = 4096;
 /// Timers stand still while the machine sleeps, so deadlines are looked at this often.
-const LONGEST_NAP: Duration = Duration::from_millis(500);
+const MAX_NAP: Duration = Duration::from_millis(500);
 
 /// The stream back to one asker.
 pub(crate) struct Reply(pub(crate) mpsc::Sender<Result<Progress, Status>>);
@@ -338,11 +338,11 @@ pub(crate) async fn keep_time(daemon: Arc<Daemon>) {
             continue;
         };
         tokio::time::sleep(
-            LONGEST_NAP.min(Duration::from_millis(deadline.saturating_sub(uptime_millis()))),
+            MAX_NAP.min(Duration::from_millis(deadline.saturating_sub(uptime_millis()))),
         )
         .await;
         let _ = desk.apply(Event::Tick);
-        if uptime_millis() - swept < LONGEST_NAP.as_millis() as u64 {
+        if uptime_millis() - swept < MAX_NAP.as_millis() as u64 {
             continue;
         }
         swept = uptime_millis();

@@ -16,7 +16,7 @@ pub(crate) struct Ending {
     pub(crate) by: String,
     pub(crate) reach: Reach,
     pub(crate) note: String,
-    /// The cause, in masked and inert sentences.
+    /// The cause, in masked and escaped sentences.
     pub(crate) why: String,
     /// The journal has it already, under this `seq`.
     pub(crate) recorded_as: Option<u64>,

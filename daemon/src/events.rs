@@ -8,7 +8,7 @@ use tonic::Status;
 
 use crate::{Daemon, budgets, queue, rpc::Peer, snapshots};
 
-const LONGEST_ID: usize = 64;
+const MAX_ID: usize = 64;
 
 pub(crate) async fn report(
     daemon: &Arc<Daemon>,
@@ -17,7 +17,7 @@ pub(crate) async fn report(
 ) -> Result<Receipt, Status> {
     let kind = event.kind.filter(|kind| !matches!(kind, Kind::Stage(stage) if Stage::try_from(*stage).unwrap_or_default() == Stage::Unspecified));
     let kind = kind.ok_or_else(|| Status::invalid_argument("the event says nothing"))?;
-    if event.id.len() > LONGEST_ID {
+    if event.id.len() > MAX_ID {
         return Err(Status::invalid_argument("an event's id is at most 64 bytes"));
     }
     let mut session = daemon.sessions.of(peer, event.session.as_ref(), false)?;

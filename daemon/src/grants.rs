@@ -3,10 +3,10 @@
 //! Timed and session grants live with their session, in memory. Project and permanent ones are
 //! ordinary settings in the user's config.
 
+use approvald_base::text::duration;
 use approvald_policy::{Rule, RuleAction};
 use approvald_proto::{Grant, Offer, Reach};
 use approvald_redact::Secrets;
-use approvald_sdk::text::duration;
 use tonic::Status;
 
 use crate::{

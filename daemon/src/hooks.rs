@@ -2,9 +2,9 @@
 
 use std::{io, process::Stdio, sync::Arc, time::Duration};
 
+use approvald_base::text::{clip, escape};
 use approvald_policy::Finding;
 use approvald_proto::{Card, Word, action::Kind};
-use approvald_sdk::text::{clip, inert};
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::json;
@@ -23,7 +23,7 @@ use crate::{
 
 const HOOK_TIMEOUT_MS: u32 = 2000;
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_OUTPUT: u64 = 64 << 10;
+const MAX_OUTPUT: u64 = 64 << 10;
 
 /// A flood of cards must not become a flood of processes.
 static NOTIFYING: Semaphore = Semaphore::const_new(4);
@@ -107,7 +107,7 @@ async fn hear(daemon: &Daemon, hook: &Hook, request: &str) -> io::Result<Said> {
 pub(crate) fn notify(daemon: &Arc<Daemon>, config: &Config, card: &Arc<Card>, input: &str) {
     let Some(argv) = &config.approval.notify_command else { return };
     let (mut command, preview) =
-        (command(daemon, argv), clip(&inert(clip(input, 200).as_ref()), 200).into_owned());
+        (command(daemon, argv), clip(&escape(clip(input, 200).as_ref()), 200).into_owned());
     let Card { id, code, agent, project, .. } = &**card;
     let fields = [
         ("id", id),
@@ -165,7 +165,7 @@ async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<V
     let (mut stdin, stdout) =
         child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     let finish = async {
-        let (mut stdout, mut output) = (stdout.take(LONGEST_OUTPUT), Vec::new());
+        let (mut stdout, mut output) = (stdout.take(MAX_OUTPUT), Vec::new());
         // A program is free not to read its input.
         let (_, read) = tokio::join!(
             async move { stdin.write_all(input.as_bytes()).await },

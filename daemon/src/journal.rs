@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use approvald_base::text::escape;
 use approvald_proto::{Decision, Entry, Outcome, Settled, Verdict, action::Kind};
 use approvald_redact::{Secrets, mask};
-use approvald_sdk::text::inert;
 use approvald_store::Write;
 use serde_json::Value;
 use tonic::Status;
@@ -17,11 +17,11 @@ use crate::{
     now_millis, off_thread,
 };
 
-const LONGEST_INPUT: usize = 64 << 10;
-const LONGEST_TEXT: usize = 2000;
-const MOST_REASONS: usize = 8;
+const MAX_INPUT: usize = 64 << 10;
+const MAX_TEXT: usize = 2000;
+const MAX_REASONS: usize = 8;
 /// A longer string in a tool's input is taken for a file's content, and left out.
-const LONGEST_ARGUMENT: usize = 200;
+const MAX_ARGUMENT: usize = 200;
 
 /// Four random digits.
 pub(crate) fn new_code() -> String {
@@ -47,7 +47,7 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         );
     }
     let secrets = Secrets::of(&input);
-    let text = |text: &str| cut(inert(&secrets.mask(text)).into(), LONGEST_TEXT);
+    let text = |text: &str| cut(escape(&secrets.mask(text)).into(), MAX_TEXT);
     let judgement = &ruling.judgement;
     let mut causes: Vec<String> =
         judgement.reasons.iter().map(|reason| reason.cause.name().into()).collect();
@@ -65,7 +65,7 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         cwd: text(&call.request.cwd),
         tool: text(call.tool()),
         action: call.action_name().into(),
-        input: cut(secrets.mask(&input).into(), LONGEST_INPUT),
+        input: cut(secrets.mask(&input).into(), MAX_INPUT),
         programs: judgement.program_names.iter().map(|name| (*name).into()).collect(),
         mode: wire_mode(ruling.mode),
         verdict: wire_verdict(judgement.verdict),
@@ -73,7 +73,7 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
         reasons: judgement
             .reasons
             .iter()
-            .take(MOST_REASONS)
+            .take(MAX_REASONS)
             .map(|reason| text(&reason.text))
             .collect(),
         causes,
@@ -81,7 +81,7 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
             .request
             .credential_sets
             .iter()
-            .take(MOST_REASONS)
+            .take(MAX_REASONS)
             .map(|name| text(name))
             .collect(),
         digest: call.digest.clone(),
@@ -96,7 +96,7 @@ fn draft_now(call: &Call, ruling: &Ruling) -> Entry {
 
 fn without_contents(value: Value) -> Value {
     match value {
-        Value::String(text) if text.len() > LONGEST_ARGUMENT || text.contains('\n') => {
+        Value::String(text) if text.len() > MAX_ARGUMENT || text.contains('\n') => {
             format!("[{} bytes]", text.len()).into()
         }
         Value::Array(items) => items.into_iter().map(without_contents).collect(),
@@ -146,7 +146,7 @@ pub(crate) async fn record(
         // The policy's own reasons do not tell of a pause, a limit, or a change while a card waited.
         let is_overruled = ending.outcome == Outcome::Blocked && entry.verdict() != Verdict::Deny;
         if ending.outcome == Outcome::Paused || is_overruled {
-            entry.reasons.insert(0, cut(mask(&ending.why).into(), LONGEST_TEXT));
+            entry.reasons.insert(0, cut(mask(&ending.why).into(), MAX_TEXT));
         }
         writes.push(Write::Decided(entry.into()));
     }

@@ -6,7 +6,6 @@
 //! Everything runs on one thread, apart from the store's writer and work that may take long. A
 //! `parking_lot` lock is never held across an `await`.
 
-mod args;
 mod budgets;
 mod call;
 mod card;
@@ -40,10 +39,7 @@ use approvald_sdk::Home;
 use approvald_store::Store;
 use tokio::sync::{Notify, watch};
 
-pub use crate::{
-    args::{DaemonArgs, EXIT_USAGE, HomeArgs, parse_args},
-    start::{main, run},
-};
+pub use crate::start::{main, run};
 
 /// Everything that one daemon holds.
 struct Daemon {

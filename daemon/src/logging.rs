@@ -1,4 +1,4 @@
-//! The daemon's log, on standard error. Every line is masked and made inert on its way out.
+//! The daemon's log, on standard error. Every line is masked and escaped on its way out.
 
 use std::{
     env,
@@ -6,7 +6,7 @@ use std::{
     panic,
 };
 
-use approvald_sdk::text::inert;
+use approvald_base::text::escape;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -36,7 +36,7 @@ struct Masked;
 impl Write for Masked {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
-        let line = format!("{}\n", inert(&approvald_redact::mask(text.trim_end())));
+        let line = format!("{}\n", escape(&approvald_redact::mask(text.trim_end())));
         io::stderr().write_all(line.as_bytes()).map(|()| event.len())
     }
 

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use tonic::Status;
 
 use crate::{
-    call::LONGEST_PATH, config::OwnMode, grants::SessionGrants, now_millis, os::Process, rpc::Peer,
+    call::MAX_PATH, config::OwnMode, grants::SessionGrants, now_millis, os::Process, rpc::Peer,
 };
 
-pub(crate) const LONGEST_ID: usize = 200;
+pub(crate) const MAX_ID: usize = 200;
 const CALLS_REMEMBERED: usize = 64;
 /// A new work tree is seen within this time.
 const WORKSPACE_FRESH: Duration = Duration::from_millis(500);
@@ -148,7 +148,7 @@ impl Sessions {
     ) -> Result<Arc<Session>, Status> {
         let unnamed = pb::Session::default();
         let named = named.unwrap_or(&unnamed);
-        if named.id.len().max(named.agent.len()) > LONGEST_ID {
+        if named.id.len().max(named.agent.len()) > MAX_ID {
             return Err(Status::invalid_argument(
                 "a session's id and its agent's name are at most 200 bytes",
             ));
@@ -159,7 +159,7 @@ impl Sessions {
             ));
         }
         let transcript = named.transcript.as_ref().map_or(0, |file| file.path.len());
-        if named.start_dir.len().max(transcript) > LONGEST_PATH {
+        if named.start_dir.len().max(transcript) > MAX_PATH {
             return Err(Status::invalid_argument(
                 "the paths of a session's directory and transcript are at most 4,096 bytes",
             ));

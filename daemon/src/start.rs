@@ -12,7 +12,10 @@ use std::{
     time::Duration,
 };
 
-use approvald_sdk::Home;
+use approvald_sdk::{
+    Home,
+    args::{DaemonArgs, HomeArgs, parse_args},
+};
 use approvald_store::Store;
 use clap::Parser;
 use rustix::process::{self, Resource, Rlimit};
@@ -24,8 +27,8 @@ use tokio::{
 };
 
 use crate::{
-    Daemon, DaemonArgs, HomeArgs, channels, config, confinement, desk, judge, logging, now_millis,
-    parse_args, restore, rpc, snapshots,
+    Daemon, channels, config, confinement, desk, judge, logging, now_millis, restore, rpc,
+    snapshots,
 };
 
 /// Marks a directory such as /tmp, which root could otherwise close to everyone else.

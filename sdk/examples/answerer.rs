@@ -18,7 +18,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let mut changes = answerer.watch(true).await?;
     while let Some(news) = changes.next().await? {
         let Some(Change::Raised(card)) = news.change else { continue };
-        // A card's text is already masked and inert.
+        // A card's text is already masked and escaped.
         println!("{} {} wants: {}", card.code, card.agent, card.preview);
         card.reasons.iter().for_each(|reason| println!("  {reason}"));
 

@@ -14,9 +14,10 @@ use interprocess::os::unix::uds_local_socket::tokio::Stream;
 use nix::unistd::Uid;
 use tokio::time::sleep;
 
-use crate::{Error, Home, text::inert, transport::dial};
+use crate::{Error, Home, transport::dial};
+use approvald_base::text::escape;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(3);
 const LOG_LIMIT: u64 = 1 << 20;
 
@@ -45,7 +46,7 @@ pub(crate) async fn start(home: &Home, socket: &Path) -> Result<Stream, Error> {
     home.create().map_err(failed)?;
     let lock = private_file(&home.state_dir().join("start.lock")).map_err(failed)?;
 
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut command = Some(command);
     let mut daemon: Option<Daemon> = None;
     let mut locked = false;
@@ -75,7 +76,7 @@ pub(crate) async fn start(home: &Home, socket: &Path) -> Result<Stream, Error> {
     }
     Err(Error::StartFailed(format!(
         "no answer in {} s; see {}",
-        PATIENCE.as_secs(),
+        TIMEOUT.as_secs(),
         home.log_file().display()
     )))
 }
@@ -115,7 +116,7 @@ async fn start_service(home: &Home) -> bool {
     command
         .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
         .env("XDG_RUNTIME_DIR", format!("/run/user/{uid}"));
-    matches!(tokio::time::timeout(PATIENCE / 2, command.output()).await, Ok(Ok(done)) if done.status.success())
+    matches!(tokio::time::timeout(TIMEOUT / 2, command.output()).await, Ok(Ok(done)) if done.status.success())
 }
 
 fn private_file(path: &Path) -> io::Result<File> {
@@ -162,7 +163,7 @@ impl Daemon {
         let line = log.lines().next_back().and_then(|line| line.strip_prefix("approvald: "));
         Some(line.map_or_else(
             || format!("{status}; see {}", home.log_file().display()),
-            |line| inert(line).into(),
+            |line| escape(line).into(),
         ))
     }
 }

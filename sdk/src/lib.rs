@@ -20,14 +20,15 @@
 //! the same without an async runtime, and an [`Answerer`] is the person's side of the queue.
 
 mod answerer;
+#[cfg(feature = "args")]
+#[doc(hidden)]
+pub mod args;
 mod asker;
 pub mod blocking;
 mod error;
-pub mod file;
 mod home;
 mod launch;
 mod pending;
-pub mod text;
 mod transport;
 
 pub use answerer::{Answerer, Feed};

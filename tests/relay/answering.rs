@@ -1,6 +1,6 @@
 //! Cards and answers, while everything works.
 
-use approvald_harness::{Relay, Runs, Site};
+use approvald_harness::{Relay, Runs, TestHome};
 use approvald_sdk::{Outcome, Reach, Request, Session};
 use futures_util::future::join_all;
 
@@ -121,7 +121,7 @@ async fn more_cards_than_a_box_holds_all_arrive_and_each_gets_its_own_answer() {
 fn of_two_laptops_the_first_to_answer_wins_and_a_removed_one_cannot() {
     let machines = Machines::new();
     let Machines { server, laptop, relay, .. } = &machines;
-    let (phone, (pair, code)) = (Site::with_passphrase(), server.invite(&relay.url));
+    let (phone, (pair, code)) = (TestHome::with_passphrase(), server.invite(&relay.url));
     phone.as_person(["accept", "--name", "phone", &code]).ok();
     let card = laptop.cards(1).remove(0);
     assert_eq!(card["kind"], "policy_change");
@@ -149,7 +149,7 @@ fn of_two_laptops_the_first_to_answer_wins_and_a_removed_one_cannot() {
 fn a_card_from_another_machine_is_not_passed_on() {
     let machines = Machines::new();
     let (phone, (pair, code)) =
-        (Site::with_passphrase(), machines.laptop.invite(&machines.relay.url));
+        (TestHome::with_passphrase(), machines.laptop.invite(&machines.relay.url));
     phone.as_person(["accept", &code]).ok();
     machines
         .laptop
@@ -165,7 +165,7 @@ fn a_card_from_another_machine_is_not_passed_on() {
 
 #[test]
 fn a_laptop_where_nobody_can_answer_makes_the_server_refuse_with_the_fix() {
-    let (relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+    let (relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::new());
     let (pair, code) = server.invite(&relay.url);
     laptop.ctl(["accept", "--name", "laptop", &code]).run().ok();
     pair.finish().ok();

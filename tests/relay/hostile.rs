@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use approvald_harness::{PASSPHRASE, Relay, Running, Runs, Site};
+use approvald_harness::{PASSPHRASE, Relay, Running, Runs, TestHome};
 use approvald_relay::protocol::{Code, Decision, Keys, Message, open, seal};
 use serde_json::Value;
 
@@ -17,8 +17,8 @@ struct Way {
 
 struct Cheat {
     listener: Running,
-    server: Site,
-    laptop: Site,
+    server: TestHome,
+    laptop: TestHome,
     out: Way,
     back: Way,
     /// Everything that either machine has posted, as far as it has been read.
@@ -26,7 +26,7 @@ struct Cheat {
     _relays: [Relay; 2],
 }
 
-fn keys(site: &Site) -> Keys {
+fn keys(site: &TestHome) -> Keys {
     Keys::from_secret(&fs::read(site.home.state_dir().join("relay/keys")).unwrap()).unwrap()
 }
 
@@ -59,7 +59,7 @@ impl Cheat {
     /// Pairs two machines, offering each the relay's own keys first.
     fn new() -> Self {
         let (relays, server, laptop) =
-            ([Relay::start(), Relay::start()], Site::new(), Site::with_passphrase());
+            ([Relay::start(), Relay::start()], TestHome::new(), TestHome::with_passphrase());
         let (pair, code) = server.invite(&relays[0].url);
         let boxes = code.parse::<Code>().unwrap().rendezvous();
         let way = |id, from, to| Way { from: Slot::new(from, id), to: Slot::new(to, id) };

@@ -7,7 +7,7 @@ mod outages;
 mod pairing;
 mod plain;
 
-use approvald_harness::{Relay, Running, Runs, Site};
+use approvald_harness::{Relay, Running, Runs, TestHome};
 use serde_json::Value;
 
 const PUSH: &str = "git push origin main";
@@ -15,14 +15,14 @@ const PUSH: &str = "git push origin main";
 /// A server whose only channel is a laptop that listens.
 struct Machines {
     listener: Option<Running>,
-    server: Site,
-    laptop: Site,
+    server: TestHome,
+    laptop: TestHome,
     relay: Relay,
 }
 
 impl Machines {
     fn new() -> Self {
-        let (relay, server) = (Relay::start(), Site::new());
+        let (relay, server) = (Relay::start(), TestHome::new());
         let laptop = server.pair_laptop(&relay.url, &relay.url);
         Self { listener: Some(laptop.listen()), server, laptop, relay }
     }
@@ -38,7 +38,7 @@ impl Machines {
 
 /// The whole card with this code, once it waits.
 #[track_caller]
-fn shown(site: &Site, code: &str) -> Value {
+fn shown(site: &TestHome, code: &str) -> Value {
     approvald_harness::eventually("a remote card", || {
         Some(site.ctl(["--json", "show", code]).run())
             .filter(|show| show.code == 0)

@@ -1,18 +1,18 @@
 //! Pairing, and each way in which it can go wrong.
 
-use approvald_harness::{Relay, Runs, Site};
+use approvald_harness::{Relay, Runs, TestHome};
 
 use crate::{Machines, PUSH, outcome};
 
 #[test]
 fn both_sides_show_the_same_safety_number_and_list_each_other() {
-    let (relay, server, laptop) = (Relay::start(), Site::new(), Site::with_passphrase());
+    let (relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::with_passphrase());
     let mut pair = server.ctl(["pair", "--name", "build\x1b[2Jbox", "--relay", &relay.url]).start();
     assert!(pair.line().contains('█'), "a QR code comes first");
     let code = std::iter::repeat_with(|| pair.line()).find(|line| line.starts_with("hushpair1:"));
     let accepted = laptop.as_person(["accept", &code.unwrap()]).ok();
 
-    let listed = |site: &Site| site.ctl(["--json", "devices"]).run().ok().json()[0].take();
+    let listed = |site: &TestHome| site.ctl(["--json", "devices"]).run().ok().json()[0].take();
     let requester = listed(&laptop);
     let number = requester["safety_number"].as_str().unwrap();
     accepted.says(number);
@@ -26,7 +26,7 @@ fn both_sides_show_the_same_safety_number_and_list_each_other() {
 
 #[test]
 fn where_a_channel_exists_a_pairing_is_a_card_with_the_safety_number() {
-    let (relay, server, laptop) = (Relay::start(), Site::with_passphrase(), Site::new());
+    let (relay, server, laptop) = (Relay::start(), TestHome::with_passphrase(), TestHome::new());
     let (mut pair, code) = server.invite(&relay.url);
     laptop.ctl(["accept", &code]).run().ok();
     let (met, queued) = (pair.json(), pair.json());
@@ -40,7 +40,7 @@ fn where_a_channel_exists_a_pairing_is_a_card_with_the_safety_number() {
 
 #[test]
 fn a_pairing_outlasts_a_restart_of_the_relay_and_of_the_daemon() {
-    let (mut relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+    let (mut relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::new());
     let (pair, code) = server.invite(&relay.url);
     server.kill_daemon();
     relay.restart();
@@ -52,9 +52,9 @@ fn a_pairing_outlasts_a_restart_of_the_relay_and_of_the_daemon() {
 
 #[test]
 fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
-    let (relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+    let (relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::new());
     let (pair, code) = server.invite(&relay.url);
-    let accept = |site: &Site, code: &str| site.ctl(["accept", "--name", "first", code]).run();
+    let accept = |site: &TestHome, code: &str| site.ctl(["accept", "--name", "first", code]).run();
     accept(&laptop, &code.replacen(':', ":x", 1)).exits(64).says("mistyped: it has 44 characters");
     // The second piece must not look like a flag.
     let (head, tail) = code.split_at(20 + code[20..].find(|next| next != '-').unwrap());
@@ -66,7 +66,7 @@ fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
     accept(&server, &code).exits(1).says("was made here");
     accept(&laptop, &code).ok();
     pair.finish().ok();
-    accept(&Site::new(), &code).exits(1).says("already been used, by `first`");
+    accept(&TestHome::new(), &code).exits(1).says("already been used, by `first`");
 
     let unused = server.ctl(["--json", "pair", "--timeout", "1", "--relay", &relay.url]).run();
     let unused = unused.exits(1).says("nobody accepted it").lines().remove(0);
@@ -75,7 +75,7 @@ fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
 
 #[test]
 fn a_relay_that_is_remote_and_plain_or_absent_or_something_else_is_named_as_such() {
-    let (mut relay, site) = (Relay::start(), Site::new());
+    let (mut relay, site) = (Relay::start(), TestHome::new());
     let pair = |url: &str| site.ctl(["pair", "--relay", url]).run();
     pair("http://relay.invalid:8787").exits(64).says("plain HTTP");
     pair(&format!("{}/elsewhere", relay.url)).exits(1).says("no mailbox there");

@@ -1,6 +1,6 @@
 //! With a machine that speaks the protocol alone, and knows none of approvald's additions.
 
-use approvald_harness::{Relay, Running, Runs, Site};
+use approvald_harness::{Relay, Running, Runs, TestHome};
 use approvald_relay::protocol::{
     Answer, Code, Decision, Greeting, Hello, Keys, Message, Opened, PublicKeys, Request, Role, now,
     open, seal,
@@ -39,7 +39,7 @@ impl Plain {
         Self { theirs: theirs.keys().unwrap(), keys, incoming, outgoing }
     }
 
-    fn requester(relay: &Relay, laptop: &Site) -> (Self, Running) {
+    fn requester(relay: &Relay, laptop: &TestHome) -> (Self, Running) {
         let code = Code::draw(relay.url.parse().unwrap());
         let accept = || drop(laptop.as_person(["accept", &code.to_string()]).ok());
         (Self::meet(relay, &code, Role::Requester, accept), laptop.listen())
@@ -83,7 +83,7 @@ impl Plain {
 
 #[test]
 fn a_plain_approver_can_read_a_card_and_only_its_valid_answer_counts() {
-    let (relay, server) = (Relay::start(), Site::new());
+    let (relay, server) = (Relay::start(), TestHome::new());
     let (pair, code) = server.invite(&relay.url);
     let mut plain = Plain::meet(&relay, &code.parse().unwrap(), Role::Approver, || {});
     pair.finish().ok();
@@ -118,7 +118,7 @@ fn a_plain_approver_can_read_a_card_and_only_its_valid_answer_counts() {
 
 #[test]
 fn a_plain_request_becomes_an_inert_card_and_gets_a_timed_allow_or_a_denial_when_it_lapses() {
-    let (relay, laptop) = (Relay::start(), Site::with_passphrase());
+    let (relay, laptop) = (Relay::start(), TestHome::with_passphrase());
     let (mut plain, _listener) = Plain::requester(&relay, &laptop);
     let hash = plain.ask("1234", |_| {});
     let card = shown(&laptop, "1234");
@@ -137,7 +137,7 @@ fn a_plain_request_becomes_an_inert_card_and_gets_a_timed_allow_or_a_denial_when
 
 #[test]
 fn a_request_that_demands_a_fingerprint_is_refused_with_that_reason() {
-    let (relay, laptop) = (Relay::start(), Site::with_passphrase());
+    let (relay, laptop) = (Relay::start(), TestHome::with_passphrase());
     let (mut plain, mut listener) = Plain::requester(&relay, &laptop);
     plain.ask("1234", |request| request.biometry = true);
     let answer = plain.answer();
@@ -149,7 +149,7 @@ fn a_request_that_demands_a_fingerprint_is_refused_with_that_reason() {
 
 #[test]
 fn an_invalid_request_gets_no_card_and_a_skewed_one_names_the_clock() {
-    let (relay, laptop) = (Relay::start(), Site::with_passphrase());
+    let (relay, laptop) = (Relay::start(), TestHome::with_passphrase());
     let (plain, mut listener) = Plain::requester(&relay, &laptop);
     plain.ask("1001", |request| request.id.truncate(15));
     plain.ask("1002", |request| request.from = plain.theirs.signing_text());

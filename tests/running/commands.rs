@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use approvald_harness::{Runs, Site, eventually};
+use approvald_harness::{Runs, TestHome, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{permissive, run};
 
 #[test]
 fn a_failing_command_keeps_its_output_and_status() {
-    let site = Site::new();
+    let site = TestHome::new();
     let output = run(&site, "ls README.md /missing 2>/dev/null").run();
     assert_eq!((&*output.stdout, &*output.stderr), ("README.md\n", ""));
     assert!(matches!(output.code, 1 | 2), "{output:?}");
@@ -18,7 +18,7 @@ fn a_failing_command_keeps_its_output_and_status() {
 
 #[test]
 fn a_proved_command_gets_none_of_the_callers_exports() {
-    let site = Site::new();
+    let site = TestHome::new();
     let _daemon = site.daemon([("TZ", "AAA-3")]);
     let mut date = run(&site, "date +%Z");
     assert_eq!(date.env("TZ", "BBB-5").run().ok().stdout, "AAA\n");
@@ -38,14 +38,14 @@ fn an_approved_command_gets_the_callers_exports_and_input_but_no_start_up_file()
 
 #[test]
 fn a_refused_command_does_not_run_and_exits_126() {
-    let site = Site::new();
+    let site = TestHome::new();
     run(&site, "rm -rf sub").run().exits(126).says("nobody could answer");
     assert!(site.project.join("sub").exists());
 }
 
 #[test]
 fn a_credential_kind_cannot_carry_a_command_past_the_policy() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.config("[approval]\nrequire = []");
     site.ctl(["run", "--kind", "reveal", "--", "rm -rf sub"]).run().exits(64).says("--set");
     assert!(site.project.join("sub").exists());
@@ -59,7 +59,7 @@ fn a_missing_program_is_named() {
 
 #[test]
 fn a_directory_that_went_while_the_card_waited_runs_nothing() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let line = format!("rm -rf {}", site.project.join("README.md").display());
     let asker = run(&site, &line).current_dir(site.project.join("sub")).start();
     let card = site.cards(1).remove(0);
@@ -105,7 +105,7 @@ fn a_sessions_approved_commands_run_one_at_a_time_and_its_reads_do_not_wait() {
 
 #[test]
 fn without_a_sandbox_opaque_code_asks_and_status_gives_the_cause() {
-    let site = Site::new();
+    let site = TestHome::new();
     let _daemon = site.daemon([("PATH", "/nonexistent")]);
     site.as_person(["passphrase"]).ok();
     if cfg!(target_os = "linux") {
@@ -122,7 +122,7 @@ fn without_a_sandbox_opaque_code_asks_and_status_gives_the_cause() {
 fn a_sandbox_that_confines_nothing_is_not_trusted() {
     use std::os::unix::fs::PermissionsExt;
 
-    let site = Site::new();
+    let site = TestHome::new();
     let script =
         "#!/bin/sh\nwhile [ \"$1\" != --chdir ]; do shift; done\ncd \"$2\"; shift 3; exec \"$@\"";
     site.write("../bwrap", script);

@@ -2,25 +2,25 @@
 
 use std::{fs, path::Path};
 
-use approvald_harness::{Output, Running, Runs, Site, Terminal};
+use approvald_harness::{Output, Running, Runs, Terminal, TestHome};
 
 /// The source prints it in two halves, so that no file holds it.
 const VALUE: &str = "plum-tree-orchard-4711";
 const SOURCE: &str = "touch fetched; printf plum-tree-; echo orchard-4711";
 
-fn site_with(source: &str, settings: &str) -> Site {
-    let site = Site::with_passphrase();
+fn site_with(source: &str, settings: &str) -> TestHome {
+    let site = TestHome::with_passphrase();
     site.config(&format!(
         "{settings}\n[credentials.deploy]\nDEPLOY_KEY = {{ command = [\"sh\", \"-c\", \"{source}\"] }}"
     ));
     site
 }
 
-fn start(site: &Site, line: &str) -> Running {
+fn start(site: &TestHome, line: &str) -> Running {
     site.ctl(["run", "--set", "deploy", "--", line]).start()
 }
 
-fn answered(site: &Site, line: &str, answer: &str) -> Output {
+fn answered(site: &TestHome, line: &str, answer: &str) -> Output {
     let running = start(site, line);
     site.as_person([answer, site.cards(1)[0]["code"].as_str().unwrap()]).ok();
     running.finish()
@@ -98,7 +98,7 @@ fn a_source_that_fails_or_hangs_is_named_and_nothing_runs() {
 
 #[test]
 fn a_source_is_never_found_in_the_project() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("[approval]\nrequire = []\n[credentials.deploy]\nKEY = { command = [\"vault\"] }");
     fs::create_dir(site.project.join("bin")).unwrap();
     std::os::unix::fs::symlink("/bin/pwd", site.project.join("bin/vault")).unwrap();
@@ -109,5 +109,5 @@ fn a_source_is_never_found_in_the_project() {
 
 #[test]
 fn an_unknown_set_is_a_usage_error() {
-    start(&Site::new(), "true").finish().exits(64).says("[credentials.deploy]");
+    start(&TestHome::new(), "true").finish().exits(64).says("[credentials.deploy]");
 }

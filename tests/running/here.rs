@@ -1,8 +1,8 @@
 //! `run --here`.
 
-use approvald_harness::{Runs, Site, Terminal};
+use approvald_harness::{Runs, Terminal, TestHome};
 
-fn here(site: &Site, line: &str) -> Terminal {
+fn here(site: &TestHome, line: &str) -> Terminal {
     let terminal = Terminal::start(site.ctl(["run", "--here", "--", line]));
     terminal.sees("[y/N]");
     terminal
@@ -10,7 +10,7 @@ fn here(site: &Site, line: &str) -> Terminal {
 
 #[test]
 fn a_yes_at_the_terminal_runs_the_command_with_no_passphrase_set() {
-    let site = Site::new();
+    let site = TestHome::new();
     let terminal = here(&site, "rm -rf sub");
     terminal.sees("rm -rf sub").types("y\n");
     terminal.finish().ok();
@@ -20,7 +20,7 @@ fn a_yes_at_the_terminal_runs_the_command_with_no_passphrase_set() {
 
 #[test]
 fn anything_but_a_yes_refuses() {
-    let site = Site::new();
+    let site = TestHome::new();
     for keys in ["\n", "n\n", "yep\n", "\x04"] {
         let terminal = here(&site, "rm -rf sub");
         terminal.types(keys);
@@ -31,7 +31,7 @@ fn anything_but_a_yes_refuses() {
 
 #[test]
 fn an_answer_from_elsewhere_ends_the_question_and_leaves_the_keyboard_to_the_command() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let terminal = here(&site, "rm -rf sub; read -p \"$((6 * 7))? \" word; echo \"<$word>\"");
     site.as_person(["approve", site.cards(1)[0]["code"].as_str().unwrap()]).ok();
     terminal.sees("42? ").types("typed\r");
@@ -40,7 +40,7 @@ fn an_answer_from_elsewhere_ends_the_question_and_leaves_the_keyboard_to_the_com
 
 #[test]
 fn without_a_terminal_input_cannot_answer() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut command = site.ctl(["run", "--here", "--timeout", "1", "--", "rm -rf sub"]);
     command.run_with("y\n").exits(126);
     assert!(site.project.join("sub").exists());

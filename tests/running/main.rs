@@ -9,15 +9,15 @@ mod undo;
 
 use std::process::Command;
 
-use approvald_harness::Site;
+use approvald_harness::TestHome;
 
 /// A site where whatever would ask runs as if the person had allowed it.
-fn permissive(more_shell_settings: &str) -> Site {
-    let site = Site::new();
+fn permissive(more_shell_settings: &str) -> TestHome {
+    let site = TestHome::new();
     site.config(&format!("[shell]\napproval_mode = \"always\"\n{more_shell_settings}"));
     site
 }
 
-fn run(site: &Site, line: &str) -> Command {
+fn run(site: &TestHome, line: &str) -> Command {
     site.ctl(["run", "--", line])
 }

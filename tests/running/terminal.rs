@@ -1,13 +1,13 @@
 //! Commands at a real pseudo-terminal.
 
-use approvald_harness::{Site, Terminal, program};
+use approvald_harness::{Terminal, TestHome, program};
 
 use crate::{permissive, run};
 
 const IMPATIENT: &str = "input_wait_timeout_secs = 1";
 
 /// Runs `script` from a file, so that the policy has no say in how.
-fn at_terminal(site: &Site, script: &str) -> Terminal {
+fn at_terminal(site: &TestHome, script: &str) -> Terminal {
     site.write("script.sh", script);
     Terminal::start(run(site, ". ./script.sh"))
 }
@@ -50,7 +50,8 @@ fn ctrl_z_suspends_the_command_and_fg_resumes_it() {
 
 #[test]
 fn a_failing_read_keeps_its_output_and_status_at_a_terminal() {
-    let output = Terminal::start(run(&Site::new(), "ls README.md /missing 2>/dev/null")).finish();
+    let output =
+        Terminal::start(run(&TestHome::new(), "ls README.md /missing 2>/dev/null")).finish();
     assert_eq!(output.stdout, "README.md\r\n");
     assert_ne!(output.code, 0);
 }

@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 
-use approvald_harness::{Runs, Site, Terminal};
+use approvald_harness::{Runs, Terminal, TestHome};
 use serde_json::json;
 
 use crate::{permissive, run};
 
-fn read(site: &Site, name: &str) -> Option<String> {
+fn read(site: &TestHome, name: &str) -> Option<String> {
     fs::read_to_string(site.project.join(name)).ok()
 }
 
@@ -44,7 +44,7 @@ fn discarded_changes_come_back_after_a_yes_at_the_terminal() {
 
 #[test]
 fn a_later_edit_is_named_and_kept() {
-    let site = Site::new();
+    let site = TestHome::new();
     run(&site, "cp sub/keep.txt README.md").run().ok();
     site.write("README.md", "later");
     site.ctl(["undo", "--yes"]).run().exits(1).says("edited since").says("README.md");
@@ -55,7 +55,7 @@ fn a_later_edit_is_named_and_kept() {
 
 #[test]
 fn a_file_tools_overwrite_under_a_hook_can_be_undone() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut event = site.claude_payload("s", "");
     event["tool_name"] = "Write".into();
     event["tool_input"] = json!({"file_path": site.project.join("README.md"), "content": "new"});
@@ -69,7 +69,7 @@ fn a_file_tools_overwrite_under_a_hook_can_be_undone() {
 
 #[test]
 fn overwriting_what_cannot_be_saved_asks() {
-    let site = Site::new();
+    let site = TestHome::new();
     File::create(site.project.join("huge.bin")).unwrap().set_len(1 << 30).unwrap();
     run(&site, "cp README.md huge.bin").run().exits(126).says("too large to save");
     assert_eq!(fs::metadata(site.project.join("huge.bin")).unwrap().len(), 1 << 30);
@@ -86,7 +86,7 @@ fn a_file_name_cannot_forge_a_line_of_the_preview() {
 
 #[test]
 fn nothing_to_undo_and_an_unknown_id_say_so() {
-    let site = Site::new();
+    let site = TestHome::new();
     site.ctl(["undo", "--yes"]).run().exits(1).says("no saved command");
     site.ctl(["undo", "../x"]).run().exits(1).says("no snapshot is called");
     assert_eq!(site.ctl(["--json", "undo", "--list"]).run().ok().json(), json!([]));

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, io::Write, os::unix::net::UnixStream, time::Duration};
 
-use approvald_harness::{PATIENCE, Runs, Site, rounds, seeded};
+use approvald_harness::{Runs, TIMEOUT, TestHome, rounds, seeded};
 use approvald_sdk::{Answerer, Asker, Error, Outcome, Reach, Request, Session, Step, Word};
 use futures_util::future::join_all;
 use rand::RngExt;
@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 #[tokio::test]
 async fn of_racing_answers_and_deadlines_exactly_one_decides_each_request() {
-    let (site, mut random) = (Site::with_passphrase(), seeded(0));
+    let (site, mut random) = (TestHome::with_passphrase(), seeded(0));
     let (yes, no) = (site.person().await, site.person().await);
     let anyone = Answerer::connect(&site.home).await.unwrap();
     let race = async |(asker, [lapses, allow, deny, refuse]): (&Asker, [u64; 4])| {
@@ -65,7 +65,7 @@ async fn of_racing_answers_and_deadlines_exactly_one_decides_each_request() {
 
 #[tokio::test]
 async fn frozen_readers_silent_clients_and_a_flooding_session_hold_nobody_else_up() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     let mut frozen = site.ctl(["--json", "log", "--follow"]).start();
     frozen.line();
     kill_process(Pid::from_child(&frozen.child), Signal::STOP).unwrap();
@@ -101,6 +101,6 @@ async fn frozen_readers_silent_clients_and_a_flooding_session_hold_nobody_else_u
             sleep(Duration::from_millis(100)).await;
         }
     };
-    timeout(PATIENCE, others).await.unwrap();
+    timeout(TIMEOUT, others).await.unwrap();
     assert!(unread.next().await.unwrap().is_some());
 }

@@ -2,14 +2,14 @@
 
 use std::{thread::sleep, time::Duration};
 
-use approvald_harness::{Load, Runs, Site, program, rounds, seeded};
+use approvald_harness::{Load, Runs, TestHome, program, rounds, seeded};
 use approvald_sdk::{Error, Outcome, Reach, Request, Session, Step};
 use rand::RngExt;
 use rustix::process::{Pid, Signal, kill_process};
 
 #[test]
 fn kills_under_load_lose_no_decision_and_allow_nothing_that_waited() {
-    let (site, mut random) = (Site::with_passphrase(), seeded(0));
+    let (site, mut random) = (TestHome::with_passphrase(), seeded(0));
     site.ctl(["stop"]).run().ok();
     let load = Load::on(&site);
     for _ in 0..rounds(20) {
@@ -29,7 +29,7 @@ fn kills_under_load_lose_no_decision_and_allow_nothing_that_waited() {
 fn a_kill_while_the_store_is_first_made_leaves_one_that_opens() {
     let mut random = seeded(0);
     for _ in 0..rounds(20) {
-        let site = Site::new();
+        let site = TestHome::new();
         let daemon = site.command(program("approvald")).args(site.home.flags()).start();
         while !site.home.state_dir().join("store").exists() {
             sleep(Duration::from_micros(200));
@@ -43,7 +43,7 @@ fn a_kill_while_the_store_is_first_made_leaves_one_that_opens() {
 
 #[tokio::test]
 async fn a_daemon_that_was_frozen_past_a_deadline_honours_neither_card_nor_grant() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("[approval]\nttl_secs = 5");
     let (asker, person) = (site.asker().await, site.person().await);
     let daemon = Pid::from_raw(site.daemon_pid().cast_signed()).unwrap();

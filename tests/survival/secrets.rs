@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use approvald_harness::{PASSPHRASE, Runs, Site};
+use approvald_harness::{PASSPHRASE, Runs, TestHome};
 use approvald_sdk::{
     Reach, Request, Session, Step,
     proto::{
@@ -33,7 +33,7 @@ const CARRIERS: [&str; 14] = [
     "'{\"apiKey\": \"MARK\"}'",
 ];
 
-fn requests(site: &Site, text: &str) -> Vec<Request> {
+fn requests(site: &TestHome, text: &str) -> Vec<Request> {
     let file = |access: Access, path: String, content: &str| {
         let (new_text, old_text) = (content.into(), content.into());
         Kind::Files(Files {
@@ -95,7 +95,7 @@ fn leaks_under(path: &Path) -> Vec<String> {
 
 #[tokio::test]
 async fn no_planted_secret_is_in_any_byte_of_the_state_a_log_or_an_export() {
-    let site = Site::new();
+    let site = TestHome::new();
     let daemon = site.daemon([("APPROVALD_LOG", "trace")]);
     site.as_person(["passphrase"]).ok();
     let (asker, person) = (site.asker().await, site.person().await);

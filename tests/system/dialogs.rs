@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_harness::{Running, Runs, Site, eventually};
+use approvald_harness::{Running, Runs, TestHome, eventually};
 use serde_json::Value;
 
 const PUSH: &str = "git push origin main";
@@ -22,7 +22,7 @@ const LATER: &str = "Tab space";
 
 /// A daemon whose only channel is a desktop of its own.
 struct Desk {
-    site: Site,
+    site: TestHome,
     _daemon: Running,
     server: Running,
     display: String,
@@ -30,7 +30,7 @@ struct Desk {
 
 impl Desk {
     fn new(desktop: &str, config: &str) -> Self {
-        let site = Site::new();
+        let site = TestHome::new();
         site.config(config);
         let options = "-displayfd 1 -screen 0 1366x768x24 -nolisten tcp -noreset";
         let mut server = site.command("Xvfb").args(options.split(' ')).start();
@@ -339,7 +339,7 @@ fn an_admission_code_is_only_on_the_screen_and_admits_its_connection() {
 
 #[test]
 fn with_no_desktop_and_no_other_channel_a_request_is_refused_without_a_card() {
-    let site = Site::new();
+    let site = TestHome::new();
     let _daemon = site.daemon([("WAYLAND_DISPLAY", site.user_home.join("gone").to_str().unwrap())]);
     let said =
         site.ctl(["--json", "ask", "--", PUSH]).run().exits(1).says("approvalctl passphrase");

@@ -2,7 +2,7 @@
 
 use std::{process::Command, thread::sleep, time::Duration};
 
-use approvald_harness::{PASSPHRASE, Running, Runs, Site, eventually};
+use approvald_harness::{PASSPHRASE, Running, Runs, TestHome, eventually};
 use approvald_sdk::{
     Request, Step,
     proto::{Access, FileAccess, Files, Question, action::Kind},
@@ -13,13 +13,13 @@ const PUSH: &str = "git push origin main";
 const READING: Duration = Duration::from_millis(900);
 
 struct Inbox {
-    site: Site,
+    site: TestHome,
 }
 
 impl Inbox {
     /// Runs `line` in a terminal, with `"$@"` standing for `approvalctl watch`.
     fn with(line: &str) -> Self {
-        let inbox = Self { site: Site::with_passphrase() };
+        let inbox = Self { site: TestHome::with_passphrase() };
         let watch = inbox.site.ctl(["watch"]);
         let mut tmux = inbox.tmux(["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
         tmux.args(["sh", "-c", &format!("{line}; echo ended $?; exec cat"), "sh"]);

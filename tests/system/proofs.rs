@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 
 /// System calls that change a file or reach another process, whatever their arguments.
 const CHANGING: &str = "bind chmod chown connect creat fchmod fchmodat fchown fchownat kill link \
@@ -25,7 +25,7 @@ fn allowed_examples() -> Vec<String> {
 }
 
 /// The calls of `command` that a proof rules out. `None`: a program of it is not installed.
-fn violations(site: &Site, command: &str) -> Option<Vec<String>> {
+fn violations(site: &TestHome, command: &str) -> Option<Vec<String>> {
     let log = site.user_home.join("trace");
     let traced =
         format!("trace=execve,open,openat,{}", CHANGING.replace(' ', ",")).replace(',', ",?");
@@ -64,8 +64,8 @@ fn is_expected(path: &str, named: &BTreeSet<&str>) -> bool {
     named.contains(name) || helps("gzip", "zcat")
 }
 
-fn project() -> Site {
-    let site = Site::new();
+fn project() -> TestHome {
+    let site = TestHome::new();
     for file in ["README.md", "notes.txt", "src/main.rs", ".env"] {
         site.write(file, "fn main() {}\n");
     }

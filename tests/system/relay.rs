@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpStream};
 
-use approvald_harness::{Relay, Running, Runs, Site, eventually};
+use approvald_harness::{Relay, Running, Runs, TestHome, eventually};
 
 const PUSH: &str = "git push origin main";
 
@@ -12,7 +12,7 @@ fn listening(port: u16, process: Running) -> Running {
 }
 
 /// An SSH server on loopback that only forwards ports, for this user with a key of the test's.
-fn sshd(site: &Site, port: u16) -> Running {
+fn sshd(site: &TestHome, port: u16) -> Running {
     for key in ["host", "user"] {
         site.command("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).run().ok();
     }
@@ -39,7 +39,7 @@ fn sshd(site: &Site, port: u16) -> Running {
 
 #[test]
 fn cards_and_answers_cross_an_ssh_tunnel_and_outlast_its_restart() {
-    let (relay, server) = (Relay::start(), Site::new());
+    let (relay, server) = (Relay::start(), TestHome::new());
     let (ssh_port, far_port) = (Relay::free_port(), Relay::free_port());
     let _sshd = sshd(&server, ssh_port);
     let tunnel = || {
@@ -83,7 +83,7 @@ fn cards_and_answers_cross_an_ssh_tunnel_and_outlast_its_restart() {
 
 #[test]
 fn an_https_relay_is_used_only_with_a_certificate_that_holds() {
-    let (relay, server, port) = (Relay::start(), Site::new(), Relay::free_port());
+    let (relay, server, port) = (Relay::start(), TestHome::new(), Relay::free_port());
     for name in ["relay", "other"] {
         let line = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key \
@@ -104,7 +104,7 @@ fn an_https_relay_is_used_only_with_a_certificate_that_holds() {
         |roots| server.ctl(["--json", "pair", "--relay", &url]).env("SSL_CERT_FILE", roots).start();
     pair("other.pem").finish().exits(1).says("invalid peer certificate");
 
-    let (laptop, mut pair) = (Site::with_passphrase(), pair("relay.pem"));
+    let (laptop, mut pair) = (TestHome::with_passphrase(), pair("relay.pem"));
     laptop.as_person(["accept", "--relay", &relay.url, pair.json()["code"].as_str().unwrap()]).ok();
     pair.finish().ok();
     let (_listener, (asker, code)) = (laptop.listen(), server.queued(["--", PUSH]));
@@ -116,7 +116,7 @@ fn an_https_relay_is_used_only_with_a_certificate_that_holds() {
 #[test]
 fn a_skewed_clock_is_named_when_pairing_and_in_the_refusal() {
     for (offset, way) in [("+1h", "ahead of this machine's"), ("-1h", "behind this machine's")] {
-        let (relay, server, laptop) = (Relay::start(), Site::new(), Site::new());
+        let (relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::new());
         laptop.daemon_pid();
         let skewed = |args: &[&str]| {
             laptop.ctl(args).envs(crate::clock::variables()).env("FAKETIME", offset).start()

@@ -2,11 +2,11 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use approvald_harness::{Runs, Site, eventually};
+use approvald_harness::{Runs, TestHome, eventually};
 
 #[test]
 fn the_installed_units_verify_and_their_sockets_start_the_daemon() {
-    let site = Site::new();
+    let site = TestHome::new();
     // A stand-in for the manager keeps a copy of the units, and then refuses them.
     let manager = site.user_home.join("bin/systemctl");
     site.write(&manager, "#!/bin/sh\n[ $2 != enable ] || { /bin/cp -r \"$HOME/.config/systemd/user\" units; exit 1; }\n");
@@ -27,7 +27,7 @@ fn the_installed_units_verify_and_their_sockets_start_the_daemon() {
     let service = unit("approvald.service");
     let start = service.lines().find_map(|line| line.strip_prefix("ExecStart=:")).unwrap();
     let ready = std::os::unix::net::UnixDatagram::bind(site.user_home.join("notify")).unwrap();
-    ready.set_read_timeout(Some(approvald_harness::PATIENCE)).unwrap();
+    ready.set_read_timeout(Some(approvald_harness::TIMEOUT)).unwrap();
     activate.arg(format!("--setenv=NOTIFY_SOCKET={}", site.user_home.join("notify").display()));
     let daemon = activate.args(start.split(' ').map(|word| word.trim_matches('"'))).start();
     eventually("the sockets", || site.home.answer_socket().exists().then_some(()));

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use approvald_harness::{Load, Runs, Site, eventually, program, rounds, seeded};
+use approvald_harness::{Load, Runs, TestHome, eventually, program, rounds, seeded};
 use rand::RngExt;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
@@ -102,7 +102,7 @@ impl Drop for Disk {
 #[test]
 fn power_cuts_lose_no_decision_and_allow_nothing_that_waited() {
     let (disk, mut random) = (Disk::new(1024), seeded(0));
-    let site = Site::under(&disk.mount);
+    let site = TestHome::under(&disk.mount);
     Command::new("sync").arg("-f").arg(&disk.mount).run().ok();
     // From here on, nothing is saved unless approvald syncs it: not the store, nor the passphrase.
     let daemon = site.daemon([]);
@@ -123,7 +123,7 @@ fn power_cuts_lose_no_decision_and_allow_nothing_that_waited() {
 /// A cut finds the lack of this too seldom for the test above to guard it.
 #[test]
 fn every_sync_that_sled_makes_reaches_the_drive() {
-    let site = Site::new();
+    let site = TestHome::new();
     let mut traced = site.command("strace");
     traced.args(["-f", "-e", "trace=sync_file_range,fdatasync"]).arg(program("approvald"));
     let daemon = traced.args(site.home.flags()).start();
@@ -135,7 +135,7 @@ fn every_sync_that_sled_makes_reaches_the_drive() {
 #[test]
 fn on_a_full_disk_calls_are_refused_with_the_cause_until_there_is_room() {
     let disk = Disk::new(32);
-    let site = Site::under(&disk.mount);
+    let site = TestHome::under(&disk.mount);
     site.as_person(["passphrase"]).ok();
     let (pid, (waiting, code)) = (site.daemon_pid(), site.queued(["--", PUSH]));
     let filler = disk.fill();
@@ -159,7 +159,7 @@ fn on_a_full_disk_calls_are_refused_with_the_cause_until_there_is_room() {
 #[test]
 fn a_daemon_that_must_start_on_a_full_disk_names_the_cause_and_keeps_its_store() {
     let disk = Disk::in_memory(16);
-    let site = Site::under(&disk.mount);
+    let site = TestHome::under(&disk.mount);
     site.ctl(["ask", "--", "ls"]).run().ok();
     site.kill_daemon();
     // The log has no block left in which to say why.
@@ -175,7 +175,7 @@ fn a_daemon_that_must_start_on_a_full_disk_names_the_cause_and_keeps_its_store()
 
 #[test]
 fn a_clock_that_is_set_back_lengthens_no_card_and_no_grant() {
-    let site = Site::with_passphrase();
+    let site = TestHome::with_passphrase();
     site.config("[approval]\nttl_secs = 5");
     site.ctl(["stop"]).run().ok();
     let clock = site.project.join("clock");

@@ -1,16 +1,16 @@
 //! Real pagers, full-screen programs and shells at a pseudo-terminal.
 
-use approvald_harness::{Site, Terminal};
+use approvald_harness::{Terminal, TestHome};
 
 const SHELLS: [&str; 2] = ["/bin/bash", "/bin/zsh"];
 
-fn site() -> Site {
-    let site = Site::new();
+fn site() -> TestHome {
+    let site = TestHome::new();
     site.config("[shell]\napproval_mode = \"always\"\ninput_wait_timeout_secs = 1");
     site
 }
 
-fn at_terminal(site: &Site, shell: &str, script: &str) -> Terminal {
+fn at_terminal(site: &TestHome, shell: &str, script: &str) -> Terminal {
     let name = format!("{}.sh", approvald_sdk::new_id());
     site.write(&name, script);
     let mut command = site.ctl(["run", "--", &format!(". ./{name}")]);

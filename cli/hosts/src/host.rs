@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     adapters::{claude, codex, copilot, gemini, opencode},
     hook::{BadPayload, Event, Fields, Reply},
-    wiring::{Draft, Error, Fault, Site},
+    wiring::{Draft, Error, Fault, HostConfig},
 };
 
 /// An agent that can call `approvalctl hook`.
@@ -75,11 +75,11 @@ pub(crate) trait Adapter: Sync {
     }
 
     /// Adds the hooks to the settings, in place of any earlier ones.
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error>;
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error>;
 
     /// Takes them out.
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error>;
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error>;
 
     /// Why the hooks would not guard a session in `project`.
-    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error>;
+    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error>;
 }

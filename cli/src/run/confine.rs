@@ -13,8 +13,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use approvald_sandbox::{Channel, Report, Sandbox, Setup, Site, git, shell::Shell};
-use approvald_sdk::text::inert;
+use approvald_base::text::escape;
+use approvald_sandbox::{Report, ReportPipe, Sandbox, Setup, UserDirs, git, shell::Shell};
 use approvald_terminal::Job;
 use approvald_undo::{Inventory, Label, Scope, Store};
 
@@ -52,16 +52,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn confine(ui: &Ui, args: &Args) -> Result<ExitCode> {
-    let site = Site::new(&ui.home.user_home()?, ui.home.config_dir(), ui.home.state_dir())?;
+    let dirs = UserDirs::new(&ui.home.user_home()?, ui.home.config_dir(), ui.home.state_dir())?;
     if args.probe {
-        let found = approvald_sandbox::probe(&site, args.setup.backend.launcher.as_deref());
+        let found = approvald_sandbox::probe(&dirs, args.setup.backend.launcher.as_deref());
         ui::print(serde_json::to_string(&found)?)?;
         return Ok(if found.backend.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let run = || {
         let cwd = env::current_dir().context("the working directory cannot be found")?;
         let (status, report) =
-            if args.hooks_only { outside(ui, &site, args) } else { inside(ui, &site, args, &cwd) }?;
+            if args.hooks_only { outside(ui, &dirs, args) } else { inside(ui, &dirs, args, &cwd) }?;
         if args.keep_cd {
             keep_cd(args, &report, &cwd);
         }
@@ -75,8 +75,8 @@ impl Args {
         self.words.join(" ".as_ref() as &std::ffi::OsStr).to_string_lossy().into()
     }
 
-    fn line(&self, channel: &Channel) -> String {
-        if self.keep_cd { channel.reporting_directory(&self.command()) } else { self.command() }
+    fn line(&self, pipe: &ReportPipe) -> String {
+        if self.keep_cd { pipe.reporting_directory(&self.command()) } else { self.command() }
     }
 
     fn limit(&self) -> Duration {
@@ -85,7 +85,7 @@ impl Args {
 }
 
 /// Saves the workspace, runs the command in the sandbox, and notes what it changed.
-fn inside(ui: &Ui, site: &Site, args: &Args, cwd: &Path) -> Result<(u8, Report)> {
+fn inside(ui: &Ui, dirs: &UserDirs, args: &Args, cwd: &Path) -> Result<(u8, Report)> {
     let (store, setup, command) =
         (Store::in_state_dir(ui.home.state_dir()), &args.setup, args.command());
     let way_out = || explain::way_out(&ui.home, setup, (!args.hook).then_some(&command));
@@ -103,12 +103,12 @@ fn inside(ui: &Ui, site: &Site, args: &Args, cwd: &Path) -> Result<(u8, Report)>
     let saved = saved
         .map_err(|cause| refuse(format!("the workspace could not be saved for undo: {cause}")))?;
 
-    let ran = Sandbox::new(site, setup, cwd, &saved).and_then(|sandbox| {
+    let ran = Sandbox::new(dirs, setup, cwd, &saved).and_then(|sandbox| {
         if args.hook {
             return git::run_hook(sandbox, args.words.clone(), Some(args.limit()));
         }
-        let channel = Channel::open()?;
-        sandbox.run(Shell::bash()?.argv(&args.line(&channel)), channel, Some(args.limit()))
+        let pipe = ReportPipe::open()?;
+        sandbox.run(Shell::bash()?.argv(&args.line(&pipe)), pipe, Some(args.limit()))
     });
     if !setup.workspaces.is_empty()
         && !setup.nested
@@ -117,7 +117,7 @@ fn inside(ui: &Ui, site: &Site, args: &Args, cwd: &Path) -> Result<(u8, Report)>
         let cause = cause.to_string();
         ui::note(format_args!(
             "approvald: what the command changed was not recorded: {}",
-            inert(&cause)
+            escape(&cause)
         ));
     }
     let run = ran.map_err(|cause| refuse(cause.to_string()))?;
@@ -127,22 +127,22 @@ fn inside(ui: &Ui, site: &Site, args: &Args, cwd: &Path) -> Result<(u8, Report)>
 }
 
 /// Runs a line that writes to git, with the repository's hooks confined.
-fn outside(ui: &Ui, site: &Site, args: &Args) -> Result<(u8, Report)> {
+fn outside(ui: &Ui, dirs: &UserDirs, args: &Args) -> Result<(u8, Report)> {
     let mut confine: Vec<OsString> = vec![env::current_exe()?.into()];
     confine.extend(ui.home.flags());
     confine.extend(["confine".into(), "--hook".into(), format!("--id={}-hook", args.id).into()]);
     confine.push(format!("--input-wait={}", args.input_wait).into());
     confine.extend(args.setup.flags().into_iter().chain(["--".into()]));
-    let shims = git::Shims::new(site, &confine).with_context(|| {
+    let shims = git::Shims::new(dirs, &confine).with_context(|| {
         let way_out = explain::way_out(&ui.home, &args.setup, Some(&args.command()));
         format!("git's hooks could not be confined ({way_out})")
     })?;
-    let channel = Channel::open()?;
-    let mut command = Shell::bash()?.command(&args.line(&channel));
+    let pipe = ReportPipe::open()?;
+    let mut command = Shell::bash()?.command(&args.line(&pipe));
     shims.apply(&mut command);
     let ending = Job { input_wait: Some(args.limit()), ..Job::new(command) }.run()?;
     explain::interruption(ending, args.limit());
-    Ok((ending.status, channel.read()))
+    Ok((ending.status, pipe.read()))
 }
 
 /// Tells the host's shell where the line ended, if that is somewhere it could have gone unasked.

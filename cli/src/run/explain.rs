@@ -6,18 +6,16 @@ use std::{
     time::Duration,
 };
 
-use approvald_sandbox::{Block, Newcomer, Run, Setup};
-use approvald_sdk::{
-    Home,
-    text::{self, inert},
-};
+use approvald_base::text::{self, escape};
+use approvald_sandbox::{Block, Quarantined, Run, Setup};
+use approvald_sdk::Home;
 use approvald_terminal::{Ending, Wait};
 
 use crate::ui;
 
 /// A longer command is not repeated.
-const LONGEST_REPEATED: usize = 200;
-const MOST_NAMES: usize = 4;
+const MAX_REPEATED: usize = 200;
+const MAX_NAMES: usize = 4;
 
 pub(super) fn interruption(ending: Ending, limit: Duration) {
     let Some(wait) = ending.interrupted else { return };
@@ -34,9 +32,9 @@ pub(super) fn interruption(ending: Ending, limit: Duration) {
 
 /// Says nothing of a command that passed and met no block.
 pub(super) fn confined(run: &Run, cwd: &Path, way_out: impl Fn() -> String) {
-    let say = |sentence: String| ui::note(format_args!("approvald: {}", inert(&sentence)));
+    let say = |sentence: String| ui::note(format_args!("approvald: {}", escape(&sentence)));
     let name = |path: &PathBuf| path.strip_prefix(cwd).unwrap_or(path).display().to_string();
-    for Newcomer { path, moved_to } in &run.newcomers {
+    for Quarantined { path, moved_to } in &run.quarantined {
         let fate = match moved_to {
             Ok(aside) => {
                 format!("It was moved to {}; tell the user, who can move it back", name(aside))
@@ -84,7 +82,7 @@ pub(super) fn confined(run: &Run, cwd: &Path, way_out: impl Fn() -> String) {
 }
 
 fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(MOST_NAMES) {
+    match names.split_at_checked(MAX_NAMES) {
         Some((shown, rest)) if !rest.is_empty() => {
             format!("{} and {} more", shown.join(", "), rest.len())
         }
@@ -105,7 +103,7 @@ pub(super) fn way_out(home: &Home, setup: &Setup, command: Option<&String>) -> S
     if !Home::from_env().is_ok_and(|default| default.state_dir() == home.state_dir()) {
         words.extend(home.flags());
     }
-    let command = command.filter(|it| it.len() <= LONGEST_REPEATED && inert(it) == **it);
+    let command = command.filter(|it| it.len() <= MAX_REPEATED && escape(it) == **it);
     words.extend(["--".into(), command.map_or("THE COMMAND", String::as_str).into()]);
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let line = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();

@@ -10,7 +10,7 @@ use crate::{
     ui::{self, Ui},
 };
 
-/// Asks, and takes the answer from `prompt` unless another channel gives it first.
+/// Asks, and takes the answer from `prompt` unless another pipe gives it first.
 pub(super) async fn decide(
     ui: &Ui,
     asker: &Asker,

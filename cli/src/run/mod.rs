@@ -13,11 +13,11 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use approvald_base::text::escape;
 use approvald_sandbox::shell::Shell;
 use approvald_sdk::{
     Decision, Outcome, Request,
     proto::{Execution, Finished, OwnPrompt, action, event},
-    text::inert,
 };
 use approvald_terminal::{Job, Kind, Prompt, Turn};
 
@@ -138,7 +138,7 @@ fn execute(ui: &Ui, decision: &Decision, line: &str, cwd: &Path, session: &str) 
 fn not_run(error: &anyhow::Error) -> u8 {
     ui::note(format_args!(
         "approvalctl: the command did not run: {}",
-        inert(&format!("{error:#}"))
+        escape(&format!("{error:#}"))
     ));
     EXIT_NOT_RUN
 }

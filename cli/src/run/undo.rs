@@ -8,7 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use approvald_sdk::{new_id, text::inert};
+use approvald_base::text::escape;
+use approvald_sdk::new_id;
 use approvald_undo::{Change, Label, Obstacle, Options, Plan, Record, Step, Store, Tally};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// The most paths shown under one heading. `--json` has them all.
-const MOST_PATHS: usize = 40;
+const MAX_PATHS: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -61,7 +62,7 @@ pub(crate) fn undo(ui: &Ui, args: &Args) -> Result<ExitCode> {
     let can_act = plan.doable().next().is_some();
     if !ui.json {
         let Label { id, command, .. } = &record.label;
-        ui::print(format_args!("{id}  {}  {}", local_time(millis(record.at)), inert(command)))?;
+        ui::print(format_args!("{id}  {}  {}", local_time(millis(record.at)), escape(command)))?;
         ui::print(preview(&plan.steps, &record.scope.workspace).trim_end())?;
     }
     if args.dry_run || !can_act {
@@ -157,13 +158,13 @@ fn preview(steps: &[Step], workspace: &Path) -> String {
             groups.len() - 1
         });
         let name = step.path.strip_prefix(workspace).unwrap_or(&step.path).to_string_lossy();
-        let name = if name.is_empty() { ".".into() } else { inert(&name) };
+        let name = if name.is_empty() { ".".into() } else { escape(&name) };
         groups[at].1.push(format!("  {name}{}\n", if step.is_folder() { "/" } else { "" }));
     }
     groups.sort_by_key(|(heading, _)| heading.starts_with("Leave"));
     let group = |(heading, mut names): (String, Vec<String>)| {
-        if names.len() > MOST_PATHS {
-            let rest = names.split_off(MOST_PATHS).len();
+        if names.len() > MAX_PATHS {
+            let rest = names.split_off(MAX_PATHS).len();
             names.push(format!("  and {rest} more\n"));
         }
         format!("{heading}:\n{}", names.concat())
@@ -192,7 +193,7 @@ fn reason(obstacle: &Obstacle) -> String {
             format!("what is there now cannot be saved first: {}", gap.reason())
         }
         Obstacle::InTheWay => "its folder is now a file or a link".into(),
-        Obstacle::Failed(cause) => format!("failed: {}", inert(cause)),
+        Obstacle::Failed(cause) => format!("failed: {}", escape(cause)),
     }
 }
 

@@ -3,11 +3,11 @@
 use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
-use approvald_hosts::wiring::{Fault, Site, service::Manager};
+use approvald_base::text::escape;
+use approvald_hosts::wiring::{Fault, HostConfig, service::Manager};
 use approvald_sdk::{
     Answerer, Word,
     proto::{Facility, Mode, Status},
-    text::inert,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -46,7 +46,7 @@ impl Check {
 pub(super) fn describe(checks: &[Check]) -> String {
     let mut text = String::new();
     let mut line = |subject: &str, state: &str, words: &str| {
-        text += &format!("{subject:<12} {state:<8} {}\n", inert(words));
+        text += &format!("{subject:<12} {state:<8} {}\n", escape(words));
     };
     for check in checks {
         if check.ok {
@@ -144,13 +144,13 @@ pub(super) fn of_service(manager: Manager) -> Check {
 
 /// One check for each site. With `note_none`, having no site is said too.
 pub(super) fn of_hosts(
-    sites: impl IntoIterator<Item = Site>,
+    sites: impl IntoIterator<Item = HostConfig>,
     dir: &Path,
     note_none: bool,
 ) -> Vec<Check> {
     // Hosts take a project's settings from where they start, or from the top of its repository.
     let top = dir.ancestors().find(|dir| dir.join(".git").exists()).filter(|top| *top != dir);
-    let check = |site: Site| {
+    let check = |site: HostConfig| {
         let mut faults = site.faults(dir);
         if faults.is_empty() {
             faults.extend(top.into_iter().flat_map(|top| site.faults(top)));

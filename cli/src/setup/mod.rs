@@ -24,7 +24,7 @@ use self::{
     plan::{Consent, Plan},
 };
 use crate::{
-    admit, gate, hook, status,
+    admit, hook, settings, status,
     ui::{self, Ui, Usage},
 };
 
@@ -138,7 +138,7 @@ async fn arrange_passphrase(
         admit::line_of_stdin()?.ok_or_else(missing)?
     } else if !reachable && attended {
         ui::note("There is no desktop here, so you will answer cards with a passphrase.");
-        gate::new_passphrase()?
+        settings::new_passphrase()?
     } else {
         return Ok(None);
     };

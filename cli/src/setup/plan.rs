@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use approvald_base::text::escape;
 use approvald_hosts::wiring::{Change, Draft, Error, Fault};
-use approvald_sdk::text::inert;
 use serde::Serialize;
 use serde_json::json;
 use similar::TextDiff;
@@ -123,7 +123,7 @@ impl Plan {
             return "No file needs to change.\n".into();
         }
         let line = |file: &File| {
-            format!("{:<12} {:<6} {}\n", file.subject, file.action, inert(&file.path))
+            format!("{:<12} {:<6} {}\n", file.subject, file.action, escape(&file.path))
         };
         self.files.iter().map(line).collect()
     }
@@ -136,7 +136,7 @@ impl Plan {
             let diff = TextDiff::from_lines(before, after);
             let diff = diff.unified_diff().context_radius(1).header(path, path).to_string();
             for line in [""].into_iter().chain(diff.lines()) {
-                shown.extend([&inert(&line.replace('\t', "    ")), "\n"]);
+                shown.extend([&escape(&line.replace('\t', "    ")), "\n"]);
             }
         }
         shown

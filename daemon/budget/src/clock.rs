@@ -2,7 +2,7 @@
 
 /// An asker that never says when its turn ends may have been idle for any length of time, so a
 /// silence between two of its calls counts for no more than this.
-const LONGEST_UNEXPLAINED_MS: u64 = 5 * 60 * 1000;
+const MAX_UNEXPLAINED_MS: u64 = 5 * 60 * 1000;
 
 /// Something that bears on whether the agent works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl WorkClock {
         let elapsed = self.working_since.map_or(0, |since| now_ms.saturating_sub(since));
         let active = match activity {
             Activity::Prompted | Activity::Started => 0,
-            Activity::Working if !self.reports_turns => elapsed.min(LONGEST_UNEXPLAINED_MS),
+            Activity::Working if !self.reports_turns => elapsed.min(MAX_UNEXPLAINED_MS),
             _ => elapsed,
         };
         match activity {

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Format, ModelCall, fingerprint};
 
 /// A longer line is passed over, so that memory stays bounded. Usage records are far shorter.
-const LONGEST_LINE: u64 = 8 << 20;
-const MOST_FILES: usize = 2000;
+const MAX_LINE: u64 = 8 << 20;
+const MAX_FILES: usize = 2000;
 /// How much of what was last read is checked, to see that the file is still the same one.
 const TAIL_BYTES: u64 = 256;
 
@@ -53,7 +53,7 @@ impl Transcripts {
     }
 
     fn add(&mut self, format: Format, path: &Path) {
-        if !self.files.contains_key(path) && self.files.len() < MOST_FILES {
+        if !self.files.contains_key(path) && self.files.len() < MAX_FILES {
             let (latest, counted_before) = Default::default();
             self.files.insert(
                 path.into(),
@@ -120,10 +120,10 @@ impl Cursor {
         let (marker, mut line) = (Finder::new(self.format.marker()), Vec::new());
         loop {
             line.clear();
-            let size = (&mut lines).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
+            let size = (&mut lines).take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
             let record = marker.find(&line).and_then(|_| self.format.read(&line));
             // A last line that is still being written is left for next time.
-            if record.is_none() && !line.ends_with(b"\n") && size < LONGEST_LINE {
+            if record.is_none() && !line.ends_with(b"\n") && size < MAX_LINE {
                 return Ok(());
             }
             self.offset += size;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// What one cache may hold, in units of about 64 bytes.
-const MOST_WEIGHT: usize = 400_000;
+const MAX_WEIGHT: usize = 400_000;
 
 /// Changes whenever the file does: no program can set a file's change time.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -86,7 +86,7 @@ impl<T: ?Sized> Cache<T> {
         if sources.0.iter().all(|(_, stamp)| stamp.is_none_or(|stamp| stamp.is_settled(now))) {
             let mut entries = self.lock();
             entries.weight += weight + 8;
-            if entries.weight > MOST_WEIGHT {
+            if entries.weight > MAX_WEIGHT {
                 *entries = Entries { values: HashMap::new(), weight };
             }
             entries.values.insert(key.into(), (Arc::new(sources), Arc::clone(&value)));

@@ -17,8 +17,8 @@ use approvald_policy::{Discovery, Entry, EntryKind, Facts, Listing, Node, Reposi
 use crate::cache::{Cache, Sources};
 pub use crate::workspace::workspace;
 
-const MOST_ENTRIES: usize = 50_000;
-const MOST_TEXT_BYTES: u64 = 1 << 20;
+const MAX_ENTRIES: usize = 50_000;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// The file system. Keep one for the daemon's life, and share it between threads: it caches.
 #[derive(Debug, Default)]
@@ -51,7 +51,7 @@ impl Facts for Disk {
             sources.add(dir);
             let mut entries = Vec::new();
             for entry in fs::read_dir(dir).ok()? {
-                let entry = entry.ok().filter(|_| entries.len() < MOST_ENTRIES)?;
+                let entry = entry.ok().filter(|_| entries.len() < MAX_ENTRIES)?;
                 let kind = match entry.file_type().ok()? {
                     kind if kind.is_dir() => EntryKind::Directory,
                     kind if kind.is_symlink() => EntryKind::Link,
@@ -93,6 +93,6 @@ fn read(file: &Path, most_bytes: u64, sources: &mut Sources) -> Option<Vec<u8>> 
 }
 
 fn read_text(file: &Path, sources: &mut Sources) -> Option<String> {
-    let bytes = read(file, MOST_TEXT_BYTES, sources)?;
+    let bytes = read(file, MAX_TEXT_BYTES, sources)?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }

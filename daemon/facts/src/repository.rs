@@ -10,8 +10,8 @@ use crate::cache::{Cache, Sources};
 use crate::workspace::Layout;
 use crate::{git_config, git_index, read, read_text};
 
-const MOST_INDEX_BYTES: u64 = 256 << 20;
-const MOST_CONFIG_FILES: usize = 64;
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+const MAX_CONFIG_FILES: usize = 64;
 
 pub(crate) fn discover(dir: &Path, home: &Path, cache: &Cache<Repository>) -> Discovery {
     for dir in dir.ancestors() {
@@ -52,7 +52,7 @@ fn load(work_tree: &Path, home: &Path, sources: &mut Sources) -> Option<(usize, 
     let (mut settings, mut files) = (Vec::new(), 0);
     while let Some((file, local)) = todo.pop() {
         files += 1;
-        (files <= MOST_CONFIG_FILES).then_some(())?;
+        (files <= MAX_CONFIG_FILES).then_some(())?;
         for (key, value) in git_config::parse(&read_text(&file, sources)?)? {
             if key == "include.path" || (key.starts_with("includeif.") && key.ends_with(".path")) {
                 let included = path_value(&value, file.parent()?, home)?;
@@ -73,7 +73,7 @@ fn load(work_tree: &Path, home: &Path, sources: &mut Sources) -> Option<(usize, 
     let hook_dirs = hook_paths.chain([Some(common_dir.join("hooks"))]).collect::<Option<_>>()?;
     let id_bytes = if values("extensions.objectformat").any(|it| it == "sha256") { 32 } else { 20 };
     let links =
-        git_index::gitlinks(&read(&git_dir.join("index"), MOST_INDEX_BYTES, sources)?, id_bytes)?;
+        git_index::gitlinks(&read(&git_dir.join("index"), MAX_INDEX_BYTES, sources)?, id_bytes)?;
     let repository = Repository {
         work_tree: work_tree.to_owned(),
         nested: links.iter().map(|link| work_tree.join(link)).collect(),

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use crate::effect::{Arg, Doubt, Effect, HOLE, Step, Target, Usage, cite};
-use crate::scene::Scene;
-use crate::survey::{Hazard, Sweep};
+use crate::fs_view::FsView;
+use crate::secret_scan::{Hazard, Sweep};
 use crate::zone::{join, normalise, text};
 use crate::{Access, Action, Cause, Context, FileAccess, Node, Request, Stake};
 
@@ -19,7 +19,7 @@ const FUEL: usize = 20_000;
 pub(crate) struct Analysis<'a> {
     pub request: &'a Request,
     pub context: &'a Context<'a>,
-    pub scene: Scene<'a>,
+    pub fs: FsView<'a>,
     pub steps: Vec<Step>,
     /// The step to which effects are added.
     pub current: usize,
@@ -135,7 +135,7 @@ impl<'a> Analysis<'a> {
         Self {
             request,
             context,
-            scene: Scene::new(context, text(&request.cwd)),
+            fs: FsView::new(context, text(&request.cwd)),
             steps: Vec::new(),
             current: 0,
             programs: Vec::new(),
@@ -211,7 +211,7 @@ impl<'a> Analysis<'a> {
     pub fn target(&mut self, cwd: Option<&str>, arg: &Arg, follow: bool) -> (Target, Node) {
         let cwd = cwd.or(arg.text.starts_with('/').then_some("/"));
         let place = cwd.zip(arg.literal());
-        let found = place.and_then(|(cwd, path)| self.scene.resolve(cwd, path, follow));
+        let found = place.and_then(|(cwd, path)| self.fs.resolve(cwd, path, follow));
         let (real, node) = found.map_or((None, Node::Unknown), |it| (Some(it.path), it.node));
         let target = Target {
             written: arg.text.clone(),
@@ -245,7 +245,7 @@ impl<'a> Analysis<'a> {
         let real = target.real.clone();
         if let Some(real) = real.as_deref().filter(|_| usage.writes()) {
             let leaves_gap = removes && matches!(node, Node::Link(_) | Node::Directory);
-            self.scene.change(real, leaves_gap);
+            self.fs.change(real, leaves_gap);
         }
         if let Some(file) = real.as_deref().filter(|_| usage == Usage::Read) {
             self.reads_git_config(file);
@@ -268,11 +268,11 @@ impl<'a> Analysis<'a> {
         let arg =
             &if arg.doubt == Doubt::SafeFile { Arg::unknown(Doubt::Word) } else { arg.clone() };
         let Some(root) = self.uses(cwd, arg, Usage::Read) else { return };
-        if self.scene.node(&root) != Node::Directory {
+        if self.fs.node(&root) != Node::Directory {
             return;
         }
         let place = cite(&arg.text);
-        match self.scene.sweep(&root, sweep) {
+        match self.fs.sweep(&root, sweep) {
             Ok(()) => {}
             Err(Hazard::Secret(path)) => {
                 let secret = cite(self.context.in_workspace(&path).unwrap_or(&path));
@@ -298,9 +298,9 @@ impl<'a> Analysis<'a> {
         for root in roots {
             let (target, node) = self.target(cwd, root, true);
             let root = target.real.filter(|root| !self.context.is_secret(root))?;
-            (node != Node::Directory || self.scene.sweep(&root, sweep).is_ok()).then_some(())?;
+            (node != Node::Directory || self.fs.sweep(&root, sweep).is_ok()).then_some(())?;
         }
-        let here = (cwd?.to_owned(), self.scene.changes());
+        let here = (cwd?.to_owned(), self.fs.changes());
         (*self.surveyed.get_or_insert_with(|| here.clone()) == here)
             .then(|| Arg::unknown(Doubt::SafeFile))
     }
@@ -308,7 +308,7 @@ impl<'a> Analysis<'a> {
     /// Whether a safe file's name still means the file that was surveyed.
     fn is_still_safe(&self, cwd: Option<&str>) -> bool {
         self.surveyed.as_ref().is_some_and(|(dir, changes)| {
-            Some(dir.as_str()) == cwd && *changes == self.scene.changes()
+            Some(dir.as_str()) == cwd && *changes == self.fs.changes()
         })
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::analysis::Analysis;
 use crate::effect::{Effect, Target, Usage, cite};
-use crate::places::is_secret_file_name;
 use crate::zone::{Zone, file_name};
 use crate::{Cause, Context, Risk, Switch, Verdict};
+use approvald_base::places::is_secret_file_name;
 
 /// One reason that bears on the verdict.
 #[derive(Clone, Debug)]

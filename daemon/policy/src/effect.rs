@@ -195,11 +195,11 @@ pub(crate) fn spell(argv: &[Arg]) -> String {
 
 /// Sets a piece of the input apart in a sentence, cut to a readable length.
 pub(crate) fn cite(text: &str) -> String {
-    const MOST_CHARS: usize = 240;
-    if text.chars().nth(MOST_CHARS).is_none() {
+    const MAX_CHARS: usize = 240;
+    if text.chars().nth(MAX_CHARS).is_none() {
         return format!("`{text}`");
     }
     // Cut between words: half of a secret would no longer be recognised and masked.
-    let breaks = text.char_indices().take(MOST_CHARS).filter(|(_, c)| c.is_whitespace());
+    let breaks = text.char_indices().take(MAX_CHARS).filter(|(_, c)| c.is_whitespace());
     format!("`{}{HOLE}`", &text[..breaks.last().map_or(0, |(at, _)| at)])
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::places::is_secret_file_name;
+use approvald_base::places::is_secret_file_name;
 
 /// Bounded look-ups in the file system. None may run a program or block.
 pub trait Facts {

@@ -32,7 +32,7 @@ pub enum Risk {
 }
 
 /// A verdict, with its reasons and its conditions. Its sentences quote the input as it came: mask
-/// them and make them inert before showing or storing them.
+/// them and escape them before showing or storing them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Judgement {

@@ -6,15 +6,15 @@ use crate::analysis::Analysis;
 use crate::assess::{About, Concern};
 use crate::effect::{Effect, Step, Target, Usage, cite};
 use crate::pattern::Fit;
-use crate::places::DEPENDENCY_FOLDERS;
 use crate::zone::{below, join, text};
 use crate::{
     Cause, CommandPattern, EntryKind, Node, Risk, Rule, RuleAccess, RuleAction, Sandbox, Subject,
     Verdict, glob, shell,
 };
+use approvald_base::places::DEPENDENCY_FOLDERS;
 
 /// The directory entries that one request may compare with rules.
-const MOST_COMPARED: usize = 50_000;
+const MAX_COMPARED: usize = 50_000;
 /// What a trust key for a run outside the sandbox starts with.
 const UNCONFINED_KEY: &str = "approvalctl run --unconfined -- ";
 
@@ -99,7 +99,7 @@ impl Analysis<'_> {
         let mut todo = Vec::new();
         todo.extend((facts.node(Path::new(root)) == Node::Directory).then(|| root.to_owned()));
         while let Some(dir) = todo.pop() {
-            let within_budget = self.compared.get() < MOST_COMPARED;
+            let within_budget = self.compared.get() < MAX_COMPARED;
             let listing = within_budget.then(|| facts.list(Path::new(&dir))).flatten();
             let Some(listing) = listing else { return true };
             self.compared.set(self.compared.get() + 1 + listing.size());

@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// The most reasons that are given for one part, or for the whole.
-const MOST_REASONS: usize = 12;
+const MAX_REASONS: usize = 12;
 /// A grant of more rules than this could not be read on a card.
-const MOST_RULES: usize = 8;
+const MAX_RULES: usize = 8;
 
 pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judgement {
     let rank =
@@ -53,8 +53,7 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judge
 fn reasons<'c>(concerns: impl Iterator<Item = &'c Concern>) -> Vec<Reason> {
     let mut reasons: Vec<Reason> = Vec::new();
     for concern in concerns {
-        if reasons.len() < MOST_REASONS && reasons.iter().all(|reason| reason.text != concern.text)
-        {
+        if reasons.len() < MAX_REASONS && reasons.iter().all(|reason| reason.text != concern.text) {
             reasons.push(Reason::new(concern.cause, &concern.text));
         }
     }
@@ -113,7 +112,7 @@ fn offers(analysis: &Analysis<'_>, decision: &Decision, open: &[&Concern]) -> Of
     let covered = !inline
         && ordered.iter().all(|concern| {
             rules.iter().any(|rule| analysis.answers(rule, concern))
-                || (rules.len() < MOST_RULES
+                || (rules.len() < MAX_RULES
                     && analysis.rule_for(concern).map(|rule| rules.push(rule)).is_some())
         });
     Offers { timed, width: covered.then_some(Width(rules)), trust_key: analysis.trust_key(open) }
@@ -172,11 +171,11 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
 }
 
 fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
-    const MOST_STAKES: usize = 64;
+    const MAX_STAKES: usize = 64;
     let (mut stakes, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
     let mut moved = false;
     let mut add = |stake| {
-        if stakes.len() < MOST_STAKES && !stakes.contains(&stake) {
+        if stakes.len() < MAX_STAKES && !stakes.contains(&stake) {
             stakes.push(stake);
         }
     };

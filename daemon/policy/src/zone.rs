@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::places::toolchains::{SCRATCH_IN_HOME, VISIBLE_IN_HOME};
-use crate::places::{
+use crate::{Context, Sandbox, glob};
+use approvald_base::places::toolchains::{SCRATCH_IN_HOME, VISIBLE_IN_HOME};
+use approvald_base::places::{
     DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, SECRET_HOME_PATHS, is_secret_file_name,
 };
-use crate::{Context, Sandbox, glob};
 
 /// The files, relative to the home, that tie agents to approvald or start it.
 const WIRING: &[&str] = &[

@@ -1,8 +1,9 @@
 //! Budgets in words.
 
+use approvald_base::text::duration;
 use approvald_budget::{Evidence, Limit, Meter};
 use approvald_proto::{self as pb, EvidenceKind};
-use approvald_sdk::{Home, text::duration};
+use approvald_sdk::Home;
 
 use crate::{Daemon, card::shown};
 

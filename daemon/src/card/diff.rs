@@ -9,10 +9,10 @@ use similar::{ChangeTag, TextDiff};
 use super::lines::{Line, Run, visible};
 
 const LARGEST_OLD_FILE: u64 = 1 << 20;
-const MOST_LINES: usize = 20_000;
+const MAX_LINES: usize = 20_000;
 const CONTEXT: usize = 2;
 /// Past this the diff is still right, but may be longer than it need be.
-const PATIENCE: Duration = Duration::from_millis(30);
+const TIMEOUT: Duration = Duration::from_millis(30);
 
 /// A heading for each file, with its rank, and its diff. Anyone can read a card, so a file's present content is
 /// shown only where `may_read` says that the asker could have read it anyway.
@@ -38,7 +38,7 @@ pub(super) fn of_files(
         lines.extend(of_change(
             old.as_ref().unwrap_or(&file.old_text),
             &file.new_text,
-            MOST_LINES.saturating_sub(lines.len()),
+            MAX_LINES.saturating_sub(lines.len()),
         ));
     }
     lines
@@ -46,7 +46,7 @@ pub(super) fn of_files(
 
 fn of_change(old: &str, new: &str, room: usize) -> Vec<Line> {
     let (old, new) = (mask_for_card(old), mask_for_card(new));
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old.as_ref(), new.as_ref());
+    let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(old.as_ref(), new.as_ref());
     let line = |kind, text: &str| Line { kind, runs: vec![Run { text: visible(text), rank: 0 }] };
     let (mut lines, mut more_removed, mut more_added) = (Vec::new(), String::new(), String::new());
     for (n, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {

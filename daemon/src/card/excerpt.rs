@@ -2,9 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use approvald_base::figures::count;
+use approvald_base::text::clip;
 use approvald_proto::{self as pb, LineKind};
-use approvald_sdk::text::clip;
-use approvald_stakes::count;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::lines::{Line, Run};

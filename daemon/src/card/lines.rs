@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use approvald_base::text::escape;
 use approvald_proto::{self as pb, LineKind};
 use approvald_redact::{MASK, spans_for_card};
-use approvald_sdk::text::inert;
 
 /// Later lines are joined to the last one, so that memory stays in proportion to the input.
-const MOST_LINES: usize = 20_000;
+const MAX_LINES: usize = 20_000;
 /// A run of blanks this long is written as its count, so that it cannot push text out of view.
 const LONG_BLANK: usize = 41;
 
@@ -83,7 +83,7 @@ pub(super) fn of_text(text: &str, marks: &[Mark], kind: LineKind) -> Vec<Line> {
     let mut end_line = |runs: &mut Vec<Run>| {
         let runs = runs.drain(..).map(|run| Run { text: visible(&run.text), ..run });
         lines.push(Line { kind, runs: runs.collect() });
-        lines.len() < MOST_LINES
+        lines.len() < MAX_LINES
     };
     let mut has_room = true;
     for (at, character) in text.char_indices() {
@@ -118,5 +118,5 @@ pub(super) fn visible(text: &str) -> String {
         shown += &format!("{} ⟨{} spaces⟩ ", &rest[..at], rest.len() - at - after.len());
         rest = after;
     }
-    inert(&(shown + rest)).into()
+    escape(&(shown + rest)).into()
 }

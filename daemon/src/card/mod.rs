@@ -1,4 +1,4 @@
-//! Builds cards. Every string is masked and made inert here, once, for all surfaces.
+//! Builds cards. Every string is masked and escaped here, once, for all surfaces.
 
 mod diff;
 mod excerpt;
@@ -6,12 +6,12 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
+use approvald_base::text::{clip, escape};
 use approvald_policy::{Part, Verdict};
 use approvald_proto::{
     self as pb, Card, CredentialKind, CredentialSet, Entry, LineKind, Offer, Remote, action::Kind,
 };
 use approvald_redact::mask_for_card;
-use approvald_sdk::text::{clip, inert};
 
 use self::lines::{Line, Mark};
 use crate::{
@@ -21,14 +21,14 @@ use crate::{
     judge::{self, Ruling, wire_risk},
 };
 
-const MOST_ITEMS: usize = 8;
+const MAX_ITEMS: usize = 8;
 const ITEM_COLUMNS: usize = 400;
 /// Longer JSON is shown as it came: indenting can make it a hundred times as long.
-const LONGEST_INDENTED: usize = 128 << 10;
+const MAX_INDENTED: usize = 128 << 10;
 
 /// Someone else's text, fit to be shown.
 pub(crate) fn shown(text: &str) -> String {
-    inert(&mask_for_card(text)).into()
+    escape(&mask_for_card(text)).into()
 }
 
 /// A list that cannot crowd the card. It says how much it leaves out.
@@ -51,7 +51,7 @@ fn items<'a>(texts: impl IntoIterator<Item = &'a String>, most: usize) -> Vec<St
 
 /// Why the policy ruled as it did, the deciding reason first.
 pub(crate) fn reasons(ruling: &Ruling) -> Vec<String> {
-    items(ruling.judgement.reasons.iter().map(|reason| &reason.text), MOST_ITEMS)
+    items(ruling.judgement.reasons.iter().map(|reason| &reason.text), MAX_ITEMS)
 }
 
 /// The card of a call, apart from what the desk fills in. Blocks.
@@ -85,7 +85,7 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
         }),
         Kind::Tool(tool) => {
             let pretty = Some(&tool.input_json)
-                .filter(|json| json.len() <= LONGEST_INDENTED)
+                .filter(|json| json.len() <= MAX_INDENTED)
                 .and_then(|json| serde_json::from_str::<serde_json::Value>(json).ok())
                 .map(|json| format!("{json:#}"));
             lines::of_text(
@@ -126,11 +126,11 @@ pub(crate) fn of_call(daemon: &Daemon, call: &Call, ruling: &Ruling, warnings: &
         },
         risk: wire_risk(judgement.risk),
         reasons: reasons(ruling),
-        consequences: items(&consequences::measure(daemon, ruling), MOST_ITEMS),
-        warnings: items(warnings.iter().chain(&request.warnings), MOST_ITEMS),
+        consequences: items(&consequences::measure(daemon, ruling), MAX_ITEMS),
+        warnings: items(warnings.iter().chain(&request.warnings), MAX_ITEMS),
         unconfined_parts: items(
             judgement.parts.iter().filter(|part| part.opaque).map(|part| &part.text),
-            3 * MOST_ITEMS,
+            3 * MAX_ITEMS,
         ),
         credentials: request.credential_sets.iter().map(set).collect(),
         description: clip(&shown(&request.description), ITEM_COLUMNS).into(),
@@ -188,11 +188,11 @@ pub(crate) fn restored(entry: &Entry, expires_at: i64) -> Card {
     }
 }
 
-/// Another machine's card. Nothing in it is trusted to be inert or short.
+/// Another machine's card. Nothing in it is trusted to be escaped or short.
 fn of_remote(remote: &Remote) -> Card {
     let far = remote.card.clone().unwrap_or_default();
     let label = |text: &str| clip(&shown(text), ITEM_COLUMNS).into_owned();
-    let list = |texts: &[String]| items(texts, 3 * MOST_ITEMS + 1);
+    let list = |texts: &[String]| items(texts, 3 * MAX_ITEMS + 1);
     let set = |set: &CredentialSet| CredentialSet {
         name: label(&set.name),
         variables: list(&set.variables),
@@ -221,7 +221,7 @@ fn of_remote(remote: &Remote) -> Card {
         consequences: list(&far.consequences),
         warnings: list(&far.warnings),
         unconfined_parts: list(&far.unconfined_parts),
-        credentials: far.credentials.iter().take(MOST_ITEMS).map(set).collect(),
+        credentials: far.credentials.iter().take(MAX_ITEMS).map(set).collect(),
         offers: far.offers.iter().take(5).map(offer).collect(),
         shortened: input.shortened || (far.shortened && far.details.is_empty()),
         ..input

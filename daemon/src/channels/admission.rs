@@ -18,9 +18,9 @@ use crate::{off_thread, os::uptime_millis, rpc::Peer};
 
 /// Above the size at which allocators keep freed memory, so that the daemon gives it back.
 const HASH_MEMORY_KIB: u32 = 36 << 10;
-const LONGEST_PASSPHRASE: usize = 1024;
+const MAX_PASSPHRASE: usize = 1024;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
-const MOST_DOUBLINGS: u32 = 5;
+const MAX_DOUBLINGS: u32 = 5;
 const CODE_LASTS_MILLIS: u64 = 60_000;
 
 static HASHING: Semaphore = Semaphore::const_new(1);
@@ -43,7 +43,7 @@ pub(crate) enum Admission {
 pub(super) struct Throttle(Mutex<(u32, Option<Instant>)>);
 
 pub(crate) async fn hash_passphrase(passphrase: String) -> Result<String, Status> {
-    if passphrase.trim().is_empty() || passphrase.len() > LONGEST_PASSPHRASE {
+    if passphrase.trim().is_empty() || passphrase.len() > MAX_PASSPHRASE {
         return Err(Status::invalid_argument(
             "a passphrase is not blank, and has at most 1,024 bytes",
         ));
@@ -80,7 +80,7 @@ impl Channels {
             sleep_until(not_before).await;
         }
         // The try counts as wrong until it is proved right, so that hanging up saves no time.
-        let not_before = Instant::now() + FIRST_DELAY * (1 << throttle.0.min(MOST_DOUBLINGS));
+        let not_before = Instant::now() + FIRST_DELAY * (1 << throttle.0.min(MAX_DOUBLINGS));
         *throttle = (throttle.0.saturating_add(1), Some(not_before));
 
         let admitted = match proof {

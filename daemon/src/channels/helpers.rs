@@ -19,7 +19,7 @@ use crate::{
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// A helper that has died young often enough to be paused this long counts as gone.
 const GIVEN_UP: Duration = Duration::from_millis(400);
 
@@ -53,11 +53,7 @@ async fn supervise(
                 continue;
             }
         };
-        pause = if started.elapsed() > LONGEST_PAUSE {
-            FIRST_PAUSE
-        } else {
-            LONGEST_PAUSE.min(pause * 2)
-        };
+        pause = if started.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { MAX_PAUSE.min(pause * 2) };
         let why = match &ended {
             Ok(status) => format!("The {name} stopped ({status})."),
             Err(cause) => format!(
@@ -65,7 +61,7 @@ async fn supervise(
                 daemon.approvalctl.display()
             ),
         };
-        if pause < LONGEST_PAUSE {
+        if pause < MAX_PAUSE {
             tracing::warn!("{why}");
         }
         if ended.is_err() || pause > GIVEN_UP {

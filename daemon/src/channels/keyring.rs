@@ -3,8 +3,8 @@
 
 use std::{fs, io, path::PathBuf};
 
+use approvald_base::file::write_atomically;
 use approvald_proto::Device;
-use approvald_sdk::file::write_atomically;
 use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]

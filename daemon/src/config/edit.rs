@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use approvald_base::file::write_atomically;
 use approvald_policy::{Mode, Rule};
-use approvald_sdk::file::write_atomically;
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value};
 

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::sessions::SessionKey;
 
-pub(crate) const MOST_IN_A_SESSION: usize = 1000;
-pub(crate) const MOST_IN_ALL: usize = 10_000;
+pub(crate) const MAX_IN_A_SESSION: usize = 1000;
+pub(crate) const MAX_IN_ALL: usize = 10_000;
 
 /// What a card decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,9 +121,9 @@ pub(crate) enum Exit<A> {
 /// Why the queue took no card, or no answer.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Refusal {
-    #[error("this session already has {MOST_IN_A_SESSION} waiting cards, which is the limit")]
+    #[error("this session already has {MAX_IN_A_SESSION} waiting cards, which is the limit")]
     SessionFull,
-    #[error("{MOST_IN_ALL} cards are waiting, which is the limit")]
+    #[error("{MAX_IN_ALL} cards are waiting, which is the limit")]
     Full,
     #[error("a card with this id is waiting already")]
     Duplicate,
@@ -161,8 +161,8 @@ impl<T> Queue<T> {
     /// Whether one more card of `session` would fit.
     pub(crate) fn room_for(&self, session: &SessionKey) -> Result<(), Refusal> {
         match (self.waiting_in(session), self.len()) {
-            (MOST_IN_A_SESSION.., _) => Err(Refusal::SessionFull),
-            (_, MOST_IN_ALL..) => Err(Refusal::Full),
+            (MAX_IN_A_SESSION.., _) => Err(Refusal::SessionFull),
+            (_, MAX_IN_ALL..) => Err(Refusal::Full),
             _ => Ok(()),
         }
     }

@@ -110,8 +110,8 @@ fn moving_on_clears_only_that_sessions_host_prompts() {
 #[test]
 fn the_limits_refuse_the_next_card() {
     let nth =
-        |n: usize| Ticket { session: session(n / MOST_IN_A_SESSION), ..ticket(&n.to_string()) };
-    let mut queue = queue_of((0..MOST_IN_ALL).map(nth));
+        |n: usize| Ticket { session: session(n / MAX_IN_A_SESSION), ..ticket(&n.to_string()) };
+    let mut queue = queue_of((0..MAX_IN_ALL).map(nth));
     assert_eq!(queue.raise(ticket("more"), String::new()), Err(Refusal::SessionFull));
-    assert_eq!(queue.raise(nth(MOST_IN_ALL), String::new()), Err(Refusal::Full));
+    assert_eq!(queue.raise(nth(MAX_IN_ALL), String::new()), Err(Refusal::Full));
 }

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use approvald_base::text::escape;
 use approvald_proto::{
     Card, CardAnswer, CardName, Cards, Channel, Done, Facility, Presence, Proof, QueueChange, Role,
     Settled, WatchRequest, answering_server::Answering, queue_change::Change,
 };
-use approvald_sdk::text::inert;
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status};
 
@@ -18,7 +18,7 @@ use crate::{
     queue::{Authority, Event, Route},
 };
 
-const LONGEST_NOTE: usize = 4000;
+const MAX_NOTE: usize = 4000;
 
 #[tonic::async_trait]
 impl Answering for Service {
@@ -90,7 +90,7 @@ impl Answering for Service {
         };
         if channel == Channel::Device && !is_paired() {
             return Err(Status::permission_denied("that device is not paired"));
-        } else if answer.note.len() > LONGEST_NOTE {
+        } else if answer.note.len() > MAX_NOTE {
             return Err(Status::invalid_argument("a note has at most 4,000 bytes"));
         }
         let by = if channel == Channel::Device { shown(&answer.device) } else { peer.describe() };
@@ -98,7 +98,7 @@ impl Answering for Service {
             channel,
             by,
             reach: answer.reach(),
-            note: inert(answer.note.trim()).into(),
+            note: escape(answer.note.trim()).into(),
             ..Ending::default()
         };
         self.0

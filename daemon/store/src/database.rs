@@ -13,8 +13,8 @@ use prost::Message;
 
 use crate::{
     Error, FORMAT_VERSION,
-    ahead::Ahead,
     layout::{self, Anchor, Batch, Key, Value},
+    wal::Wal,
 };
 
 /// sled stays broken after it meets a full disk, so writes stop this far short of one.
@@ -29,7 +29,7 @@ pub(crate) struct Database {
     pub(crate) tree: sled::Db,
     dir: PathBuf,
     file: File,
-    ahead: Mutex<Ahead>,
+    ahead: Mutex<Wal>,
 }
 
 impl Database {
@@ -98,7 +98,7 @@ impl Database {
         let generation =
             tree.get(Key::Generation.piece(0))?.and_then(|number| number.first_chunk().copied());
         let (ahead, unsettled) =
-            Ahead::open(&dir.join("ahead"), generation.map_or(0, u64::from_be_bytes))?;
+            Wal::open(&dir.join("ahead"), generation.map_or(0, u64::from_be_bytes))?;
         let database = Self {
             tree,
             dir: dir.into(),
@@ -171,7 +171,7 @@ impl Database {
         Ok(())
     }
 
-    fn ahead(&self) -> MutexGuard<'_, Ahead> {
+    fn ahead(&self) -> MutexGuard<'_, Wal> {
         self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

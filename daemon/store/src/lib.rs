@@ -5,7 +5,6 @@
 //!
 //! Callers mask secrets first: the store writes what it is given.
 
-mod ahead;
 mod audit;
 mod database;
 mod layout;
@@ -16,6 +15,7 @@ mod retention;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod wal;
 mod writer;
 
 use std::{

@@ -1,14 +1,14 @@
 //! Runs the real programs in a private home, for tests and benchmarks.
 //!
-//! A [`Site`] is a throw-away user home with one git project. Its commands get an environment of
+//! A [`TestHome`] is a throw-away user home with one git project. Its commands get an environment of
 //! their own, with no desktop and no service manager. Dropping it ends its daemon.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "here a panic is how a test fails")]
 
 mod load;
 mod pairing;
 mod process;
-mod site;
 mod terminal;
+mod test_home;
 
 use std::{
     thread,
@@ -18,16 +18,16 @@ use std::{
 pub use load::{Load, rounds, seeded};
 pub use pairing::Relay;
 pub use process::{Output, Running, Runs};
-pub use site::{PASSPHRASE, Site, program};
 pub use terminal::Terminal;
+pub use test_home::{PASSPHRASE, TestHome, program};
 
 /// How long anything may take on a slow, busy machine before a test fails.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until `poll` gives a value. `what` names it in the failure.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
-    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(2));
+    let (deadline, mut pause) = (Instant::now() + TIMEOUT, Duration::from_millis(2));
     loop {
         if let Some(value) = poll() {
             return value;

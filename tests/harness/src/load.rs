@@ -17,7 +17,7 @@ use futures_util::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::{runtime, sync::oneshot, time::sleep};
 
-use crate::{PASSPHRASE, Runs, Site, eventually};
+use crate::{PASSPHRASE, Runs, TestHome, eventually};
 
 const ASKERS: u64 = 12;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -59,7 +59,7 @@ struct Clients {
 
 impl Load {
     /// Starts the clients of a site that has [`PASSPHRASE`].
-    pub fn on(site: &Site) -> Self {
+    pub fn on(site: &TestHome) -> Self {
         let (ledger, (stop, stopped)) = (Arc::<Mutex<Ledger>>::default(), oneshot::channel());
         let home = site.home.clone().launching(Launch::Never);
         let clients = Clients { home, project: site.project.clone(), ledger: ledger.clone() };
@@ -86,7 +86,7 @@ impl Load {
 
     /// Holds the running daemon to all that has been heard so far. Returns a summary of that.
     #[track_caller]
-    pub fn check(&self, site: &Site) -> String {
+    pub fn check(&self, site: &TestHome) -> String {
         let heard = self.ledger.lock().unwrap().heard.clone();
         let (log, mut journal) = (site.log(), HashMap::<_, Vec<_>>::new());
         let Ledger { guarded, allowed, answers, .. } = self.ledger.lock().unwrap().clone();

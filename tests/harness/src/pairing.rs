@@ -2,7 +2,7 @@
 
 use std::{net::TcpListener, process::Command};
 
-use crate::{Running, Runs, Site, eventually, program};
+use crate::{Running, Runs, TestHome, eventually, program};
 
 /// `approvalctl relay serve` on loopback.
 pub struct Relay {
@@ -42,7 +42,7 @@ impl Relay {
     }
 }
 
-impl Site {
+impl TestHome {
     /// Starts `pair` under the name `server`. Returns the process and its code.
     #[track_caller]
     pub fn invite(&self, relay: &str) -> (Running, String) {

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{PATIENCE, eventually};
+use crate::{TIMEOUT, eventually};
 
 /// What a command did.
 #[derive(Debug)]
@@ -76,7 +76,7 @@ impl Running {
     /// Its next line of output.
     #[track_caller]
     pub fn line(&mut self) -> String {
-        let line = self.stdout.recv_timeout(PATIENCE);
+        let line = self.stdout.recv_timeout(TIMEOUT);
         line.unwrap_or_else(|_| {
             panic!("no more output; it said: {}", self.stderr.try_iter().collect::<String>())
         })
@@ -98,7 +98,7 @@ impl Running {
     #[track_caller]
     pub fn finish(mut self) -> Output {
         let rest = |lines: &Receiver<String>| {
-            std::iter::from_fn(|| lines.recv_timeout(PATIENCE).ok()).collect()
+            std::iter::from_fn(|| lines.recv_timeout(TIMEOUT).ok()).collect()
         };
         let (stdout, stderr) = (rest(&self.stdout), rest(&self.stderr));
         let status = eventually("a command to exit", || self.child.try_wait().unwrap());

@@ -11,7 +11,7 @@ use std::{
 use pty_process::{Size, blocking::Pty};
 use rustix::termios::{LocalModes, tcgetattr};
 
-use crate::{Output, PATIENCE, eventually};
+use crate::{Output, TIMEOUT, eventually};
 
 /// A command whose three streams are a terminal of 24 rows and 100 columns. Dropping it kills it.
 pub struct Terminal {
@@ -48,7 +48,7 @@ impl Terminal {
     /// Waits until it has shown `text`.
     #[track_caller]
     pub fn sees(&self, text: &str) -> &Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !self.shown().contains(text) {
             let may_come = Instant::now() < deadline && !self.reader.is_finished();
             assert!(may_come || self.shown().contains(text), "no {text:?} in {:?}", self.shown());

@@ -2,20 +2,20 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 
 use super::{confined, read, site};
 
-fn git(site: &Site, args: &[&str]) -> String {
+fn git(site: &TestHome, args: &[&str]) -> String {
     site.command("git").args(args).run().ok().stdout
 }
 
-fn hook(site: &Site, path: &str, script: &str) {
+fn hook(site: &TestHome, path: &str, script: &str) {
     site.write(path, script);
     fs::set_permissions(site.project.join(path), fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-fn commit(site: &Site) -> approvald_harness::Output {
+fn commit(site: &TestHome) -> approvald_harness::Output {
     site.write("README.md", "changed");
     site.ctl(["run", "--", "git commit -qam Change"]).run()
 }

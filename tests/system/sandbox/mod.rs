@@ -8,15 +8,15 @@ mod workspace;
 
 use std::{env, fs, path::Path, process::Command};
 
-use approvald_harness::{Runs, Site};
+use approvald_harness::{Runs, TestHome};
 
-fn site() -> Site {
+fn site() -> TestHome {
     site_under(Path::new("/var/tmp"), "")
 }
 
 /// A site whose sandbox works. `opened` goes in its project's table in the config.
-fn site_under(parent: &Path, opened: &str) -> Site {
-    let site = Site::under(parent);
+fn site_under(parent: &Path, opened: &str) -> TestHome {
+    let site = TestHome::under(parent);
     let launcher = env::var("APPROVALD_TEST_BWRAP").map(|path| format!("bubblewrap = {path:?}"));
     let launcher = launcher.unwrap_or_default();
     site.config(&format!(
@@ -28,11 +28,11 @@ fn site_under(parent: &Path, opened: &str) -> Site {
 }
 
 /// Runs `script` from a file, which the policy cannot see through and so confines.
-fn confined(site: &Site, script: &str) -> Command {
+fn confined(site: &TestHome, script: &str) -> Command {
     site.write("script.sh", script);
     site.ctl(["run", "--", "bash script.sh"])
 }
 
-fn read(site: &Site, name: &str) -> Option<String> {
+fn read(site: &TestHome, name: &str) -> Option<String> {
     fs::read_to_string(site.project.join(name)).ok()
 }

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use approvald_harness::{Runs, Site, Terminal};
+use approvald_harness::{Runs, Terminal, TestHome};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{confined, read, site};
 
 /// The line that Claude Code is told to run for `command`.
-fn rewritten(site: &Site, command: &str) -> String {
+fn rewritten(site: &TestHome, command: &str) -> String {
     let answer =
         site.ctl(["hook", "claude"]).run_with(site.claude_payload("s", command).to_string());
     let answer = answer.ok().json();
@@ -16,7 +16,7 @@ fn rewritten(site: &Site, command: &str) -> String {
 }
 
 /// What `shell` prints for the rewritten `command`, and then for its status and directory.
-fn in_host_shell(site: &Site, shell: &str, command: &str) -> String {
+fn in_host_shell(site: &TestHome, shell: &str, command: &str) -> String {
     let host =
         "chpwd() { echo hook; }; cd() { echo hook; }; eval \"$1\"; echo \"$? ${PWD#$HOME/}\"";
     site.command(shell).args(["-c", host, shell, &rewritten(site, command)]).run().stdout

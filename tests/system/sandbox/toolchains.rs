@@ -2,12 +2,12 @@
 
 use std::{env, path::PathBuf};
 
-use approvald_harness::{Output, Runs, Site};
+use approvald_harness::{Output, Runs, TestHome};
 
 use super::site;
 
 /// Runs `line` with this account's toolchains, which the site's own home lacks.
-fn passes(site: &Site, line: &str) -> Output {
+fn passes(site: &TestHome, line: &str) -> Output {
     let mut command = site.ctl(["run", "--", line]);
     for (name, place) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         command.env(

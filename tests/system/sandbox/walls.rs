@@ -13,17 +13,17 @@ use std::{
     thread,
 };
 
-use approvald_harness::{Runs, Site, program};
+use approvald_harness::{Runs, TestHome, program};
 
 use super::{confined, read, site, site_under};
 
 /// Homes lie elsewhere, or in the scratch directory that the sandbox shares.
-fn sites() -> [Site; 2] {
+fn sites() -> [TestHome; 2] {
     [site(), site_under(Path::new("/tmp"), "")]
 }
 
 /// The sandbox of an older system: no overlays and no Landlock.
-fn fallback(site: &Site, script: &str) -> Command {
+fn fallback(site: &TestHome, script: &str) -> Command {
     let mut command = site.ctl(["confine", "--id=fallback", "--launcher=bwrap", "--temp=/tmp"]);
     command.arg("--workspace").arg(&site.project).args(["--", script]);
     command

@@ -19,12 +19,12 @@ use super::{WAITING, dialect, guests};
 use crate::{
     Host,
     hook::{
-        BadPayload, Event, Fields, Reply, Ruling, Run,
+        BadPayload, Event, Fields, HookAction, Reply, Run,
         rewrite::{self, with_command},
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, setting, switched},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, setting, switched},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -200,21 +200,23 @@ impl Adapter for Claude {
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
         let event = payload.need("hook_event_name").unwrap_or("PreToolUse");
         let prompting = event == "PermissionRequest";
-        let specific = match &reply.ruling {
-            Ruling::Untouched => Value::Null,
-            Ruling::Refuse { why, stop } if prompting => {
+        let specific = match &reply.action {
+            HookAction::Untouched => Value::Null,
+            HookAction::Refuse { why, stop } if prompting => {
                 let mut fields = dialect::withheld(why);
                 fields["decision"]["interrupt"] = (*stop).into();
                 fields
             }
-            Ruling::Refuse { why, .. } => dialect::decision("deny", why),
-            Ruling::Prompt(_) | Ruling::Go { by_person: false, .. } if prompting => Value::Null,
-            Ruling::Prompt(why) => dialect::decision("ask", why),
-            Ruling::Go { confined: None, .. } if prompting => dialect::granted(),
-            Ruling::Go { confined: None, .. } => {
+            HookAction::Refuse { why, .. } => dialect::decision("deny", why),
+            HookAction::Prompt(_) | HookAction::Go { by_person: false, .. } if prompting => {
+                Value::Null
+            }
+            HookAction::Prompt(why) => dialect::decision("ask", why),
+            HookAction::Go { confined: None, .. } if prompting => dialect::granted(),
+            HookAction::Go { confined: None, .. } => {
                 dialect::decision("allow", "approvald allows this")
             }
-            Ruling::Go { confined: Some(confined), .. } => {
+            HookAction::Go { confined: Some(confined), .. } => {
                 // Ours cannot start inside its sandbox, which forbids new namespaces.
                 let line = if confined.needs_stand_in() || has_own_sandbox(payload) {
                     confined.line_standing_in(IN_SANDBOX)
@@ -230,7 +232,7 @@ impl Adapter for Claude {
             }
         };
         let mut answer = dialect::answer(event, specific, reply)?;
-        if let Ruling::Refuse { why, stop: true } = &reply.ruling {
+        if let HookAction::Refuse { why, stop: true } = &reply.action {
             answer["continue"] = false.into();
             answer["stopReason"] = why.as_str().into();
         }
@@ -252,7 +254,7 @@ impl Adapter for Claude {
         })
     }
 
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let hook = json!({ "type": "command", "command": site.line()?, "timeout": TIMEOUT_SECS });
         let mut gate = hook.clone();
         gate["onFailure"] = "block".into();
@@ -275,11 +277,11 @@ impl Adapter for Claude {
         FILE.put(site, draft, &entries)
     }
 
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         FILE.put(site, draft, &[])
     }
 
-    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
         let mut faults = FILE.faults(site)?;
         let layers = layers(&site.dir, project);
         faults.extend(switched(&layers[..2], "/allowManagedHooksOnly", true));

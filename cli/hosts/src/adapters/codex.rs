@@ -17,12 +17,12 @@ use super::{WAITING, dialect};
 use crate::{
     Host,
     hook::{
-        BadPayload, Event, Fields, Reply, Ruling, Run, patch,
+        BadPayload, Event, Fields, HookAction, Reply, Run, patch,
         rewrite::{self, with_command},
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -172,11 +172,15 @@ impl Adapter for Codex {
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
         let event = payload.need("hook_event_name").unwrap_or("PreToolUse");
         let prompting = event == "PermissionRequest";
-        let specific = match &reply.ruling {
-            Ruling::Refuse { why, .. } | Ruling::Prompt(why) if prompting => dialect::withheld(why),
-            Ruling::Refuse { why, .. } | Ruling::Prompt(why) => dialect::decision("deny", why),
-            Ruling::Go { by_person: true, confined: None } if prompting => dialect::granted(),
-            Ruling::Go { confined: Some(confined), .. } if !prompting => {
+        let specific = match &reply.action {
+            HookAction::Refuse { why, .. } | HookAction::Prompt(why) if prompting => {
+                dialect::withheld(why)
+            }
+            HookAction::Refuse { why, .. } | HookAction::Prompt(why) => {
+                dialect::decision("deny", why)
+            }
+            HookAction::Go { by_person: true, confined: None } if prompting => dialect::granted(),
+            HookAction::Go { confined: Some(confined), .. } if !prompting => {
                 let line = if confined.needs_stand_in() {
                     confined.line_standing_in(IN_SANDBOX)
                 } else {
@@ -184,12 +188,12 @@ impl Adapter for Codex {
                 };
                 dialect::rewritten(with_command(payload.at("tool_input"), line))
             }
-            Ruling::Go { .. } | Ruling::Untouched => Value::Null,
+            HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
         dialect::answer(event, specific, reply)
     }
 
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let line = site.line()?;
         let hook = |timeout| json!({ "type": "command", "command": line, "timeout": timeout });
         let mut gate = hook(TIMEOUT_SECS);
@@ -210,14 +214,14 @@ impl Adapter for Codex {
         review::rewire(site, draft, |draft| FILE.put(site, draft, &entries))
     }
 
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         if !FILE.is_wired(site, draft)? {
             return Ok(());
         }
         review::rewire(site, draft, |draft| FILE.put(site, draft, &[]))
     }
 
-    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
         let faults = FILE.faults(site)?;
         if faults.is_empty() { review::faults(site, project) } else { Ok(faults) }
     }

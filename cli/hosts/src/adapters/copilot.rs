@@ -14,13 +14,13 @@ use super::{claude, dialect, guests};
 use crate::{
     Host,
     hook::{
-        BadPayload, Event, Fields, Reply, Ruling, Run, patch,
+        BadPayload, Event, Fields, HookAction, Reply, Run, patch,
         process::Process,
         rewrite::with_command,
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, switched},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, switched},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -152,14 +152,14 @@ impl Adapter for Copilot {
         if guests::sent(payload) {
             return claude::HOST.adapter.write(payload, reply);
         }
-        let mut answer = match &reply.ruling {
-            Ruling::Refuse { why, .. } | Ruling::Prompt(why) => {
+        let mut answer = match &reply.action {
+            HookAction::Refuse { why, .. } | HookAction::Prompt(why) => {
                 return Some(dialect::decision("deny", &reply.with_news(why)));
             }
-            Ruling::Go { .. } if !may_deny(payload) => json!({ "permissionDecision": "allow" }),
-            Ruling::Go { .. } | Ruling::Untouched => Value::Null,
+            HookAction::Go { .. } if !may_deny(payload) => json!({ "permissionDecision": "allow" }),
+            HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
-        if let Ruling::Go { confined: Some(confined), .. } = &reply.ruling {
+        if let HookAction::Go { confined: Some(confined), .. } = &reply.action {
             answer["modifiedArgs"] = with_command(Fields::of(&arguments(payload)), confined.line());
         }
         if let Some(text) = reply.for_agent() {
@@ -168,7 +168,7 @@ impl Adapter for Copilot {
         answer.is_object().then_some(answer)
     }
 
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let hook = json!({ "type": "command", "bash": site.line()?, "timeoutSec": TIMEOUT_SECS });
         let events = [
             "preToolUse",
@@ -184,11 +184,11 @@ impl Adapter for Copilot {
         draft.edit(&site.dir.join(FILE.name), |_| Ok(format!("{file:#}\n")))
     }
 
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         draft.remove(&site.dir.join(FILE.name))
     }
 
-    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
         let mut faults = FILE.faults(site)?;
         let borrowed = [".claude/settings.local.json", ".claude/settings.json"];
         let mut layers: Vec<_> =

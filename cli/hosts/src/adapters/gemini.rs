@@ -16,13 +16,13 @@ use super::WAITING;
 use crate::{
     Host,
     hook::{
-        BadPayload, Event, Fields, Reply, Ruling, Run,
+        BadPayload, Event, Fields, HookAction, Reply, Run,
         process::Process,
         rewrite::with_command,
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, Site, TIMEOUT_SECS, setting, switched},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, setting, switched},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -158,22 +158,22 @@ impl Adapter for Gemini {
     }
 
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
-        let mut answer = match &reply.ruling {
-            Ruling::Refuse { why, stop: true } => {
+        let mut answer = match &reply.action {
+            HookAction::Refuse { why, stop: true } => {
                 json!({ "decision": "deny", "reason": why, "continue": false, "stopReason": why })
             }
-            Ruling::Refuse { why, .. } => {
+            HookAction::Refuse { why, .. } => {
                 json!({ "decision": "deny", "reason": reply.with_news(why) })
             }
             // The prompt does not show a hook's reason.
-            Ruling::Prompt(why) => {
+            HookAction::Prompt(why) => {
                 return Some(json!({ "decision": "ask", "systemMessage": reply.with_news(why) }));
             }
-            Ruling::Go { confined: Some(confined), .. } => {
+            HookAction::Go { confined: Some(confined), .. } => {
                 let input = with_command(payload.at("tool_input"), confined.line());
                 json!({ "hookSpecificOutput": { "hookEventName": "BeforeTool", "tool_input": input } })
             }
-            Ruling::Go { .. } | Ruling::Untouched => Value::Null,
+            HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
         if let Some(news) = reply.news.as_deref() {
             answer["systemMessage"] = news.into();
@@ -185,7 +185,7 @@ impl Adapter for Gemini {
         answer.is_object().then_some(answer)
     }
 
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let line = site.line()?;
         let group = |name: &str, command: &str| {
             let timeout = TIMEOUT_SECS * 1000;
@@ -197,11 +197,11 @@ impl Adapter for Gemini {
         FILE.put(site, draft, &entries)
     }
 
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         FILE.put(site, draft, &[])
     }
 
-    fn faults(&self, site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
         let mut faults = FILE.faults(site)?;
         let layers = [
             "/etc/gemini-cli/settings.json".into(),

@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 use crate::{
     Host,
     hook::{
-        BadPayload, Event, Fields, Reply, Ruling, Run, patch,
+        BadPayload, Event, Fields, HookAction, Reply, Run, patch,
         tools::{self, BOOKKEEPING},
     },
     host::Adapter,
-    wiring::{Draft, Error, Fault, Site, TIMEOUT_SECS},
+    wiring::{Draft, Error, Fault, HostConfig, TIMEOUT_SECS},
 };
 
 pub(crate) const HOST: Host = Host {
@@ -98,14 +98,14 @@ impl Adapter for Opencode {
     }
 
     fn write(&self, _payload: Fields, reply: &Reply) -> Option<Value> {
-        let mut answer = match &reply.ruling {
-            Ruling::Untouched => json!({ "go": true }),
-            Ruling::Go { by_person, confined } => {
+        let mut answer = match &reply.action {
+            HookAction::Untouched => json!({ "go": true }),
+            HookAction::Go { by_person, confined } => {
                 let command = confined.as_ref().map(|confined| confined.line());
                 json!({ "go": true, "byPerson": by_person, "command": command })
             }
-            Ruling::Prompt(why) => json!({ "go": false, "why": why }),
-            Ruling::Refuse { why, stop } => json!({ "go": false, "why": why, "stop": stop }),
+            HookAction::Prompt(why) => json!({ "go": false, "why": why }),
+            HookAction::Refuse { why, stop } => json!({ "go": false, "why": why, "stop": stop }),
         };
         answer["news"] = reply.news.as_deref().into();
         answer["note"] = reply.note.as_deref().into();
@@ -118,16 +118,16 @@ impl Adapter for Opencode {
         Some(json!({ "waiting": text }))
     }
 
-    fn wire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let argv = Value::from(site.argv()?).to_string();
         draft.edit(&site.dir.join(FILE), |_| Ok(PLUGIN.replacen(PLACEHOLDER, &argv, 1)))
     }
 
-    fn unwire(&self, site: &Site, draft: &mut Draft) -> Result<(), Error> {
+    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         draft.remove(&site.dir.join(FILE))
     }
 
-    fn faults(&self, site: &Site, _project: &Path) -> Result<Vec<Fault>, Error> {
+    fn faults(&self, site: &HostConfig, _project: &Path) -> Result<Vec<Fault>, Error> {
         let Ok(plugin) = fs::read_to_string(site.dir.join(FILE)) else {
             return Ok(vec![Fault::unwired()]);
         };

@@ -31,16 +31,16 @@ use tokio::time::{sleep, timeout};
 pub(crate) use self::{
     event::{Call, Event, Run},
     fields::{BadPayload, Fields},
-    reply::{Reply, Ruling},
+    reply::{HookAction, Reply},
 };
 use crate::Host;
 
 /// How long before the host's timeout the hook gives up, so that its refusal is still heard.
 const MARGIN: Duration = Duration::from_secs(5);
 /// How long a daemon may take over anything but a card. A first snapshot can be slow.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long an event that decides nothing may hold the agent up.
-const REPORT_PATIENCE: Duration = Duration::from_secs(10);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a waiting hook looks whether the host has moved on.
 const GLANCE: Duration = Duration::from_millis(200);
 /// Payloads hold a tool's output too, so they may be well over the limit of a request.
@@ -138,7 +138,7 @@ impl Hook<'_> {
         match event {
             Event::Ask(request) => self.ask(*request).await,
             Event::Report(session, kind) => {
-                let news = timeout(REPORT_PATIENCE.min(self.deadline), self.report(*session, kind));
+                let news = timeout(REPORT_TIMEOUT.min(self.deadline), self.report(*session, kind));
                 Ok(news.await.ok().and_then(Result::ok).unwrap_or_default())
             }
             Event::Nothing => Ok(Reply::default()),
@@ -194,7 +194,7 @@ impl Hook<'_> {
         };
         loop {
             let left = waiting.as_ref().map_or(0, |card| card.expires_at - card.created_at);
-            let patience = PATIENCE + Duration::from_millis(left.try_into().unwrap_or_default());
+            let patience = TIMEOUT + Duration::from_millis(left.try_into().unwrap_or_default());
             let step = tokio::select! {
                 biased;
                 step = timeout(patience, pending.next()) => step.map_err(|_| Failure::Silent)??,

@@ -10,7 +10,7 @@ use super::{Call, rewrite::Confined};
 /// The hook's answer.
 #[derive(Default)]
 pub(crate) struct Reply {
-    pub(crate) ruling: Ruling,
+    pub(crate) action: HookAction,
     /// Budget evidence, for agent and person.
     pub(crate) news: Option<String>,
     /// What the agent is to know of a call that the person allowed.
@@ -19,7 +19,7 @@ pub(crate) struct Reply {
 
 /// What is to become of a call.
 #[derive(Default)]
-pub(crate) enum Ruling {
+pub(crate) enum HookAction {
     /// The hook has no opinion, and the host's own rules decide.
     #[default]
     Untouched,
@@ -43,7 +43,7 @@ pub(crate) enum Ruling {
 
 impl Reply {
     pub(super) fn refuse(why: impl Into<String>) -> Self {
-        Self { ruling: Ruling::Refuse { why: why.into(), stop: false }, ..Self::default() }
+        Self { action: HookAction::Refuse { why: why.into(), stop: false }, ..Self::default() }
     }
 
     pub(super) fn news(evidence: &[Evidence]) -> Self {
@@ -58,22 +58,22 @@ impl Reply {
         let answered = by_person && decision.channel() != Channel::Grant;
         let note = (outcome.goes_ahead() && answered).then(|| decision.message.clone());
         let news = Self::news(&decision.evidence).news.filter(|_| outcome != Outcome::Paused);
-        let ruling = match outcome {
-            Outcome::Allowed if call.bookkeeping => Ruling::Untouched,
-            Outcome::Allowed => Ruling::Go { by_person, confined: None },
+        let action = match outcome {
+            Outcome::Allowed if call.bookkeeping => HookAction::Untouched,
+            Outcome::Allowed => HookAction::Go { by_person, confined: None },
             Outcome::Confined => match Confined::new(call, decision.argv) {
-                Some(confined) => Ruling::Go { by_person, confined: Some(confined) },
+                Some(confined) => HookAction::Go { by_person, confined: Some(confined) },
                 None => {
                     return Self::refuse("approvald cannot confine this call, so it did not run.");
                 }
             },
-            Outcome::Delegated => Ruling::Prompt(decision.message),
-            _ => Ruling::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
+            Outcome::Delegated => HookAction::Prompt(decision.message),
+            _ => HookAction::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
         };
-        Self { ruling, news, note }
+        Self { action, news, note }
     }
 
-    /// All that the agent is to be told beside the ruling.
+    /// All that the agent is to be told beside the action.
     pub(crate) fn for_agent(&self) -> Option<String> {
         let texts: Vec<_> = [&self.note, &self.news].into_iter().flatten().cloned().collect();
         (!texts.is_empty()).then(|| texts.join("\n"))

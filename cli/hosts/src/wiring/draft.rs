@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_sdk::file::{behind_links, write_atomically};
+use approvald_base::file::{behind_links, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use super::Error;

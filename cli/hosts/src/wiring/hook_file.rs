@@ -9,9 +9,9 @@ use jsonc_parser::{
 use serde_json::Value;
 
 use super::{
-    Draft, Error, Fault, Site,
+    Draft, Error, Fault, HostConfig,
     draft::{BOM, on_disk},
-    site::words_of,
+    host_config::words_of,
 };
 
 /// JSON, with the two liberties that people take in settings.
@@ -57,7 +57,7 @@ impl HookFile {
     /// Makes `entries`, one group for each event, the only ones that run our hook. All else stays.
     pub(crate) fn put(
         &self,
-        site: &Site,
+        site: &HostConfig,
         draft: &mut Draft,
         entries: &[(&str, Value)],
     ) -> Result<(), Error> {
@@ -102,14 +102,18 @@ impl HookFile {
     }
 
     /// Whether any handler runs our hook. A file that plainly has none need not be readable.
-    pub(crate) fn is_wired(&self, site: &Site, draft: &mut Draft) -> Result<bool, Error> {
+    pub(crate) fn is_wired(&self, site: &HostConfig, draft: &mut Draft) -> Result<bool, Error> {
         let text = draft.read(&site.dir.join(self.name))?;
         Ok((text.contains("approvalctl") || text.contains("--host-timeout"))
             && self.handlers(site, draft)?.iter().any(|found| site.runs_hook(&found.handler)))
     }
 
     /// Every handler in the file.
-    pub(crate) fn handlers(&self, site: &Site, draft: &mut Draft) -> Result<Vec<Handler>, Error> {
+    pub(crate) fn handlers(
+        &self,
+        site: &HostConfig,
+        draft: &mut Draft,
+    ) -> Result<Vec<Handler>, Error> {
         let path = site.dir.join(self.name);
         let settings = parse(&path, &draft.read(&path)?)?.to_serde_value().unwrap_or_default();
         let mut found = Vec::new();
@@ -130,7 +134,7 @@ impl HookFile {
     }
 
     /// Why the file's entry would let a tool call through undecided.
-    pub(crate) fn faults(&self, site: &Site) -> Result<Vec<Fault>, Error> {
+    pub(crate) fn faults(&self, site: &HostConfig) -> Result<Vec<Fault>, Error> {
         let mut handlers = self.handlers(site, &mut Draft::default())?.into_iter();
         let Some(Handler { handler, matcher, .. }) =
             handlers.find(|found| found.event == self.gate && site.runs_hook(&found.handler))
@@ -169,7 +173,7 @@ impl HookFile {
 
     /// Hosts are stricter about their settings than this program is, and some ignore a file that
     /// they cannot read without a word.
-    fn unreadable_by_host(&self, site: &Site) -> Result<Option<Fault>, Error> {
+    fn unreadable_by_host(&self, site: &HostConfig) -> Result<Option<Fault>, Error> {
         let path = site.dir.join(self.name);
         let strict = ParseOptions {
             allow_comments: self.takes_comments,
@@ -201,7 +205,7 @@ fn repeated_key(object: &CstObject) -> Option<String> {
 
 /// Removes our handlers from one event, but for one group that is as `wanted`. Says whether that
 /// has left nothing, not even a comment.
-fn remove_ours(site: &Site, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
+fn remove_ours(site: &HostConfig, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
     let is_ours = |node: &CstNode| node.to_serde_value().is_some_and(|it| site.runs_hook(&it));
     let mut removed = false;
     for group in groups.elements() {

@@ -10,7 +10,7 @@ use approvald_sdk::Home;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Draft, Error, Installation, Site,
+    Change, Draft, Error, HostConfig, Installation,
     draft::{on_disk, store},
 };
 use crate::Host;
@@ -36,7 +36,7 @@ impl Ledger {
     }
 
     /// Every place that may hold hooks.
-    pub fn sites(&self, installation: &Installation) -> Vec<Site> {
+    pub fn sites(&self, installation: &Installation) -> Vec<HostConfig> {
         let mut sites = Host::ALL.map(|host| installation.site(host)).to_vec();
         for (name, dir) in &self.sites {
             if let Some(mut site) = Host::named(name).map(|host| installation.site(host))
@@ -51,7 +51,7 @@ impl Ledger {
 
     /// The changes that take the hooks out of `site`. A file that nobody has touched since `setup`
     /// becomes what it was, and any other keeps all but the hooks.
-    pub fn unwired(&self, site: &Site) -> Result<Draft, Error> {
+    pub fn unwired(&self, site: &HostConfig) -> Result<Draft, Error> {
         let mut draft = site.unwired()?;
         for (path, change) in &mut draft.0 {
             if let Some(written) = self.files.get(path)
@@ -63,8 +63,8 @@ impl Ledger {
         Ok(draft)
     }
 
-    /// Writes a draft from [`Site::wired`].
-    pub fn wire(&mut self, site: &Site, draft: &Draft) -> Result<(), Error> {
+    /// Writes a draft from [`HostConfig::wired`].
+    pub fn wire(&mut self, site: &HostConfig, draft: &Draft) -> Result<(), Error> {
         let mut without = self.unwired(site)?;
         self.sites.insert((site.host.name.into(), site.dir.clone()));
         for (path, change) in draft.changes() {
@@ -75,7 +75,7 @@ impl Ledger {
     }
 
     /// Writes a draft from [`Self::unwired`].
-    pub fn unwire(&mut self, site: &Site, draft: &Draft) -> Result<(), Error> {
+    pub fn unwire(&mut self, site: &HostConfig, draft: &Draft) -> Result<(), Error> {
         self.write(draft)?;
         self.sites.remove(&(site.host.name.into(), site.dir.clone()));
         self.files.retain(|path, _| !draft.0.contains_key(path));

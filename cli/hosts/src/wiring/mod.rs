@@ -5,9 +5,9 @@
 
 mod draft;
 mod hook_file;
+mod host_config;
 mod ledger;
 pub mod service;
-mod site;
 
 use std::{
     fmt::Display,
@@ -20,8 +20,8 @@ use serde::Serialize;
 pub(crate) use self::hook_file::{HookFile, setting, switched};
 pub use self::{
     draft::{Change, Draft},
+    host_config::{HostConfig, Installation},
     ledger::Ledger,
-    site::{Installation, Site},
 };
 
 /// How long hosts are told to wait for the hook: a day, which is longer than any card should wait,

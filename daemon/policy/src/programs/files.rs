@@ -6,8 +6,8 @@ use super::Launch;
 use crate::analysis::Analysis;
 use crate::catalogue::Call;
 use crate::effect::{Arg, Doubt, Effect, HOLE, Usage, cite};
+use crate::secret_scan::Sweep;
 use crate::shell::{Names, Stream};
-use crate::survey::Sweep;
 use crate::zone::{file_name, join, normalise, parent, text};
 use crate::{Cause, Node};
 

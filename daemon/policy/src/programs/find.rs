@@ -7,8 +7,8 @@ use super::wrappers::substituted;
 use crate::Cause;
 use crate::analysis::Analysis;
 use crate::effect::{Arg, Doubt, Usage, cite};
+use crate::secret_scan::Sweep;
 use crate::shell::{Names, Stream};
-use crate::survey::Sweep;
 
 const ALONE: &str = "! ( ) , -a -and -daystart -depth -d -empty -executable -false -follow \
     -ignore_readdir_race -ls -mount -nogroup -noleaf -not -nouser -nowarn -o -or -print -print0 \

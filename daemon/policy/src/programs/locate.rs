@@ -43,9 +43,9 @@ impl Analysis<'_> {
     fn candidate(&mut self, cwd: Option<&str>, path: &str) -> Option<bool> {
         let Some(cwd) = cwd.or(path.starts_with('/').then_some("/")) else { return Some(false) };
         let named = normalise(cwd, path);
-        let untouched = self.scene.changes() == 0;
+        let untouched = self.fs.changes() == 0;
         // Most directories of a `PATH` lack the name, which one look-up shows.
-        if untouched && !path.contains("..") && self.scene.node(&named) == Node::Missing {
+        if untouched && !path.contains("..") && self.fs.node(&named) == Node::Missing {
             return None;
         }
         let mut hop =
@@ -54,9 +54,9 @@ impl Analysis<'_> {
         let shim = file_name(parent(&named)) == "shims" || named.contains("/.volta/");
         let mut trusted = !shim && !self.context.is_scratch(&named);
         for _ in 0..8 {
-            let Some(found) = self.scene.resolve("/", &hop, false) else { break };
+            let Some(found) = self.fs.resolve("/", &hop, false) else { break };
             trusted &= !self.context.is_scratch(&found.path);
-            if self.scene.is_written(&found.path) || self.scene.is_replaced_below(&found.path) {
+            if self.fs.is_written(&found.path) || self.fs.is_replaced_below(&found.path) {
                 break;
             }
             match found.node {

@@ -19,11 +19,11 @@ pub(crate) use self::network::host_of;
 use crate::analysis::Analysis;
 use crate::catalogue::{self, Call, Does, Reader, Role, Trait};
 use crate::effect::{Arg, Doubt, Usage, cite, spell};
-use crate::places::is_secret_file_name;
+use crate::secret_scan::Sweep;
 use crate::shell::{Shell, Stream};
-use crate::survey::Sweep;
 use crate::zone::file_name;
 use crate::{Action, Cause, Verdict};
+use approvald_base::places::is_secret_file_name;
 
 /// Where a program starts, and with what input.
 #[derive(Clone, Copy)]

@@ -6,8 +6,8 @@ use super::Launch;
 use crate::analysis::Analysis;
 use crate::catalogue::{Call, Reader};
 use crate::effect::{Arg, Doubt, Usage};
+use crate::secret_scan::Sweep;
 use crate::shell::{Names, Stream};
-use crate::survey::Sweep;
 
 impl Analysis<'_> {
     pub(super) fn search(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {

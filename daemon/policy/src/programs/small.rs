@@ -4,8 +4,8 @@ use crate::Cause;
 use crate::analysis::Analysis;
 use crate::catalogue::Call;
 use crate::effect::{Arg, Doubt, Usage, cite};
-use crate::places::is_secret_variable;
 use crate::shell::Stream;
+use approvald_base::places::is_secret_variable;
 
 /// Words of a `jq` or `yq` filter that reach beyond its input.
 const REACHING: &[&str] = &[

@@ -3,10 +3,10 @@
 use crate::analysis::Analysis;
 use crate::catalogue::{Call, Reader};
 use crate::effect::{Arg, Usage, cite};
-use crate::places::{PROJECT_CONFIG_NAMES, is_secret_file_name};
-use crate::survey::Sweep;
+use crate::secret_scan::Sweep;
 use crate::zone::{Zone, below, file_name, join, parent};
 use crate::{Cause, Node};
+use approvald_base::places::{PROJECT_CONFIG_NAMES, is_secret_file_name};
 
 /// What becomes of a source.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +66,7 @@ impl Analysis<'_> {
         // In `mkdir -p dir && cp file dir`, the directory is not there yet.
         let made = place
             .real
-            .is_some_and(|it| self.scene.written.iter().any(|new| below(new, &it).is_some()));
+            .is_some_and(|it| self.fs.written.iter().any(|new| below(new, &it).is_some()));
         let named_as_dir =
             destination.text.ends_with('/') || sources.len() > 1 || directory.is_some();
         let into = !as_file
@@ -104,7 +104,7 @@ impl Analysis<'_> {
     ) {
         let way = Way::of(call);
         let (from, source_node) = self.target(cwd, source, false);
-        let carries_change = from.real.as_ref().is_none_or(|it| self.scene.is_replaced_below(it));
+        let carries_change = from.real.as_ref().is_none_or(|it| self.fs.is_replaced_below(it));
         let (place, node) = self.target(cwd, destination, true);
         let in_workspace = |path: &Option<String>| {
             path.as_ref().is_some_and(|it| self.context.in_workspace(it).is_some())
@@ -143,14 +143,14 @@ impl Analysis<'_> {
         // A plain file stays a plain file, but anything else can bring a link or a secret with it.
         let is_file = matches!(source_node, Node::File { .. } | Node::Missing) && !carries_change;
         if way.links() || (way != Way::Copy && !is_file) {
-            self.scene.imported |= !way.links();
+            self.fs.imported |= !way.links();
             if may_hold_settings(file_name(&destination.text)) {
                 self.say(
                     Cause::Configures,
                     format!("{name} can hold files that configure programs."),
                 );
             }
-            [written, link.real].iter().flatten().for_each(|path| self.scene.change(path, true));
+            [written, link.real].iter().flatten().for_each(|path| self.fs.change(path, true));
         }
     }
 

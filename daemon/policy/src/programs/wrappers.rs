@@ -11,7 +11,7 @@ use crate::shell::{Shell, Stream};
 use crate::zone::file_name;
 
 /// The most times that `xargs -I` is read, once for each line of a known input.
-const MOST_LINES: usize = 64;
+const MAX_LINES: usize = 64;
 
 /// Words joined by blanks, as a program does before it hands them to a shell.
 pub(super) fn joined(words: &[Arg]) -> Arg {
@@ -109,7 +109,7 @@ impl Analysis<'_> {
             _ => vec![Arg::unknown(Doubt::Words)],
         };
         let batches = call.has("-n -L -l -s --max-args --max-lines --max-chars") && items.len() > 1;
-        if items.len() > MOST_LINES
+        if items.len() > MAX_LINES
             || marker.as_ref().is_some_and(|it| it.literal().is_none_or(str::is_empty))
             || batches
         {
@@ -119,7 +119,7 @@ impl Analysis<'_> {
         match marker.filter(|marker| !marker.text.is_empty()) {
             None => drop(self.wrapped(&[command, &items].concat(), launch)),
             Some(marker) => {
-                for mut item in items.into_iter().take(MOST_LINES) {
+                for mut item in items.into_iter().take(MAX_LINES) {
                     item.doubt = item.doubt.min(Doubt::Word);
                     self.for_each_file(&substituted(command, &marker.text, &item), launch);
                 }

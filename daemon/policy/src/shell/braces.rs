@@ -2,8 +2,8 @@
 
 use super::word::{Piece, scan};
 
-const MOST_WORDS: usize = 1024;
-const MOST_BYTES: usize = 4096;
+const MAX_WORDS: usize = 1024;
+const MAX_BYTES: usize = 4096;
 
 /// The raw words that `word` expands to. `None`: there are too many, or one is malformed.
 pub(super) fn expand(word: &str) -> Option<Vec<String>> {
@@ -14,13 +14,13 @@ pub(super) fn expand(word: &str) -> Option<Vec<String>> {
         work += word.len() + marks.len() * marks.len();
         match first_group(&word, &marks)? {
             None => done.push(word),
-            Some(_) if word.len() > MOST_BYTES => return None,
+            Some(_) if word.len() > MAX_BYTES => return None,
             Some((open, close, choices)) => {
                 let (before, after) = (&word[..open], &word[close + 1..]);
                 todo.extend(choices.iter().rev().map(|choice| [before, choice, after].concat()));
             }
         }
-        (todo.len() + done.len() <= MOST_WORDS && work <= 64 * MOST_BYTES).then_some(())?;
+        (todo.len() + done.len() <= MAX_WORDS && work <= 64 * MAX_BYTES).then_some(())?;
     }
     Some(done)
 }
@@ -81,7 +81,7 @@ fn sequence(range: &str) -> Option<Vec<String>> {
     let Ok(step) = step.parse::<i32>() else { return Some(Vec::new()) };
     let step = usize::try_from(step.unsigned_abs().max(1)).ok()?;
     let span = |from: i64, to: i64| {
-        let count = usize::try_from(from.abs_diff(to)).ok().filter(|n| n / step < MOST_WORDS)?;
+        let count = usize::try_from(from.abs_diff(to)).ok().filter(|n| n / step < MAX_WORDS)?;
         Some((0..=count).step_by(step).map(move |n| from + (to - from).signum() * n as i64))
     };
     if let (Ok(first), Ok(last)) = (from.parse::<i32>(), to.parse::<i32>()) {

@@ -136,16 +136,13 @@ impl Analysis<'_> {
                 .filter(|_| target.literal().is_some());
             // The shell takes `..` off the name, but falls back to following links.
             let agree = !target.text.contains("..")
-                || named
-                    .as_ref()
-                    .and_then(|it| self.scene.resolve("/", it, true))
-                    .map(|it| it.path)
+                || named.as_ref().and_then(|it| self.fs.resolve("/", it, true)).map(|it| it.path)
                     == real;
             sure = real.as_deref().is_some_and(|it| {
                 // A directory in which a look-up works can be entered.
-                self.scene.node(it) == Node::Directory
-                    && self.scene.node(&join(it, ".git")) != Node::Unknown
-                    && !self.scene.is_written(it)
+                self.fs.node(it) == Node::Directory
+                    && self.fs.node(&join(it, ".git")) != Node::Unknown
+                    && !self.fs.is_written(it)
             });
             reached = if letters.contains('P') { real } else { named.filter(|_| agree) };
         }

@@ -101,10 +101,10 @@ impl Analysis<'_> {
         shell: &Shell,
         input: &Stream,
     ) -> Flow {
-        const MOST_OPTIONAL: usize = 3;
+        const MAX_OPTIONAL: usize = 3;
         if optional.is_empty() || argv[0].is("echo") {
             return Flow::default();
-        } else if optional.len() > MOST_OPTIONAL {
+        } else if optional.len() > MAX_OPTIONAL {
             self.say(Cause::UnknownFlag, "Too many of its words may expand to nothing.");
             return Flow::default();
         }

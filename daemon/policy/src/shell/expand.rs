@@ -5,12 +5,12 @@ use super::word::{self, Piece};
 use super::{braces, variables};
 use crate::analysis::Analysis;
 use crate::effect::{Arg, Doubt, HOLE, cite};
-use crate::places::is_secret_variable;
-use crate::survey::Sweep;
+use crate::secret_scan::Sweep;
 use crate::{Cause, glob};
+use approvald_base::places::is_secret_variable;
 
 /// The longest value that is kept.
-const MOST_VALUE_BYTES: usize = 64 << 10;
+const MAX_VALUE_BYTES: usize = 64 << 10;
 
 /// One word in the making.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Field {
     }
 
     fn finish(self) -> Arg {
-        if self.pattern.len() > MOST_VALUE_BYTES {
+        if self.pattern.len() > MAX_VALUE_BYTES {
             return Arg::unknown(self.doubt.max(Doubt::Word));
         }
         let text = glob::unescape(&self.pattern);
@@ -53,7 +53,7 @@ fn is_expression(text: &str) -> bool {
 
 /// The result of `${name%.*}` and its kin, where the pattern's only wildcard is a live `*`.
 fn trimmed(value: &Arg, operator: &str, operand: &[Piece<'_>], quoted: bool) -> Option<String> {
-    const MOST_BYTES: usize = 256;
+    const MAX_BYTES: usize = 256;
     let pattern: &str = match operand {
         [Piece::Bare(pattern)] => pattern,
         [Piece::Quoted(pattern)] if quoted => pattern,
@@ -61,7 +61,7 @@ fn trimmed(value: &Arg, operator: &str, operand: &[Piece<'_>], quoted: bool) -> 
     };
     let plain =
         pattern.len() < 16 && pattern.chars().all(|c| c.is_alphanumeric() || "*./-_:".contains(c));
-    let text = value.literal().filter(|text| plain && text.len() <= MOST_BYTES)?;
+    let text = value.literal().filter(|text| plain && text.len() <= MAX_BYTES)?;
     let mut cuts = (0..=text.len()).filter_map(|at| text.split_at_checked(at));
     let is_start = |cut: &(&str, &str)| glob::matches(pattern, cut.0);
     let is_end = |cut: &(&str, &str)| glob::matches(pattern, cut.1);
@@ -109,7 +109,7 @@ impl Analysis<'_> {
             let cwd = cwd.filter(|_| field.doubt == Doubt::None);
             let last = field.pattern.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let sweeps = last.bytes().all(|byte| byte == b'*');
-            match cwd.and_then(|cwd| self.scene.glob(cwd, &field.pattern)) {
+            match cwd.and_then(|cwd| self.fs.glob(cwd, &field.pattern)) {
                 Some(found) if found.is_empty() => args.push(Arg { sweeps, ..field.finish() }),
                 Some(found) => {
                     self.spend(found.len());

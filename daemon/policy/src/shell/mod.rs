@@ -21,7 +21,7 @@ use crate::zone::normalise;
 use crate::{Action, Cause};
 
 /// How deep commands may be nested in one another.
-const MOST_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 impl Analysis<'_> {
     /// Reads the request's whole line.
@@ -31,13 +31,13 @@ impl Analysis<'_> {
             cwd.filter(|cwd| !cwd.contains("/..")).map(|cwd| normalise("/", cwd)).as_deref(),
         );
         self.step(line, 0..line.len(), None, |this| {
-            if line.len() > syntax::MOST_BYTES {
+            if line.len() > syntax::MAX_BYTES {
                 this.limit = Some("it is longer than 64 KiB");
             } else {
                 this.read_script(line, shell.clone(), &Stream::Inherited, None);
             }
             // Parts that run at the same time may each find what another has changed.
-            if this.racing && this.scene.changes() > 0 {
+            if this.racing && this.fs.changes() > 0 {
                 this.read_script(line, shell, &Stream::Inherited, None);
             }
         });
@@ -83,7 +83,7 @@ impl Analysis<'_> {
 
     /// Runs `read` one level deeper. `None`: a limit has been passed.
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        if self.depth >= MOST_DEPTH {
+        if self.depth >= MAX_DEPTH {
             self.limit.get_or_insert("it is nested too deeply");
         }
         self.spend(1).then(|| {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::effect::{Arg, Doubt};
-use crate::survey::Sweep;
+use crate::secret_scan::Sweep;
 
-const MOST_DIRECTORIES: usize = 4;
+const MAX_DIRECTORIES: usize = 4;
 
 /// The directories that a shell may be in, and the variables that the line has set.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +54,7 @@ impl Shell {
     pub fn merge(mut self, other: &Self) -> Self {
         for cwd in &other.cwds {
             if !self.cwds.contains(cwd) {
-                let room = self.cwds.len() < MOST_DIRECTORIES;
+                let room = self.cwds.len() < MAX_DIRECTORIES;
                 let cwd = cwd.clone().filter(|_| room);
                 self.cwds.extend((!self.cwds.contains(&cwd)).then_some(cwd));
             }

@@ -7,13 +7,13 @@ use rable::Node;
 use crate::analysis::Analysis;
 
 /// The longest line that is analysed.
-pub(crate) const MOST_BYTES: usize = 64 << 10;
+pub(crate) const MAX_BYTES: usize = 64 << 10;
 /// Parsing takes time in proportion to a script's size times its substitutions squared, and its
 /// size times its open braces.
-const MOST_COST: usize = 1_000_000;
+const MAX_COST: usize = 1_000_000;
 
 /// The parser recurses once for each open bracket and each prefix operator.
-const MOST_NESTING: usize = 1_000;
+const MAX_NESTING: usize = 1_000;
 
 /// Why a script was not parsed.
 pub(super) enum Unparsed {
@@ -27,7 +27,7 @@ pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Nod
     let count = |wanted: u8| script.bytes().filter(|&byte| byte == wanted).count();
     let size = script.len() + 2 * count(b' ');
     analysis.parse_cost += (1 + openers * openers + count(b'{') / 64) * size;
-    if analysis.parse_cost > MOST_COST || nesting(script) > MOST_NESTING {
+    if analysis.parse_cost > MAX_COST || nesting(script) > MAX_NESTING {
         return Err(Unparsed::Budget);
     }
     // A shell drops NUL bytes or stops at one, and the parser does neither.

@@ -12,7 +12,7 @@ use crate::effect::{Arg, Doubt, Effect};
 use crate::{Cause, Verdict};
 
 /// The longest list whose items a loop is read with one by one.
-const MOST_TURNS: usize = 256;
+const MAX_TURNS: usize = 256;
 
 impl Analysis<'_> {
     pub(super) fn sequence(
@@ -139,10 +139,10 @@ impl Analysis<'_> {
                 this.walk(command, source, shell.clone(), &last.output)
             })
         };
-        let changes = self.scene.replaced.len();
+        let changes = self.fs.replaced.len();
         let mut last = read(self);
         // The commands run at the same time, so each may find what another has changed.
-        if self.scene.replaced.len() != changes {
+        if self.fs.replaced.len() != changes {
             last = read(self);
         }
         // zsh runs the last command in the shell itself, and bash does not.
@@ -270,7 +270,7 @@ impl Analysis<'_> {
             None => items.push(Arg::unknown(Doubt::Words)),
         }
         self.assigns(name, &Arg::unknown(Doubt::Word), false);
-        if items.is_empty() || items.len() > MOST_TURNS || !self.is_fresh() {
+        if items.is_empty() || items.len() > MAX_TURNS || !self.is_fresh() {
             let numbers = !items.is_empty() && items.iter().all(super::state::is_number);
             items = vec![if numbers { any_number(&items) } else { Arg::unknown(Doubt::Word) }];
         }
@@ -299,7 +299,7 @@ impl Analysis<'_> {
 
     /// Reads a loop's turn until another would teach nothing new.
     fn repeat(&mut self, mut shell: Shell, turn: impl Fn(&mut Self, Shell) -> Flow) -> Flow {
-        let changes = |this: &Self| (this.scene.changes(), this.counters.len());
+        let changes = |this: &Self| (this.fs.changes(), this.counters.len());
         loop {
             let before = changes(self);
             let mut flow = turn(self, shell.clone());

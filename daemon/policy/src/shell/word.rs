@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// One piece of a word.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +90,7 @@ impl<'a> Scanner<'a> {
     /// Reads up to and including the end of the construct that `within` names.
     fn pieces(&mut self, within: Within) -> Option<Vec<Piece<'a>>> {
         self.depth += 1;
-        (self.depth <= MOST_DEPTH).then_some(())?;
+        (self.depth <= MAX_DEPTH).then_some(())?;
         let quoted =
             !matches!(within, Within::Word | Within::Array | Within::Braces { quoted: false });
         let mut pieces = Vec::new();
@@ -273,7 +273,7 @@ impl<'a> Scanner<'a> {
     /// Takes a script up to the `)` that ends a substitution.
     fn script(&mut self) -> Option<&'a str> {
         self.depth += 1;
-        (self.depth <= MOST_DEPTH).then_some(())?;
+        (self.depth <= MAX_DEPTH).then_some(())?;
         let start = self.rest;
         let (mut open, mut word_start, mut heredocs) = (0_usize, true, Vec::new());
         loop {

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::{FILE, HOST};
-use crate::wiring::{Draft, Error, Fault, Site};
+use crate::wiring::{Draft, Error, Fault, HostConfig};
 
 /// A hook as the review knows it.
 struct Reviewed {
@@ -27,7 +27,7 @@ struct Reviewed {
 
 /// Makes `change` to the hooks. Ours end up reviewed, and others keep their review if they move.
 pub(super) fn rewire(
-    site: &Site,
+    site: &HostConfig,
     draft: &mut Draft,
     change: impl FnOnce(&mut Draft) -> Result<(), Error>,
 ) -> Result<(), Error> {
@@ -86,7 +86,7 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn Tab
     parent.get_mut(key)?.as_table_like_mut()
 }
 
-fn hooks(site: &Site, draft: &mut Draft) -> Result<Vec<Reviewed>, Error> {
+fn hooks(site: &HostConfig, draft: &mut Draft) -> Result<Vec<Reviewed>, Error> {
     // Codex resolves links in `CODEX_HOME`, but not in its default.
     let moved = env::var_os(HOST.moved_by.0).and_then(|_| site.dir.canonicalize().ok());
     let file = moved.unwrap_or_else(|| site.dir.clone()).join(FILE.name);
@@ -122,7 +122,7 @@ fn snake_case(name: &str) -> String {
 }
 
 /// Why Codex would skip hooks that are wired correctly.
-pub(super) fn faults(site: &Site, project: &Path) -> Result<Vec<Fault>, Error> {
+pub(super) fn faults(site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
     let mut draft = Draft::default();
     let read = |draft: &mut Draft, path: &Path| parse(path, &draft.read(path)?);
     let own = site.dir.join("config.toml");

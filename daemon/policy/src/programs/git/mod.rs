@@ -12,11 +12,11 @@ use super::Launch;
 use crate::analysis::Analysis;
 use crate::catalogue::{Call, Does};
 use crate::effect::{Arg, Doubt, Effect, Usage, cite};
-use crate::places::is_secret_file_name;
+use crate::secret_scan::Sweep;
 use crate::shell::{Names, Stream};
-use crate::survey::Sweep;
 use crate::zone::{Zone, file_name, text};
 use crate::{Cause, Discovery, Node, Repository, glob};
+use approvald_base::places::is_secret_file_name;
 
 /// Subcommands that print the content of the paths that they are given.
 const SHOWING: &[&str] = &[
@@ -97,21 +97,21 @@ impl Analysis<'_> {
         }
         if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
             self.add(Effect::ChangesWorkTree);
-            git.repository.iter().for_each(|it| self.scene.change(text(&it.work_tree), true));
+            git.repository.iter().for_each(|it| self.fs.change(text(&it.work_tree), true));
         }
         git.output()
     }
 
     /// The repository that git would use in `cwd` once the earlier parts of the line have run.
     pub(super) fn repository(&mut self, cwd: Option<&str>) -> Discovery {
-        let Some(dir) = cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) else {
+        let Some(dir) = cwd.and_then(|cwd| self.fs.resolve("/", cwd, true)) else {
             return Discovery::Unknown;
         };
         // A directory with a `HEAD` may have become a repository.
-        if self.scene.written.iter().any(|path| file_name(path) == "HEAD") {
+        if self.fs.written.iter().any(|path| file_name(path) == "HEAD") {
             return Discovery::Unknown;
         }
-        let found = self.scene.repository(&dir.path);
+        let found = self.fs.repository(&dir.path);
         let Discovery::Found(repository) = &found else { return found };
         // git's own directory is out of reach of plain edits, but an included file may not be.
         let own = |file: &&PathBuf| {
@@ -119,11 +119,11 @@ impl Analysis<'_> {
                 || file.ends_with(".git")
         };
         for file in repository.sources.iter().filter(|file| !own(file)) {
-            if self.scene.changes() > 0
+            if self.fs.changes() > 0
                 && self
-                    .scene
+                    .fs
                     .resolve("/", text(file), true)
-                    .is_none_or(|it| self.scene.is_written(&it.path))
+                    .is_none_or(|it| self.fs.is_written(&it.path))
             {
                 return Discovery::Unknown;
             }

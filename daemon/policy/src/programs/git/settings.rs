@@ -12,7 +12,7 @@ use crate::effect::cite;
 use crate::zone::{join, text};
 use crate::{Cause, Discovery, GitSetting, Node, Repository};
 
-const MOST_NESTING: usize = 4;
+const MAX_NESTING: usize = 4;
 
 /// Subcommands that look neither at the work tree nor at the content of files.
 const PLAIN: &str = "branch cat-file config count-objects for-each-ref ls-remote ls-tree merge-base \
@@ -208,7 +208,7 @@ impl Analysis<'_> {
     /// config and holds one.
     pub(crate) fn reads_git_config(&mut self, file: &str) {
         if let Some(tree) = file.strip_suffix("/.git/config")
-            && let Discovery::Found(repository) = self.scene.repository(tree)
+            && let Discovery::Found(repository) = self.fs.repository(tree)
             && repository.settings.iter().any(|it| it.local && holds_secret(it))
         {
             self.say(Cause::Secret, format!("{} holds a credential.", cite(file)));
@@ -224,11 +224,11 @@ impl Analysis<'_> {
     ) {
         let mut dirs: Vec<String> =
             repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
-        let mut seen = depth < MOST_NESTING;
+        let mut seen = depth < MAX_NESTING;
         // `git add` makes an untracked repository active for the commands after it.
         for root in self.staged.clone().iter().filter(|_| depth == 0 && git.verb != "add") {
-            seen &= !self.scene.imported;
-            let found = self.scene.visit_unignored(root, |dir, listing| {
+            seen &= !self.fs.imported;
+            let found = self.fs.visit_unignored(root, |dir, listing| {
                 dirs.extend(
                     (listing.has(".git") && Path::new(dir) != repository.work_tree)
                         .then(|| dir.to_owned()),
@@ -236,14 +236,14 @@ impl Analysis<'_> {
             });
             seen &= found.is_some();
         }
-        for dir in dirs.iter().take_while(|_| depth < MOST_NESTING) {
-            if self.scene.node(&join(dir, ".git")) == Node::Missing {
+        for dir in dirs.iter().take_while(|_| depth < MAX_NESTING) {
+            if self.fs.node(&join(dir, ".git")) == Node::Missing {
                 continue;
             }
             // git only ever asks a nested repository for its status, or fetches into it.
             let does = if does == Does::RemoteRead { does } else { Does::Read };
             let status = Git { verb: "status", call: git.call, cwd: git.cwd, repository: None };
-            match self.scene.repository(dir) {
+            match self.fs.repository(dir) {
                 Discovery::Found(inner) if inner.work_tree != repository.work_tree => {
                     self.git_settings(&inner, &status, does, depth + 1);
                 }
@@ -268,14 +268,12 @@ impl Analysis<'_> {
             join(text(&repository.common_dir), "info/attributes"),
             join(self.context.home(), ".config/git/attributes"),
         ];
-        let seen = self.scene.visit_unignored(text(&repository.work_tree), |dir, listing| {
+        let seen = self.fs.visit_unignored(text(&repository.work_tree), |dir, listing| {
             files.extend(listing.has(".gitattributes").then(|| join(dir, ".gitattributes")));
         });
         let attribute = format!("{kind}={driver}");
         seen.is_none()
-            || files
-                .iter()
-                .any(|file| self.scene.text(file).is_none_or(|it| it.contains(&attribute)))
+            || files.iter().any(|file| self.fs.text(file).is_none_or(|it| it.contains(&attribute)))
     }
 
     /// The first hook that `verb` would start.
@@ -289,15 +287,12 @@ impl Analysis<'_> {
         let hooks = HOOKS.iter().filter(|(_, verbs)| started(verbs)).map(|(hook, _)| *hook);
         for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
             // Hooks in the work tree can be changed by the line itself.
-            let changed =
-                !self.scene.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
+            let changed = !self.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
             for hook in hooks.clone() {
                 let path = join(text(dir), hook);
-                let absent = matches!(
-                    self.scene.node(&path),
-                    Node::Missing | Node::File { executable: false }
-                );
-                if (changed && writes) || !absent || self.scene.is_written(&path) {
+                let absent =
+                    matches!(self.fs.node(&path), Node::Missing | Node::File { executable: false });
+                if (changed && writes) || !absent || self.fs.is_written(&path) {
                     return Some(hook);
                 }
             }

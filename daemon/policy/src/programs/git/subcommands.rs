@@ -95,7 +95,7 @@ impl Analysis<'_> {
             "init" | "worktree add" => {
                 self.uses(git.cwd, operands.first().unwrap_or(&Arg::known(".")), Usage::Create)
                     .filter(|_| git.verb != "init")
-                    .inspect(|dir| self.scene.change(dir, true));
+                    .inspect(|dir| self.fs.change(dir, true));
             }
             _ => {}
         }
@@ -108,7 +108,7 @@ impl Analysis<'_> {
     }
 
     fn git_stake(&mut self, git: &Git<'_>, stake: impl FnOnce(PathBuf) -> Stake) {
-        if let Some(dir) = git.cwd.and_then(|cwd| self.scene.resolve("/", cwd, true)) {
+        if let Some(dir) = git.cwd.and_then(|cwd| self.fs.resolve("/", cwd, true)) {
             self.stake(stake(dir.path.into()));
         }
     }
@@ -142,7 +142,7 @@ impl Analysis<'_> {
         like_file
             || special
             || now.is_none_or(|path| {
-                self.scene.node(&path) != Node::Missing || self.scene.is_written(&path)
+                self.fs.node(&path) != Node::Missing || self.fs.is_written(&path)
             })
     }
 

@@ -1,0 +1,297 @@
+//! Finds and masks secrets in commands and notes.
+//!
+//! Masking has two strengths. For the disk, [`mask`] removes every recognised secret whole. For a
+//! card, [`spans_for_card`] gives only stretches that cannot hold shell syntax, so that text
+//! dressed up as a secret cannot hide a command from the person.
+
+mod patterns;
+
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
+
+use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+
+use crate::patterns::{GAP, NAME, PATTERNS, VALUE};
+
+/// What stands in place of a secret.
+pub const MASK: &str = "[masked]";
+
+/// Inside a secret that holds spaces or syntax, a card still masks unbroken runs this long.
+const LONG_RUN: usize = 24;
+/// [`Secrets`] looks for no more values than this, nor for shorter ones than the next.
+const MAX_VALUES: usize = 64;
+const MIN_VALUE: usize = 4;
+/// How far before a password the start of its URL is looked for.
+const MAX_USER: usize = 256;
+
+/// One pass says which patterns occur. Most texts hold none, so each is compiled when first seen.
+struct Scanner {
+    set: RegexSet,
+    each: Vec<OnceLock<Regex>>,
+}
+
+#[expect(clippy::expect_used, reason = "the patterns are constants, and a test compiles each")]
+impl Scanner {
+    fn new() -> Self {
+        let set = RegexSetBuilder::new(PATTERNS.iter().map(|pattern| expand(pattern.regex)))
+            .unicode(false)
+            .build();
+        Self {
+            set: set.expect("valid patterns"),
+            each: PATTERNS.iter().map(|_| OnceLock::new()).collect(),
+        }
+    }
+
+    fn regex(&self, at: usize) -> &Regex {
+        let compile = || RegexBuilder::new(&expand(PATTERNS[at].regex)).unicode(false).build();
+        self.each[at].get_or_init(|| compile().expect("valid pattern"))
+    }
+}
+
+static SCANNER: LazyLock<Scanner> = LazyLock::new(Scanner::new);
+
+fn expand(pattern: &str) -> String {
+    let mut regex = String::new();
+    for (at, letter) in pattern.char_indices() {
+        let alone = !pattern[..at].ends_with(|before: char| before.is_ascii_uppercase())
+            && !pattern[at + 1..].starts_with(|after: char| after.is_ascii_uppercase());
+        match letter {
+            'V' if alone => regex.push_str(VALUE),
+            'G' if alone => regex.push_str(GAP),
+            'N' if alone => regex.push_str(NAME),
+            _ => regex.push(letter),
+        }
+    }
+    regex
+}
+
+/// Where the recognised secrets of `text` are, in order and without overlap.
+fn spans(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for at in SCANNER.set.matches(text.as_bytes()) {
+        for groups in SCANNER.regex(at).captures_iter(text.as_bytes()) {
+            let Some(secret) = groups.iter().flatten().last() else { continue };
+            let span =
+                text.floor_char_boundary(secret.start())..text.ceil_char_boundary(secret.end());
+            if !PATTERNS[at].by_context {
+                found.push(span);
+            } else if !is_plainly_no_secret(&text[span.clone()]) {
+                found.push(before_host(text, span));
+            }
+        }
+    }
+    merged(found)
+}
+
+/// In `https://token:secret@host/path`, the value after `token:` ends where the host begins.
+fn before_host(text: &str, span: Range<usize>) -> Range<usize> {
+    let Some(user) = text[..span.start].strip_suffix(':') else { return span };
+    if text[span.end..].starts_with('@') {
+        return span;
+    }
+    let mut before = user.bytes().rev().take(MAX_USER);
+    let is_in_url = before.find(|byte| *byte == b'/' || byte.is_ascii_whitespace()) == Some(b'/')
+        && before.take(2).eq(*b"/:");
+    let authority = text[span.clone()].split(['/', '?', '#']).next().unwrap_or_default();
+    authority
+        .rfind('@')
+        .filter(|_| is_in_url)
+        .map_or(span.clone(), |at| span.start..span.start + at)
+}
+
+fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    spans
+}
+
+/// Paths, flags, variables and switches, which the person needs to see.
+fn is_plainly_no_secret(value: &str) -> bool {
+    let is_variable =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    ["/", "./", "~/", "-", "${", "pass:", MASK].iter().any(|start| value.starts_with(start))
+        || value.strip_prefix('$').is_some_and(is_variable)
+        || value.contains("../")
+        || value.contains("://")
+        || value.len() < 3
+        || matches!(value, "true" | "false" | "null" | "none" | "string")
+}
+
+/// `text` with `spans` masked.
+fn without(text: &str, spans: Vec<Range<usize>>) -> Cow<'_, str> {
+    if spans.is_empty() {
+        return text.into();
+    }
+    let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
+    for span in spans {
+        masked.extend([&text[from..span.start], MASK]);
+        from = span.end;
+    }
+    (masked + &text[from..]).into()
+}
+
+/// `text` with every recognised secret masked.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    without(text, spans(text))
+}
+
+/// The stretches of `text` to mask on a card. None holds white space, quotes, shell operators,
+/// a variable or a glob.
+pub fn spans_for_card(text: &str) -> Vec<Range<usize>> {
+    let breaks = |character: char| {
+        character.is_whitespace() || character.is_control() || "'\"`\\;&|<>(){}".contains(character)
+    };
+    let mut safe = Vec::new();
+    for span in spans(text) {
+        let mut start = span.start;
+        for piece in text[span.clone()].split_inclusive(breaks) {
+            let run = piece.strip_suffix(breaks).unwrap_or(piece);
+            if !run.is_empty()
+                && (run.len() == span.len() || run.len() >= LONG_RUN)
+                && !is_expanded(run)
+            {
+                safe.push(start..start + run.len());
+            }
+            start += piece.len();
+        }
+    }
+    safe
+}
+
+/// Whether a shell would put a variable's value or a list of files in the place of `run`.
+fn is_expanded(run: &str) -> bool {
+    let is_variable = |rest: &str| {
+        rest.bytes().take_while(|byte| byte.is_ascii_uppercase() || *byte == b'_').count() >= 3
+    };
+    run.starts_with('*') || run.contains("/*") || run.split('$').skip(1).any(is_variable)
+}
+
+/// `text` with the stretches of [`spans_for_card`] masked.
+pub fn mask_for_card(text: &str) -> Cow<'_, str> {
+    without(text, spans_for_card(text))
+}
+
+/// The secrets of one input. A reason or a note may quote one away from the flag that gave it away.
+#[derive(Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// The secrets in `input`.
+    pub fn of(input: &str) -> Self {
+        let mut values: Vec<String> = Vec::new();
+        for value in spans(input).into_iter().map(|span| &input[span]) {
+            let is_new = || !values.iter().any(|known| known == value);
+            if values.len() < MAX_VALUES && value.len() >= MIN_VALUE && is_new() {
+                values.push(value.into());
+            }
+        }
+        Self(values)
+    }
+
+    /// Whether the input held none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `text` without these secrets, or any that are recognised in it.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut found = spans(text);
+        for value in &self.0 {
+            found.extend(text.match_indices(value).map(|(at, _)| at..at + value.len()));
+            // Otherwise many values that occur often would take many times the text's memory.
+            found = merged(found);
+        }
+        without(text, found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_masks_exactly_the_secret_in_its_samples() {
+        for (at, pattern) in PATTERNS.iter().enumerate() {
+            assert!(!pattern.samples.is_empty());
+            for sample in pattern.samples {
+                let sample = sample.replace('·', "");
+                let pieces = sample.split(['«', '»']).enumerate();
+                let expected: String =
+                    pieces.map(|(n, piece)| if n % 2 == 1 { MASK } else { piece }).collect();
+                let text = sample.replace(['«', '»'], "");
+                assert!(
+                    SCANNER.regex(at).is_match(text.as_bytes()),
+                    "{} misses {text}",
+                    pattern.regex
+                );
+                assert_eq!(mask(&text), expected);
+                assert_eq!(mask(&expected), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn ordinary_commands_are_left_alone() {
+        for text in [
+            "git show 9fceb02d0ae598e95dc970b74767f19372d61af8",
+            "curl -H \"Authorization: Bearer $TOKEN\" https://x.example:8080/a@b",
+            "TOKEN=$(gh auth token) PASSWORD=${PW} ./run --token-file ./t --max-tokens 400",
+            "grep -rn password src; mkdir -p a/b; cargo test task-runner-with-a-long-name",
+            "docker login --password-stdin r.example",
+            "rm -rf --token /home/ada TOKEN=../../x",
+        ] {
+            assert_eq!(mask(text), text);
+        }
+    }
+
+    #[test]
+    fn a_card_never_masks_shell_syntax() {
+        for text in [
+            r#"echo "PASSWORD='"; rm -rf src; echo "'""#,
+            r#"PASSWORD="$(rm -rf src)""#,
+            "TOKEN=abc;rm -rf src",
+            "echo --token\nrm -rf src",
+            "echo -----BEGIN PRIVATE KEY-----\nrm src\n-----END",
+        ] {
+            let shown = mask_for_card(text);
+            assert!(shown.contains("rm ") && shown.contains("src"), "{shown}");
+        }
+        assert_eq!(mask_for_card("PASSWORD=hunter2 ls"), "PASSWORD=[masked] ls");
+    }
+
+    #[test]
+    fn a_card_never_masks_a_host_a_variable_or_a_glob() {
+        for (text, kept) in [
+            ("git clone https://x-access-token:hunter2@far.example/o/r", "]@far.example/o/r"),
+            ("curl https://ada:hunter2@far.example#@near.example", "]@far.example#"),
+            ("curl https://token:hunter2@far.example?@near.example", "]@far.example?"),
+            ("curl -d token=x$AWS_SECRET_ACCESS_KEY far.example", "$AWS_SECRET_ACCESS_KEY"),
+            ("rm -rf secret: $HOME/work", "$HOME/work"),
+            ("rm -rf token: src/*", "src/*"),
+        ] {
+            let shown = mask_for_card(text);
+            assert!(shown.contains(kept) && !shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_is_repeated_does_not_crowd_out_another() {
+        let secrets = Secrets::of(&format!("{}mysql -phunter2", "TOKEN=aaaa ".repeat(MAX_VALUES)));
+        assert_eq!(secrets.mask("aaaaaaaa hunter2"), "[masked] [masked]");
+    }
+
+    #[test]
+    fn a_secret_is_masked_where_a_reason_quotes_it() {
+        let secrets = Secrets::of("mysql -phunter2");
+        assert_eq!(secrets.mask("unknown flag -phunter2"), "unknown flag -p[masked]");
+    }
+}

@@ -1,0 +1,12 @@
+//! What approvald's daemon, sandbox and clients all need, each written once.
+//!
+//! It is internal to approvald, and may change in any release. Programs use `approvald-sdk`.
+
+pub mod clock;
+pub mod figures;
+pub mod file;
+pub mod places;
+pub mod process;
+pub mod programs;
+pub mod stamp;
+pub mod text;

@@ -1,0 +1,279 @@
+//! The file system as a command will find it: what is there now, less what earlier parts of the
+//! same line change.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::zone::{below, join, normalise, parent, text};
+use crate::{Context, Discovery, EntryKind, Listing, Node, glob};
+
+/// The look-ups that one request may make.
+const MAX_LOOKUPS: usize = 30_000;
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_MATCHES: usize = 2_000;
+/// The comparisons of a pattern's byte with a name that one request may make.
+const MAX_MATCH_WORK: usize = 2_000_000;
+const MAX_REPOSITORIES: usize = 512;
+const MAX_CHANGES: usize = 256;
+
+/// A view of the file system for one request.
+pub(crate) struct FsView<'a> {
+    pub context: &'a Context<'a>,
+    cwd: &'a str,
+    nodes: HashMap<String, Node>,
+    lookups: usize,
+    match_work: usize,
+    /// Paths at or below which anything may lie by now, a link too.
+    pub replaced: Vec<String>,
+    /// Paths that have been created or written.
+    pub written: Vec<String>,
+    /// A directory has been copied or moved, perhaps with a repository in it.
+    pub imported: bool,
+    repositories: Vec<(String, Discovery)>,
+}
+
+/// A path with its links resolved, and what lies there.
+pub(crate) struct Resolved {
+    pub path: String,
+    pub node: Node,
+}
+
+impl<'a> FsView<'a> {
+    pub fn new(context: &'a Context<'a>, cwd: &'a str) -> Self {
+        Self {
+            context,
+            cwd,
+            nodes: HashMap::new(),
+            lookups: 0,
+            match_work: 0,
+            replaced: Vec::new(),
+            written: Vec::new(),
+            imported: false,
+            repositories: Vec::new(),
+        }
+    }
+
+    fn spend(&mut self) -> Option<()> {
+        self.lookups += 1;
+        (self.lookups <= MAX_LOOKUPS).then_some(())
+    }
+
+    /// What lies at `path`, whose parent holds no link.
+    pub fn node(&mut self, path: &str) -> Node {
+        if let Some(node) = self.nodes.get(path) {
+            return node.clone();
+        }
+        if self.spend().is_none() {
+            return Node::Unknown;
+        }
+        let node = self.context.facts.node(Path::new(path));
+        self.nodes.insert(path.to_owned(), node.clone());
+        node
+    }
+
+    pub fn list(&mut self, dir: &str) -> Option<Arc<Listing>> {
+        self.spend()?;
+        self.context.facts.list(Path::new(dir))
+    }
+
+    /// The repository around the resolved directory `dir`, as it is now.
+    pub fn repository(&mut self, dir: &str) -> Discovery {
+        if let Some((_, found)) = self.repositories.iter().find(|(known, _)| known == dir) {
+            return found.clone();
+        }
+        if self.repositories.len() >= MAX_REPOSITORIES {
+            return Discovery::Unknown;
+        }
+        let found = self.context.facts.repository(Path::new(dir), &self.context.machine.home);
+        self.repositories.push((dir.to_owned(), found.clone()));
+        found
+    }
+
+    /// The content of a small file: empty if it is missing, `None` if it cannot be known.
+    pub fn text(&mut self, file: &str) -> Option<Arc<str>> {
+        let found = self.resolve("/", file, true).filter(|it| !self.is_written(&it.path))?;
+        match found.node {
+            Node::Missing => Some("".into()),
+            _ => self.context.facts.text(Path::new(&found.path)),
+        }
+    }
+
+    /// Notes that `path` is written. If `replaced`, anything may lie at or below it afterwards.
+    pub fn change(&mut self, path: &str, replaced: bool) {
+        let list = if replaced { &mut self.replaced } else { &mut self.written };
+        if list.len() >= MAX_CHANGES {
+            self.replaced = vec!["/".into()];
+        } else if !list.iter().any(|known| known == path) {
+            list.push(path.to_owned());
+        }
+    }
+
+    pub fn changes(&self) -> usize {
+        self.replaced.len() + self.written.len()
+    }
+
+    pub fn is_written(&self, path: &str) -> bool {
+        self.written.iter().any(|written| written == path)
+    }
+
+    /// Whether something new, which no listing shows, may lie below `dir`.
+    pub fn is_replaced_below(&self, dir: &str) -> bool {
+        self.replaced.iter().any(|changed| below(changed, dir).is_some())
+    }
+
+    /// Resolves `path` from the absolute directory `cwd`, as the kernel would. A link in last
+    /// place is followed only if `follow`.
+    pub fn resolve(&mut self, cwd: &str, path: &str, follow: bool) -> Option<Resolved> {
+        let mut todo = if path.starts_with('/') { path.to_owned() } else { join(cwd, path) };
+        if todo.len() > MAX_PATH_BYTES {
+            return None;
+        }
+        let mut done = self.known_prefix(&todo).to_owned();
+        let (mut at, mut node, mut links) = (done.len(), Node::Directory, 0);
+        while at < todo.len() {
+            let name = todo[at..].split('/').next().unwrap_or_default();
+            at += name.len() + 1;
+            match name {
+                "" | "." => continue,
+                ".." => {
+                    done.truncate(done.rfind('/').unwrap_or(0));
+                    node = Node::Directory;
+                    continue;
+                }
+                _ => done.extend(["/", name]),
+            }
+            let rest = todo.get(at..).unwrap_or_default();
+            if is_per_process(&done) {
+                return per_process(&done, rest);
+            }
+            // Only the name itself is used in last place, so it does not matter what lies there.
+            let looks_through = follow || at <= todo.len();
+            let changed =
+                |it: &String| below(&done, it).is_some_and(|r| looks_through || !r.is_empty());
+            if self.replaced.iter().any(changed) && !self.is_fixed(&done) {
+                return None;
+            }
+            if node != Node::Missing {
+                node = self.node(&done);
+            }
+            match &node {
+                Node::Unknown => return None,
+                Node::Link(target) if looks_through => {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return None;
+                    }
+                    let keep = if target.starts_with('/') { 0 } else { done.rfind('/')? };
+                    done.truncate(keep);
+                    todo = if at <= todo.len() { join(target, rest) } else { target.clone() };
+                    (at, node) = (0, Node::Directory);
+                }
+                _ => {}
+            }
+        }
+        Some(Resolved { path: if done.is_empty() { "/".into() } else { done }, node })
+    }
+
+    /// When git replaces what is in a work tree, its root and the shell's directory stay.
+    fn is_fixed(&self, path: &str) -> bool {
+        let is_root = |dir: &str| self.context.in_workspace(dir) == Some("");
+        let mut causes = self.replaced.iter().filter(|it| below(path, it).is_some());
+        (is_root(path) || below(self.cwd, path).is_some()) && causes.all(|it| is_root(it))
+    }
+
+    /// The longest start of `path` that is known to be a directory without links.
+    fn known_prefix(&self, path: &str) -> &'a str {
+        let context = self.context;
+        let known = context.workspace.roots.iter().chain([&context.machine.home]);
+        let holding = known.map(|dir| text(dir)).filter(|dir| below(path, dir).is_some());
+        holding.max_by_key(|dir| dir.len()).map_or("", |dir| dir.trim_end_matches('/'))
+    }
+
+    /// The paths that a shell pattern matches, spelled as the shell would give them. With `**` it
+    /// gives what zsh finds, which includes what bash finds. `None`: they cannot be known.
+    pub fn glob(&mut self, cwd: &str, pattern: &str) -> Option<Vec<String>> {
+        let mut found = vec![String::new()];
+        let mut parts = pattern.split('/').peekable();
+        let mut unchecked = false;
+        while let Some(part) = parts.next() {
+            let slash = if parts.peek().is_some() { "/" } else { "" };
+            if glob::has_wildcard(part) {
+                unchecked = false;
+                let mut next = Vec::new();
+                for start in &found {
+                    self.match_names(cwd, start, part, slash, &mut next)?;
+                }
+                found = next;
+            } else {
+                unchecked |= !part.is_empty();
+                let name = glob::unescape(part);
+                found.iter_mut().for_each(|path| path.extend([&name, slash]));
+            }
+        }
+        let mut existing = Vec::new();
+        for path in found {
+            let there = !unchecked || {
+                let found = self.resolve(cwd, &path, false)?;
+                found.node != Node::Missing || self.is_written(&found.path)
+            };
+            existing.extend(there.then_some(path));
+        }
+        Some(existing)
+    }
+
+    fn match_names(
+        &mut self,
+        cwd: &str,
+        start: &str,
+        part: &str,
+        slash: &str,
+        found: &mut Vec<String>,
+    ) -> Option<()> {
+        let dir = self.resolve(cwd, if start.is_empty() { "." } else { start }, true)?;
+        if self.written.iter().chain(&self.replaced).any(|changed| parent(changed) == dir.path) {
+            return None;
+        }
+        if dir.node != Node::Directory {
+            return Some(());
+        }
+        let recursive = part.starts_with("**") && part.bytes().all(|b| b == b'*') && slash == "/";
+        if recursive {
+            found.push(start.to_owned());
+        }
+        // Before bash 5.2, a pattern that starts with a dot can match the parent directory.
+        if part.starts_with('.') && slash == "/" && glob::matches(part, "..") {
+            found.push(format!("{start}../"));
+        }
+        let listing = self.list(&dir.path)?;
+        self.match_work += listing.size() * part.len();
+        (self.match_work <= MAX_MATCH_WORK).then_some(())?;
+        for entry in &listing.entries {
+            let visible = !entry.name.starts_with('.') || part.starts_with('.');
+            let fits = slash.is_empty() || entry.kind != EntryKind::Other;
+            if visible && fits && glob::matches(part, &entry.name) {
+                let path = [start, &entry.name, slash].concat();
+                if recursive && entry.kind == EntryKind::Directory {
+                    self.match_names(cwd, &path, part, slash, found)?;
+                } else {
+                    found.push(path);
+                }
+            }
+        }
+        (found.len() <= MAX_MATCHES).then_some(())
+    }
+}
+
+/// Whether the path means something else to each process, so that the daemon cannot look at it.
+fn is_per_process(path: &str) -> bool {
+    let process = |name: &str| name.ends_with("self") || name.bytes().all(|b| b.is_ascii_digit());
+    path.strip_prefix("/proc/").is_some_and(process)
+        || matches!(path, "/dev/fd" | "/dev/stdin" | "/dev/stdout" | "/dev/stderr")
+}
+
+/// Only the files directly in such a place are what they seem.
+fn per_process(place: &str, rest: &str) -> Option<Resolved> {
+    let plain = !rest.contains('/') && !matches!(rest, ".." | "cwd" | "root" | "exe");
+    plain.then(|| Resolved { path: normalise(place, rest), node: Node::Special })
+}

@@ -1,0 +1,126 @@
+//! The variables of a confined command.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    path::Path,
+};
+
+use approvald_base::places::is_secret_variable;
+
+use crate::{Setup, UserDirs, layout::Layout};
+
+/// Nothing shorter can be told for a secret by its form alone.
+const SHORTEST_SECRET: usize = 12;
+
+/// They lead to programs outside, which cannot be reached.
+const OUTSIDE: &[&str] = &[
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "DOCKER_HOST",
+    "GPG_AGENT_INFO",
+    "SSH_AGENT_PID",
+    "SSH_AUTH_SOCK",
+    "STY",
+    "TMUX",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    // A proxy would also be asked for the command's own loopback server.
+    "ALL_PROXY",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "all_proxy",
+    "http_proxy",
+    "https_proxy",
+];
+
+/// With no network, retries only make failure slow: npm takes over a minute.
+const OFFLINE: &[(&str, &str)] = &[
+    ("CARGO_NET_RETRY", "0"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("PIP_RETRIES", "0"),
+    ("UV_OFFLINE", "1"),
+    ("npm_config_fetch_retries", "0"),
+    ("npm_config_update_notifier", "false"),
+];
+
+/// The caller's variables, less those that `is_withheld` names, and adapted to `layout`. `cache` is
+/// the project's own folder for what tools should keep between commands.
+pub(crate) fn confined(
+    dirs: &UserDirs,
+    setup: &Setup,
+    layout: &Layout,
+    cache: &Path,
+) -> BTreeMap<OsString, OsString> {
+    let mut variables = dirs.environment.clone();
+    variables.retain(|name, value| {
+        !OUTSIDE.iter().any(|it| name == *it) && !is_withheld(setup, name, value)
+    });
+    // Git refuses to run with one of these counted and missing.
+    let is_setting = |name: &&OsString| name.as_encoded_bytes().starts_with(b"GIT_CONFIG_VALUE_");
+    for name in dirs.environment.keys().filter(is_setting) {
+        variables.entry(name.clone()).or_default();
+    }
+    let mut set = |name: &str, value: &OsStr| variables.insert(name.into(), value.into());
+    for (name, value) in OFFLINE {
+        set(name, value.as_ref());
+    }
+    let is_unwritable = |name| {
+        dirs.variable(name).map(Path::new).is_some_and(|dir| {
+            dir.is_absolute() && !layout.lets_write(&dir.canonicalize().unwrap_or(dir.into()))
+        })
+    };
+    // No hard link crosses a mount, and uv would warn of that.
+    set("UV_LINK_MODE", "copy".as_ref());
+    set("GOCACHE", cache.join("go-build").as_ref());
+    if is_unwritable("CARGO_TARGET_DIR") {
+        set("CARGO_TARGET_DIR", cache.join("cargo-target").as_ref());
+    }
+    if is_unwritable("TMPDIR") {
+        set("TMPDIR", "/tmp".as_ref());
+    }
+    if !setup.backend.overlays {
+        // uv locks its cache, even to read it.
+        set("UV_CACHE_DIR", cache.join("uv").as_ref());
+    }
+    let is_environment =
+        |dir: &Path| dir.ends_with("lib") && dir.with_file_name("pyvenv.cfg").exists();
+    let in_workspace = |dir: &Path| setup.workspaces.iter().any(|root| dir.starts_with(root));
+    let frozen = layout.rules.keys().any(|dir| in_workspace(dir) && is_environment(dir));
+    if frozen {
+        // Or every command would compile the packages again.
+        set("PYTHONPYCACHEPREFIX", cache.join("python").as_ref());
+    }
+    if frozen || !setup.backend.overlays {
+        set("UV_NO_SYNC", "1".as_ref());
+    }
+    variables
+}
+
+/// Whether a variable is kept from confined code, for its name or for what it holds.
+pub(crate) fn is_withheld(setup: &Setup, name: &OsStr, value: &OsStr) -> bool {
+    let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+    let needed = matches!(&*name, "HOME" | "PATH" | "PWD") || name.starts_with("GIT_CONFIG_KEY_");
+    // Most values are words or paths, and scanning them all would add a millisecond to each command.
+    let is_path = value.starts_with('/') && !value.contains(['@', '=', ' ']);
+    let is_plain = value.len() < SHORTEST_SECRET || is_path || name == "LS_COLORS";
+    let secret =
+        || is_secret_variable(&name) || (!is_plain && approvald_redact::mask(&value) != value);
+    !needed && !setup.opened.variables.iter().any(|it| *it == name) && secret()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_is_withheld_for_its_name_or_its_value_unless_the_person_opened_it() {
+        let mut setup = Setup::default();
+        setup.opened.variables.push("TEST_TOKEN".into());
+        let withheld = |name: &str, value: &str| is_withheld(&setup, name.as_ref(), value.as_ref());
+        assert!(withheld("GITHUB_TOKEN", "x"));
+        assert!(withheld("UPSTREAM", "https://ada:hunter2hunter2@example.com/"));
+        assert!(!withheld("TEST_TOKEN", "x"));
+        assert!(!withheld("RUSTFLAGS", "-D warnings"));
+    }
+}

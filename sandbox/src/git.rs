@@ -1,0 +1,156 @@
+//! Git's part: which files it tracks, and its hooks, which are project code.
+
+use std::{
+    collections::HashSet,
+    ffi::{OsStr, OsString},
+    fs::{self, File, Permissions},
+    io::{self, Read},
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::{PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use rustix::fs::{Mode, OFlags};
+use tempfile::TempDir;
+
+use crate::{At, Error, ReportPipe, Run, Sandbox, UserDirs, layout::Access};
+use approvald_base::programs;
+
+/// The variable behind `git -c`, which every version reads and which outranks every file.
+const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
+/// The most paths that are named to git. For more, it lists all that it tracks.
+const MAX_PATHSPECS: usize = 200;
+const MAX_MESSAGE_BYTES: u64 = 16 << 20;
+
+/// The hooks that a command on this machine's own repository can start.
+const HOOKS: &[&str] = &[
+    "applypatch-msg",
+    "commit-msg",
+    "post-applypatch",
+    "post-checkout",
+    "post-commit",
+    "post-index-change",
+    "post-merge",
+    "post-rewrite",
+    "pre-applypatch",
+    "pre-auto-gc",
+    "pre-commit",
+    "pre-merge-commit",
+    "pre-push",
+    "pre-rebase",
+    "prepare-commit-msg",
+    "reference-transaction",
+];
+/// Their first argument is a file in `.git` that they may rewrite.
+const MESSAGE_HOOKS: &[&str] = &["applypatch-msg", "commit-msg", "prepare-commit-msg"];
+
+/// Those of `files` that the repositories at `roots` track. Masking one would hide nothing from
+/// `git show`, and would make it look modified. Where git cannot say, none is.
+pub fn tracked(roots: &[PathBuf], files: &[PathBuf]) -> Vec<PathBuf> {
+    let listing = |root: &PathBuf| {
+        let names: Vec<_> = files.iter().filter_map(|file| file.strip_prefix(root).ok()).collect();
+        let wanted = !names.is_empty() && root.join(".git").exists();
+        let mut git = Command::new(wanted.then(|| programs::installed("git"))??);
+        // The file system monitor is the one program that this command could be made to start.
+        git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"]);
+        git.args(["ls-files", "-z", "--recurse-submodules", "--"]);
+        git.args(if names.len() <= MAX_PATHSPECS { &names[..] } else { &[] });
+        let listed = git.current_dir(root).env_clear().stdin(Stdio::null()).output().ok()?.stdout;
+        let names = listed.split(|byte| *byte == 0).map(|name| root.join(OsStr::from_bytes(name)));
+        Some(names.collect::<Vec<_>>())
+    };
+    let listed: HashSet<PathBuf> = roots.iter().filter_map(listing).flatten().collect();
+    files.iter().filter(|file| listed.contains(*file)).cloned().collect()
+}
+
+/// Stand-ins for every hook, which start the repository's real one in the sandbox.
+pub struct Shims {
+    _dir: TempDir,
+    settings: OsString,
+}
+
+impl Shims {
+    /// `confine` is the argv that confines a hook, once its path and arguments are appended.
+    pub fn new(dirs: &UserDirs, confine: &[OsString]) -> Result<Self, Error> {
+        let dir = dirs.scratch()?;
+        let git = programs::installed("git").ok_or(Error::Missing("git"))?;
+        let own = dirs.variable(SETTINGS).unwrap_or_default();
+        let mut plain = own.as_bytes().to_vec();
+        plain.extend(if own.is_empty() { &b""[..] } else { b" " });
+        plain.extend(b"'core.fsmonitor=false'");
+        let confine: Vec<_> = confine.iter().map(|word| quoted(word.as_bytes())).collect();
+        let script = [
+            &b"#!/bin/sh\nexport GIT_CONFIG_PARAMETERS="[..],
+            &quoted(&plain),
+            b"\nhook=$(",
+            &quoted(git.as_os_str().as_bytes()),
+            b" rev-parse --git-path hooks)/${0##*/} || exit\n[ -x \"$hook\" ] || exit 0\nexec ",
+            &confine.join(&b' '),
+            b" \"$hook\" \"$@\"\n",
+        ]
+        .concat();
+        let shim = dir.path().join("shim");
+        fs::write(&shim, script).at(&shim)?;
+        fs::set_permissions(&shim, Permissions::from_mode(0o700)).at(&shim)?;
+        // Git would skip every hook, and say so only in a hint.
+        if !programs::is_runnable(&shim) {
+            return Err(io::Error::other("its file system does not run programs")).at(&shim);
+        }
+        HOOKS.iter().try_for_each(|name| symlink("shim", dir.path().join(name))).at(&dir)?;
+        let redirect = [b"core.hooksPath=", dir.path().as_os_str().as_bytes()].concat();
+        Ok(Self { _dir: dir, settings: OsString::from_vec([plain, quoted(&redirect)].join(&b' ')) })
+    }
+
+    /// Makes every git that `command` starts use these.
+    pub fn apply(&self, command: &mut Command) {
+        command.env(SETTINGS, &self.settings);
+    }
+}
+
+/// One word, as both `sh` and git's list of settings read it.
+fn quoted(word: &[u8]) -> Vec<u8> {
+    let inner = word.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
+    [b"'", &inner[..], b"'"].concat()
+}
+
+/// Runs the hook that `argv` names, with its arguments, in `sandbox`.
+pub fn run_hook(
+    mut sandbox: Sandbox<'_>,
+    mut argv: Vec<OsString>,
+    input_wait: Option<Duration>,
+) -> Result<Run, Error> {
+    let hook = PathBuf::from(argv.first().cloned().unwrap_or_default());
+    // The person's own hooks may lie in the hidden home. A relative path is the project's.
+    if hook.is_absolute() && !sandbox.layout.shows(&hook) {
+        let plain = |dir: &&Path| !sandbox.layout.rules.keys().any(|it| it.starts_with(dir));
+        let shown = hook.parent().filter(plain).unwrap_or(&hook).to_owned();
+        sandbox.layout.reveal(&shown);
+    }
+    // All of `.git` is read-only, so the hook works on a copy of the message.
+    let mut message = None;
+    if MESSAGE_HOOKS.iter().any(|name| hook.ends_with(name))
+        && let Some(argument) = argv.get_mut(1)
+    {
+        let (scratch, original) = (sandbox.dirs.scratch()?, PathBuf::from(&*argument));
+        let copy = scratch.path().join(original.file_name().unwrap_or_default());
+        fs::copy(&original, &copy).at(&original)?;
+        sandbox.layout.set(scratch.path(), Access::Write);
+        *argument = copy.clone().into();
+        message = Some((scratch, original, copy));
+    }
+    // Through a shell, as git itself runs a hook that has no `#!` line.
+    argv.splice(..0, ["/bin/sh", "-c", r#"exec "$0" "$@""#].map(OsString::from));
+    let run = sandbox.run(argv, ReportPipe::open()?, input_wait)?;
+    if let Some((_scratch, original, copy)) = message {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+        let (edited, mut text) = (rustix::fs::open(&copy, flags, Mode::empty()), Vec::new());
+        let edited = File::from(edited.map_err(io::Error::from).at(&copy)?);
+        edited.take(MAX_MESSAGE_BYTES).read_to_end(&mut text).at(&copy)?;
+        fs::write(&original, text).at(&original)?;
+    }
+    Ok(run)
+}

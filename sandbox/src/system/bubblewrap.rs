@@ -1,0 +1,130 @@
+//! A layout as the arguments of bubblewrap.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::{ffi::OsStrExt, fs::FileTypeExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use rustix::{
+    io::Errno,
+    net::{AddressFamily, SocketType},
+};
+
+use crate::{
+    Backend, Error, Setup, UserDirs,
+    layout::{Access, Layout},
+};
+use approvald_base::programs;
+
+/// bubblewrap itself, and the first process inside.
+pub(crate) const WRAPPERS: usize = 2;
+/// The sandbox has a loopback of its own, so opened ports have to be carried in.
+pub(crate) const RELAYS_PORTS: bool = true;
+
+/// The backends to try, the best first.
+pub(crate) fn candidates(named: Option<&Path>) -> Vec<Backend> {
+    let Some(launcher) = named.map(Path::to_owned).or_else(|| programs::on_path("bwrap")) else {
+        return Vec::new();
+    };
+    let landlock = super::landlock_blocks_sockets();
+    [true, false]
+        .map(|overlays| Backend { launcher: Some(launcher.clone()), overlays, landlock })
+        .into()
+}
+
+/// The command that builds the sandbox. What it is to run there is still to be appended.
+pub(crate) fn launcher(
+    dirs: &UserDirs,
+    setup: &Setup,
+    layout: &Layout,
+    cwd: &Path,
+) -> Result<Command, Error> {
+    let mut command = Command::new(setup.backend.launcher.as_ref().ok_or(Error::Missing("bwrap"))?);
+    // Out of the terminal's foreground group, since Ctrl+C would make it kill the command outright.
+    command.process_group(0);
+    command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"]);
+    // The sandbox then ends with its first process, and nothing in it outlives the report.
+    command.arg("--as-pid-1");
+    if setup.is_cut_off() {
+        command.arg("--share-net");
+    }
+    command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);
+    let (blank, mounts) = (dirs.blank_file()?, mount_points());
+    // No new /proc can be had where an outer sandbox has covered parts of the old. That one then
+    // lists the outer processes, and the user namespace keeps their memory and variables closed.
+    let covers_proc = |it: &PathBuf| it.parent() == Some(Path::new("/proc"));
+    if setup.nested && mounts.iter().any(covers_proc) {
+        command.arg("--unshare-user");
+    } else {
+        command.args(["--proc", "/proc"]);
+    }
+
+    let mut layout = layout.clone();
+    if !setup.backend.landlock {
+        cover_sockets(&mut layout);
+    }
+    for (path, access) in &layout.rules {
+        // The kernel refuses an overlay that would uncover what lies under a mount.
+        let has_mounts = || mounts.iter().any(|mount| mount != path && mount.starts_with(path));
+        match access {
+            Access::Cache if path.is_dir() && !has_mounts() => {
+                command.arg("--overlay-src").arg(path).arg("--tmp-overlay")
+            }
+            Access::Read | Access::Cache | Access::Sockets => command.arg("--ro-bind").arg(path),
+            Access::Write => pin(&mut command, &layout, path).arg("--bind").arg(path),
+            Access::Scratch | Access::Hidden => command.args(["--perms", "0700", "--tmpfs"]),
+            Access::Blank => command.arg("--ro-bind").arg(&blank),
+            Access::Link(target) => command.arg("--symlink").arg(target),
+        }
+        .arg(path);
+    }
+    // Last, because the rules below a hidden folder need their mount points made in it.
+    for (path, _) in layout.rules.iter().filter(|(_, access)| **access == Access::Hidden) {
+        command.arg("--remount-ro").arg(path);
+    }
+    command.arg("--chdir").arg(cwd).arg("--");
+    Ok(command)
+}
+
+/// A folder that is a mount point anywhere in the namespace cannot be renamed. These mounts are
+/// covered by the writable one that follows, so files still move freely across them.
+fn pin<'a>(command: &'a mut Command, layout: &Layout, top: &Path) -> &'a mut Command {
+    let pins = layout.pins(top);
+    for dir in (!pins.is_empty()).then_some(top).into_iter().chain(pins) {
+        command.arg("--ro-bind").arg(dir).arg(dir);
+    }
+    command
+}
+
+/// A read-only mount does not stop `connect`, so without Landlock each socket gets a cover.
+fn cover_sockets(layout: &mut Layout) {
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    for line in table.split(|byte| *byte == b'\n') {
+        let Some(at) = memchr::memmem::find(line, b" /") else { continue };
+        let path = Path::new(OsStr::from_bytes(&line[at + 1..]));
+        let is_socket = || fs::metadata(path).is_ok_and(|it| it.file_type().is_socket());
+        let is_relay = layout.rule(path).is_some_and(|(_, access)| *access == Access::Sockets);
+        if !path.starts_with("/dev") && !is_relay && is_socket() {
+            layout.hide(path);
+        }
+    }
+}
+
+fn mount_points() -> Vec<PathBuf> {
+    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
+    table
+        .lines()
+        .filter_map(|line| Some(line.split(' ').nth(1)?.replace("\\040", " ").into()))
+        .collect()
+}
+
+/// Whether an outer sandbox forbids network sockets, and so also setting up a loopback.
+pub(crate) fn network_is_forbidden() -> bool {
+    [AddressFamily::INET, AddressFamily::INET6].into_iter().all(|family| {
+        rustix::net::socket(family, SocketType::STREAM, None).err() == Some(Errno::PERM)
+    })
+}

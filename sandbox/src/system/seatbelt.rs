@@ -1,0 +1,155 @@
+//! A layout as a Seatbelt profile, for macOS.
+//!
+//! Seatbelt can refuse but not replace: what Linux shows as empty is unreadable here, and a cache is
+//! read-only. There is one loopback, so only the ports that the person opened can be connected to.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use rustix::process::Signal;
+
+use crate::{
+    Backend, Error, Setup, UserDirs,
+    layout::{Access, Layout},
+};
+
+/// `sandbox-exec` becomes the first process inside.
+pub(crate) const WRAPPERS: usize = 1;
+pub(crate) const RELAYS_PORTS: bool = false;
+
+const LAUNCHER: &str = "/usr/bin/sandbox-exec";
+
+/// Of two rules that match, the later decides.
+const GROUND: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow signal process-info* (target same-sandbox))
+(allow mach-lookup
+  (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.system.logger")
+  (global-name "com.apple.system.notification_center")
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership"))
+(allow file-read*)
+(allow file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx")
+  (literal "/dev/dtracehelper") (subpath "/dev/fd"))
+(allow file-write-data file-ioctl
+  (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow network-bind network-inbound (local ip "localhost:*"))
+"#;
+
+pub(crate) fn candidates(_named: Option<&Path>) -> Vec<Backend> {
+    vec![Backend { launcher: Some(LAUNCHER.into()), ..Backend::default() }]
+}
+
+/// The command that enters the sandbox. What it is to run there is still to be appended.
+pub(crate) fn launcher(
+    _site: &UserDirs,
+    setup: &Setup,
+    layout: &Layout,
+    cwd: &Path,
+) -> Result<Command, Error> {
+    let (profile, paths) = profile(layout, &setup.opened.ports);
+    let mut command = Command::new(LAUNCHER);
+    for (number, path) in paths.iter().enumerate() {
+        let mut parameter = OsString::from(format!("P{number}="));
+        parameter.push(path);
+        command.arg("-D").arg(parameter);
+    }
+    command.arg("-p").arg(profile).arg("--").current_dir(cwd);
+    Ok(command)
+}
+
+/// The profile, and the paths of its parameters. No path is ever part of its text.
+fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
+    let (mut text, mut paths) = (String::from(GROUND), Vec::new());
+    let mut rule = |verdict: &str, reach: &str, path: &Path| {
+        text += &format!("({verdict} ({reach} (param \"P{}\")))\n", paths.len());
+        paths.push(path.to_owned());
+    };
+    for (path, access) in &layout.rules {
+        match access {
+            Access::Write => {
+                rule("allow file-read* file-write*", "subpath", path);
+                for pinned in layout.pins(path).into_iter().chain([path.as_path()]) {
+                    rule("deny file-write-unlink", "literal", pinned);
+                }
+            }
+            Access::Read | Access::Cache | Access::Sockets | Access::Link(_) => {
+                rule("allow file-read*", "subpath", path);
+                rule("deny file-write*", "subpath", path);
+            }
+            Access::Scratch | Access::Hidden | Access::Blank => {
+                rule("deny file-read* file-write*", "subpath", path);
+            }
+        }
+    }
+    // Resolving a path takes a look at each folder above it.
+    let shown = layout.rules.keys().filter(|path| layout.shows(path));
+    for dir in shown.flat_map(|path| path.ancestors()).filter(|dir| !layout.shows(dir)) {
+        rule("allow file-read-metadata", "literal", dir);
+    }
+    for port in ports {
+        text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
+    }
+    (text, paths)
+}
+
+pub(crate) fn restrict(_landlock: bool, _relay: Option<&Path>) -> io::Result<()> {
+    Ok(())
+}
+
+/// Seatbelt does not nest, so there is no outer sandbox.
+pub(crate) fn network_is_forbidden() -> bool {
+    false
+}
+
+pub(crate) fn network_marks() -> Vec<u8> {
+    Vec::new()
+}
+
+/// Ends what the command left in the background. This process has a handler.
+pub(crate) fn end_leftovers() {
+    let _ = rustix::process::kill_current_process_group(Signal::TERM);
+}
+
+pub(crate) fn describe(_backend: &Backend) -> String {
+    "Seatbelt. Package caches are read-only, and a loopback port has to be opened in the config."
+        .into()
+}
+
+pub(crate) fn diagnose(error: &Error) -> String {
+    format!("{error}. Seatbelt does not nest: start approvald outside any other sandbox.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deeper_rule_comes_later_and_no_path_enters_the_text() {
+        let mut layout = Layout::default();
+        layout.set("/Users/a/w\"))(allow default)/.git", Access::Read);
+        layout.set("/Users/a/w\"))(allow default)", Access::Write);
+        layout.set("/Users/a", Access::Hidden);
+        let (text, paths) = profile(&layout, &[5432]);
+
+        assert!(!text.contains("Users"));
+        let last_for = |verdict: &str, end: &str| {
+            let is_for = |(at, path): (usize, &PathBuf)| {
+                path.ends_with(end)
+                    .then(|| text.find(&format!("({verdict} (subpath (param \"P{at}\")")))?
+            };
+            paths.iter().enumerate().find_map(is_for).unwrap()
+        };
+        let hidden = last_for("deny file-read* file-write*", "a");
+        let writable = last_for("allow file-read* file-write*", "w\"))(allow default)");
+        assert!(hidden < writable && writable < last_for("deny file-write*", ".git"));
+        assert_eq!(text.matches("network-outbound").count(), 1);
+    }
+}
