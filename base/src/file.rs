@@ -1,11 +1,13 @@
-//! Saving the small files that the daemon and its clients keep.
+//! Reading and saving small files.
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, fchown},
     path::{Path, PathBuf},
 };
+
+use rustix::fs::{Mode, OFlags};
 
 /// As many links as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -36,4 +38,31 @@ pub fn behind_links(path: &Path) -> PathBuf {
         path = path.with_file_name("").join(next);
     }
     path
+}
+
+/// The bytes of a regular file of at most `max_bytes`. A pipe or a device is an error, and is never
+/// waited for.
+pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(bytes)
+}
+
+/// Opens a regular file for reading. A pipe or a device is an error, and is never waited for.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    // Opening a device can have effects of its own, so the kind is checked first.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// Whether a failed look-up shows that nothing lies at the path.
+pub fn is_absence(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    matches!(error.kind(), NotFound | NotADirectory | InvalidFilename)
 }

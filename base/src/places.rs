@@ -1,6 +1,9 @@
 //! The names and places that need care. The judge and the sandbox both read them from here.
 
 pub mod toolchains;
+mod workspace;
+
+pub use workspace::Workspace;
 
 /// Files and folders that hold credentials, relative to the home.
 pub const SECRET_HOME_PATHS: &[&str] = &[

@@ -23,16 +23,31 @@ const SYSTEM_PREFIXES: &[&str] = &[
     "/usr/local/sbin",
     "/usr/sbin",
 ];
-const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
+
+/// The system's folders of programs, as a value for `PATH`. It is for a child that gets no other
+/// environment, and for a process that was started with none.
+pub const SYSTEM_PATH: &str = "/usr/local/bin:/opt/homebrew/bin:/opt/local/bin:/usr/bin:/bin:\
+    /usr/sbin:/sbin:/run/current-system/sw/bin:/run/current-system/profile/bin";
+
+/// Whether `dir` is a folder of programs that only a package manager writes. It goes by the
+/// spelling alone.
+pub fn is_system_dir(dir: &Path) -> bool {
+    SYSTEM_PATH.split(':').chain(SYSTEM_PREFIXES.iter().copied()).any(|it| dir == Path::new(it))
+}
 
 /// The first program of this name in a system directory on `PATH`.
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    among(env::split_paths(&env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())), name)
+    among(env::split_paths(&env::var_os("PATH").unwrap_or_else(|| SYSTEM_PATH.into())), name)
 }
 
-/// The same, or else the one in the usual places.
+/// The program of this name in [`SYSTEM_PATH`], whatever this process's own `PATH` is.
+pub fn in_system(name: &str) -> Option<PathBuf> {
+    among(env::split_paths(SYSTEM_PATH), name)
+}
+
+/// The one [`on_path`], or else the one [`in_system`].
 pub fn installed(name: &str) -> Option<PathBuf> {
-    on_path(name).or_else(|| among(env::split_paths(DEFAULT_PATH), name))
+    on_path(name).or_else(|| in_system(name))
 }
 
 fn among(dirs: impl Iterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {

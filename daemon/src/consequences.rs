@@ -19,7 +19,7 @@ const ALWAYS_CHECKED: usize = 250;
 
 /// Measures the stakes of a call. Blocks.
 pub(crate) fn measure(daemon: &Daemon, ruling: &Ruling) -> Vec<String> {
-    let stakes = ruling.judgement.stakes.clone();
+    let stakes = ruling.judgement.impacts.clone();
     if stakes.is_empty() {
         return Vec::new();
     }

@@ -62,24 +62,24 @@ pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
     }
     // What holds a secret cannot be spelled out on a card, and must not be written to the config.
     let secrets = Secrets::of(&call.input());
-    if let Some(width) = possible
-        .width
+    if let Some(scope) = possible
+        .scope
         .as_ref()
         .map(ToString::to_string)
-        .filter(|width| secrets.mask(width) == *width)
+        .filter(|scope| secrets.mask(scope) == *scope)
     {
         if call.session.takes_grants() {
             offers.push(offer(
                 Reach::Session,
                 "Allow for the session",
-                format!("{width}, until this session ends"),
+                format!("{scope}, until this session ends"),
             ));
         }
         if let Some(root) = ruling.workspace.root() {
             offers.push(offer(
                 Reach::Project,
                 "Allow in this project",
-                format!("{width}, in {}, until revoked", root.display()),
+                format!("{scope}, in {}, until revoked", root.display()),
             ));
         }
     }
@@ -102,7 +102,7 @@ pub(crate) fn give(
     preview: &str,
 ) -> Result<(), String> {
     let possible = &ruling.judgement.offers;
-    let rules = possible.width.iter().flat_map(|width| width.0.iter().cloned());
+    let rules = possible.scope.iter().flat_map(|scope| scope.0.iter().cloned());
     match reach {
         Reach::Unspecified | Reach::Once => return Ok(()),
         Reach::Timed => call.session.state.lock().grants.timed().push(Timed {

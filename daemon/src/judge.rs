@@ -272,9 +272,9 @@ impl Ruling {
             mode: wire_mode(self.mode),
             scopes: judgement
                 .offers
-                .width
+                .scope
                 .iter()
-                .flat_map(|width| &width.0)
+                .flat_map(|scope| &scope.0)
                 .map(|rule| shown(&rule.to_string()))
                 .collect(),
         }

@@ -94,7 +94,7 @@ impl Session {
             }
             state.start_dir.get_or_insert_with(|| cwd.into()).clone()
         };
-        let workspace = Arc::new(approvald_facts::workspace(&start, user_home));
+        let workspace = Arc::new(approvald_git::workspace(&start, user_home));
         let mut state = self.state.lock();
         if state.start_dir == Some(start) {
             state.workspace = Some((Instant::now(), workspace.clone()));

@@ -13,7 +13,6 @@ use std::{
 
 use approvald_policy::{Mode, Snapshot, Verdict};
 use approvald_proto::action::Kind;
-use approvald_sandbox::git;
 use approvald_undo::{Gap, Label, Retention, Scope, Store};
 use parking_lot::Mutex;
 
@@ -78,13 +77,12 @@ pub(crate) async fn before(
     };
     let scope = Scope { workspace, paths: named.unwrap_or_else(|| trees.clone()) };
     let (store, for_label, code) = (daemon.snapshots.store.clone(), call.clone(), code.to_owned());
-    let saved =
-        off_thread(move || {
-            let label = Label::new(&for_label.request.id, &code, &for_label.input());
-            store.begin(label, scope, |secrets| {
-                if confined { git::tracked(&trees, secrets) } else { Vec::new() }
-            })
-        });
+    let saved = off_thread(move || {
+        let label = Label::new(&for_label.request.id, &code, &for_label.input());
+        store.begin(label, scope, |secrets| {
+            if confined { approvald_git::tracked(secrets) } else { Vec::new() }
+        })
+    });
     let saved = saved.await.map_err(|bug| bug.message().to_owned());
     daemon.snapshots.note_use();
 

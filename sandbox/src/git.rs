@@ -1,8 +1,7 @@
-//! Git's part: which files it tracks, and its hooks, which are project code.
+//! Confines git's hooks, which are project code.
 
 use std::{
-    collections::HashSet,
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     fs::{self, File, Permissions},
     io::{self, Read},
     os::unix::{
@@ -10,7 +9,7 @@ use std::{
         fs::{PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     time::Duration,
 };
 
@@ -19,53 +18,11 @@ use tempfile::TempDir;
 
 use crate::{At, Error, ReportPipe, Run, Sandbox, UserDirs, layout::Access};
 use approvald_base::programs;
+use approvald_git::hooks::HOOKS;
 
 /// The variable behind `git -c`, which every version reads and which outranks every file.
 const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
-/// The most paths that are named to git. For more, it lists all that it tracks.
-const MAX_PATHSPECS: usize = 200;
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
-
-/// The hooks that a command on this machine's own repository can start.
-const HOOKS: &[&str] = &[
-    "applypatch-msg",
-    "commit-msg",
-    "post-applypatch",
-    "post-checkout",
-    "post-commit",
-    "post-index-change",
-    "post-merge",
-    "post-rewrite",
-    "pre-applypatch",
-    "pre-auto-gc",
-    "pre-commit",
-    "pre-merge-commit",
-    "pre-push",
-    "pre-rebase",
-    "prepare-commit-msg",
-    "reference-transaction",
-];
-/// Their first argument is a file in `.git` that they may rewrite.
-const MESSAGE_HOOKS: &[&str] = &["applypatch-msg", "commit-msg", "prepare-commit-msg"];
-
-/// Those of `files` that the repositories at `roots` track. Masking one would hide nothing from
-/// `git show`, and would make it look modified. Where git cannot say, none is.
-pub fn tracked(roots: &[PathBuf], files: &[PathBuf]) -> Vec<PathBuf> {
-    let listing = |root: &PathBuf| {
-        let names: Vec<_> = files.iter().filter_map(|file| file.strip_prefix(root).ok()).collect();
-        let wanted = !names.is_empty() && root.join(".git").exists();
-        let mut git = Command::new(wanted.then(|| programs::installed("git"))??);
-        // The file system monitor is the one program that this command could be made to start.
-        git.args(["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"]);
-        git.args(["ls-files", "-z", "--recurse-submodules", "--"]);
-        git.args(if names.len() <= MAX_PATHSPECS { &names[..] } else { &[] });
-        let listed = git.current_dir(root).env_clear().stdin(Stdio::null()).output().ok()?.stdout;
-        let names = listed.split(|byte| *byte == 0).map(|name| root.join(OsStr::from_bytes(name)));
-        Some(names.collect::<Vec<_>>())
-    };
-    let listed: HashSet<PathBuf> = roots.iter().filter_map(listing).flatten().collect();
-    files.iter().filter(|file| listed.contains(*file)).cloned().collect()
-}
 
 /// Stand-ins for every hook, which start the repository's real one in the sandbox.
 pub struct Shims {
@@ -100,7 +57,7 @@ impl Shims {
         if !programs::is_runnable(&shim) {
             return Err(io::Error::other("its file system does not run programs")).at(&shim);
         }
-        HOOKS.iter().try_for_each(|name| symlink("shim", dir.path().join(name))).at(&dir)?;
+        HOOKS.iter().try_for_each(|hook| symlink("shim", dir.path().join(hook.name))).at(&dir)?;
         let redirect = [b"core.hooksPath=", dir.path().as_os_str().as_bytes()].concat();
         Ok(Self { _dir: dir, settings: OsString::from_vec([plain, quoted(&redirect)].join(&b' ')) })
     }
@@ -132,7 +89,7 @@ pub fn run_hook(
     }
     // All of `.git` is read-only, so the hook works on a copy of the message.
     let mut message = None;
-    if MESSAGE_HOOKS.iter().any(|name| hook.ends_with(name))
+    if HOOKS.iter().any(|known| known.edits_message && hook.ends_with(known.name))
         && let Some(argument) = argv.get_mut(1)
     {
         let (scratch, original) = (sandbox.dirs.scratch()?, PathBuf::from(&*argument));

@@ -97,7 +97,7 @@ fn inside(ui: &Ui, dirs: &UserDirs, args: &Args, cwd: &Path) -> Result<(u8, Repo
         Some(project) => store.begin(
             Label::new(&args.id, &args.code, &command),
             Scope { workspace: project.clone(), paths: setup.workspaces.clone() },
-            |secrets| git::tracked(&setup.workspaces, secrets),
+            approvald_git::tracked,
         ),
     };
     let saved = saved

@@ -45,7 +45,7 @@ pub(super) fn inject(
 }
 
 fn search_path(home: &Path, cwd: &Path) -> Vec<PathBuf> {
-    let roots = approvald_facts::workspace(cwd, home).roots;
+    let roots = approvald_git::workspace(cwd, home).roots;
     let in_project = |dir: &Path| roots.iter().any(|root| dir.starts_with(root));
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
         .filter(|dir| dir.is_absolute() && !in_project(dir))

@@ -2,37 +2,14 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
+
+use approvald_base::stamp::Stamp;
 
 /// What one cache may hold, in units of about 64 bytes.
 const MAX_WEIGHT: usize = 400_000;
-
-/// Changes whenever the file does: no program can set a file's change time.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-struct Stamp {
-    device: u64,
-    inode: u64,
-    changed: Duration,
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let meta = fs::metadata(path).ok()?;
-        let changed =
-            Duration::new(meta.ctime().unsigned_abs(), u32::try_from(meta.ctime_nsec()).ok()?);
-        Some(Self { device: meta.dev(), inode: meta.ino(), changed })
-    }
-
-    /// A second change within the same tick of the file system's clock would leave no trace.
-    fn is_settled(self, now: Duration) -> bool {
-        let coarse = self.changed.subsec_nanos() == 0;
-        self.changed + Duration::from_millis(if coarse { 2_500 } else { 50 }) < now
-    }
-}
 
 /// The files that a value was made from, each as it was before it was read.
 #[derive(Debug, Default)]
@@ -80,7 +57,7 @@ impl<T: ?Sized> Cache<T> {
         {
             return Some(value);
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = SystemTime::now();
         let mut sources = Sources::default();
         let (weight, value) = load(&mut sources)?;
         if sources.0.iter().all(|(_, stamp)| stamp.is_none_or(|stamp| stamp.is_settled(now))) {

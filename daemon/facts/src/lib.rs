@@ -1,21 +1,18 @@
 //! The real file system behind the judge's [`Facts`]. No look-up runs a program.
 
 mod cache;
-mod git_config;
-mod git_index;
 mod repository;
-mod workspace;
 
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use approvald_base::file::{is_absence, read_bounded};
+pub use approvald_git::workspace;
 use approvald_policy::{Discovery, Entry, EntryKind, Facts, Listing, Node, Repository};
 
-use crate::cache::{Cache, Sources};
-pub use crate::workspace::workspace;
+use crate::cache::Cache;
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -65,7 +62,8 @@ impl Facts for Disk {
 
     fn text(&self, file: &Path) -> Option<Arc<str>> {
         self.texts.get(file, |sources| {
-            let text = read_text(file, sources)?;
+            sources.add(file);
+            let text = read_text(file)?;
             Some((text.len() / 64, text.into()))
         })
     }
@@ -75,24 +73,13 @@ impl Facts for Disk {
     }
 }
 
-fn is_absence(error: &std::io::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
-    )
-}
-
-/// A regular file's bytes, or none if it is missing. `None`: it is too large or cannot be read.
-fn read(file: &Path, most_bytes: u64, sources: &mut Sources) -> Option<Vec<u8>> {
-    sources.add(file);
-    match fs::metadata(file) {
-        Ok(meta) if meta.is_file() && meta.len() <= most_bytes => fs::read(file).ok(),
-        Err(error) if is_absence(&error) => Some(Vec::new()),
-        _ => None,
+/// A small file's text. A missing file is an empty one.
+fn read_text(file: &Path) -> Option<String> {
+    match read_bounded(file, MAX_TEXT_BYTES) {
+        Ok(bytes) => {
+            Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        }
+        Err(error) if is_absence(&error) => Some(String::new()),
+        Err(_) => None,
     }
-}
-
-fn read_text(file: &Path, sources: &mut Sources) -> Option<String> {
-    let bytes = read(file, MAX_TEXT_BYTES, sources)?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }

@@ -7,13 +7,14 @@ use std::{
     thread,
 };
 
+use approvald_base::figures::{count, figure, size};
+use approvald_git::Layout;
 use walkdir::WalkDir;
 
-use approvald_base::figures::{count, figure, size};
-
 use crate::{
-    Bounds, Consequence,
-    git::{Git, Repositories, top_of},
+    bounds::Bounds,
+    consequence::Consequence,
+    git::{Git, Repositories},
 };
 
 /// With more paths than this, git lists its whole index sooner than it matches them.
@@ -40,7 +41,7 @@ struct Tally {
     /// The work trees whose `.git` directory goes too.
     repositories: Vec<PathBuf>,
     partial: bool,
-    git_was_silent: bool,
+    git_failed: bool,
 }
 
 /// Each path comes with whether it is deleted recursively. With `and_unknown`, other paths go
@@ -51,13 +52,12 @@ pub fn delete(
     repositories: &mut Repositories,
     bounds: &Bounds,
 ) -> Vec<Consequence> {
-    let unknown = and_unknown.then(|| Consequence {
-        partial: true,
-        .."deletes paths that cannot be measured before it runs".to_owned().into()
+    let unknown = and_unknown.then(|| {
+        Consequence::partial("deletes paths that cannot be measured before it runs".into())
     });
     let has_paths = !paths.is_empty();
     let mut tally = Tally::of(paths, repositories, bounds);
-    if !has_paths || and_unknown && tally.files.is_empty() && !tally.partial {
+    if !has_paths || (and_unknown && tally.files.is_empty() && !tally.partial) {
         return unknown.into_iter().collect();
     }
     tally.partial |= and_unknown;
@@ -103,7 +103,7 @@ impl Tally {
         // No file is counted twice: a path goes if it repeats another, or lies in a deleted one.
         paths.sort_by_key(|&(path, recursive)| (path, !recursive));
         paths.dedup_by(|later, (earlier, recursive)| {
-            later.0 == *earlier || *recursive && later.0.starts_with(earlier)
+            later.0 == *earlier || (*recursive && later.0.starts_with(earlier))
         });
         let mut tally = Self::default();
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -112,11 +112,15 @@ impl Tally {
                 tally.partial = true;
                 break;
             }
-            groups.entry(path.parent().and_then(top_of)).or_default().push((path, recursive));
+            groups
+                .entry(path.parent().and_then(Layout::top_of))
+                .or_default()
+                .push((path, recursive));
         }
         for (top, paths) in groups {
             // git reads its index while the files are counted, so that each has all of the time.
-            let (first, mut nested) = (tally.files.len(), Vec::new());
+            let first = tally.files.len();
+            let mut nested = Vec::new();
             let index = thread::scope(|scope| {
                 let asking = scope.spawn(|| match top {
                     Some(top) => index(repositories.git(top)?, &paths),
@@ -127,7 +131,7 @@ impl Tally {
                 }
                 asking.join().ok().flatten()
             });
-            tally.git_was_silent |= index.is_none();
+            tally.git_failed |= index.is_none();
             for (file, is_nested) in tally.files[first..].iter().zip(nested) {
                 let standing = match &index {
                     Some(index) if !is_nested => {
@@ -188,7 +192,7 @@ impl Tally {
             }
         };
         let in_git = match total {
-            _ if self.git_was_silent => "; what git has could not be checked".into(),
+            _ if self.git_failed => "; what git has could not be checked".into(),
             1 if !partial && saved == 1 => "; git has it".into(),
             2.. if !partial && saved == total => "; git has them all".into(),
             2.. if !partial && untracked == total => "; none is in git".into(),

@@ -2,7 +2,7 @@
 
 use approvald_base::figures::{count, size};
 
-use crate::{Consequence, git::Git};
+use crate::{consequence::Consequence, git::Git};
 
 /// `staged`: changes that are only staged go too.
 pub fn discard(git: Git, pathspecs: &[String], staged: bool) -> Option<Consequence> {
@@ -14,7 +14,8 @@ pub fn discard(git: Git, pathspecs: &[String], staged: bool) -> Option<Consequen
         [_, _, b' ', name @ ..] => Some(git.file(name)),
         _ => None,
     });
-    let (mut files, partial): (Vec<_>, _) = (changed.collect(), output.partial);
+    let mut files: Vec<_> = changed.collect();
+    let partial = output.partial;
     let text = match files.len() {
         0 if !partial => "discards nothing: there are no such changes now".into(),
         number => format!("discards uncommitted changes in {}", count(number, "file", partial)),
@@ -39,7 +40,9 @@ pub fn clean(git: Git, flags: &[&str], pathspecs: &[String]) -> Option<Consequen
     query.extend(pathspecs.iter().map(String::as_str));
 
     let output = git.in_half_the_time().query(query)?;
-    let (mut files, mut bytes, mut partial) = (Vec::new(), 0, output.partial);
+    let mut files = Vec::new();
+    let mut bytes = 0;
+    let mut partial = output.partial;
     // Directories that it does not enter, and nested repositories, are listed with a slash.
     for name in output.split(0).filter(|name| !name.ends_with(b"/")) {
         if git.is_over() {

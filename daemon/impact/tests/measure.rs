@@ -10,7 +10,7 @@ use std::{
 };
 
 use approvald_impact::{Bounds, measure};
-use approvald_policy::Stake;
+use approvald_policy::Impact;
 use tempfile::TempDir;
 
 /// A repository at `work`, in which `a`, `b` and `src/c` are committed on `main`.
@@ -52,34 +52,34 @@ impl Project {
         Bounds { private_dir, user_home, deadline: Instant::now() + time }
     }
 
-    fn says(&self, stake: Stake) -> String {
-        let found = measure(&[stake], &self.bounds(Duration::from_secs(60)));
+    fn says(&self, impact: Impact) -> String {
+        let found = measure(&[impact], &self.bounds(Duration::from_secs(60)));
         found.into_iter().map(|found| found.text).collect::<Vec<_>>().join(" | ")
     }
 
-    fn delete(&self, names: &[&str]) -> Stake {
+    fn delete(&self, names: &[&str]) -> Impact {
         let paths = names.iter().map(|name| self.work.join(name).components().collect()).collect();
-        Stake::Delete { paths, recursive: true }
+        Impact::Delete { paths, recursive: true }
     }
 
-    fn discard(&self, pathspecs: &[&str]) -> Stake {
-        Stake::DiscardChanges { dir: self.work.clone(), pathspecs: owned(pathspecs), staged: true }
+    fn discard(&self, pathspecs: &[&str]) -> Impact {
+        Impact::DiscardChanges { dir: self.work.clone(), pathspecs: owned(pathspecs), staged: true }
     }
 
-    fn clean(&self, flags: &[&'static str], pathspecs: &[&str]) -> Stake {
-        Stake::Clean { dir: self.work.clone(), flags: flags.into(), pathspecs: owned(pathspecs) }
+    fn clean(&self, flags: &[&'static str], pathspecs: &[&str]) -> Impact {
+        Impact::Clean { dir: self.work.clone(), flags: flags.into(), pathspecs: owned(pathspecs) }
     }
 
-    fn push(&self, refspecs: &[&str]) -> Stake {
-        Stake::ForcePush { dir: self.work.clone(), remote: None, refspecs: owned(refspecs) }
+    fn push(&self, refspecs: &[&str]) -> Impact {
+        Impact::ForcePush { dir: self.work.clone(), remote: None, refspecs: owned(refspecs) }
     }
 
-    fn stash(&self, stash: Option<&str>) -> Stake {
-        Stake::DropStash { dir: self.work.clone(), stash: stash.map(Into::into) }
+    fn stash(&self, stash: Option<&str>) -> Impact {
+        Impact::DropStash { dir: self.work.clone(), stash: stash.map(Into::into) }
     }
 
-    fn branch(&self, branch: &str) -> Stake {
-        Stake::DropBranch { dir: self.work.clone(), branch: branch.into() }
+    fn branch(&self, branch: &str) -> Impact {
+        Impact::DropBranch { dir: self.work.clone(), branch: branch.into() }
     }
 }
 
@@ -119,8 +119,8 @@ fn a_deleted_link_is_not_followed() {
 fn git_is_no_comfort_when_it_goes_too_or_was_told_not_to_look() {
     let project = Project::new("git update-index --assume-unchanged a; echo 2 > a");
     assert_eq!(project.says(project.delete(&["a"])), "deletes 1 file (2 B)");
-    for stake in [project.delete(&[""]), project.delete(&[".git", "b"])] {
-        let said = project.says(stake);
+    for impact in [project.delete(&[""]), project.delete(&[".git", "b"])] {
+        let said = project.says(impact);
         assert!(said.ends_with(&format!("deletes the git history of {}", project.work.display())));
         assert!(!said.contains("git has"), "{said}");
     }
@@ -129,7 +129,7 @@ fn git_is_no_comfort_when_it_goes_too_or_was_told_not_to_look() {
 #[test]
 fn only_a_file_that_exists_is_overwritten() {
     let project = Project::new("echo 22 > b");
-    let says = |name| project.says(Stake::Overwrite { path: project.work.join(name) });
+    let says = |name| project.says(Impact::Overwrite { path: project.work.join(name) });
     assert_eq!(says("b"), "overwrites b (3 B); it has uncommitted changes");
     assert_eq!(says("missing"), "");
 }
@@ -142,7 +142,7 @@ fn discarding_counts_changed_files_and_not_merely_touched_ones() {
     assert_eq!(project.says(project.discard(&["src"])), "discards uncommitted changes in 1 file");
     assert!(project.says(project.discard(&["b"])).starts_with("discards nothing"));
     let unstaged =
-        Stake::DiscardChanges { dir: project.work.clone(), pathspecs: vec![], staged: false };
+        Impact::DiscardChanges { dir: project.work.clone(), pathspecs: vec![], staged: false };
     assert_eq!(project.says(unstaged), "discards uncommitted changes in 1 file");
 }
 
@@ -249,7 +249,7 @@ fn no_setting_hook_or_nested_repository_starts_a_program() {
         project.stash(Some("stash@{0}")),
         project.branch("main"),
     ]
-    .map(|stake| project.says(stake));
+    .map(|impact| project.says(impact));
     assert_eq!(said[0], "discards uncommitted changes in 1 file");
     assert!(said[3].starts_with("overwrites 2 commits"), "{said:?}");
     assert_eq!(project.sh("cmp .git/index ../index; ls ../private; cat ../ran || true"), "");
@@ -262,10 +262,10 @@ fn no_setting_hook_or_nested_repository_starts_a_program() {
 #[test]
 fn a_count_that_runs_out_of_time_never_passes_for_the_whole() {
     let project = Project::new("mkdir ../many; cd ../many; seq 3000 | xargs touch");
-    let stake = [Stake::Delete { paths: vec![project.root.join("many")], recursive: true }];
+    let impact = [Impact::Delete { paths: vec![project.root.join("many")], recursive: true }];
     let mut cut_short = 0;
     for micros in (0..60).map(|step| step * 200) {
-        let found = &measure(&stake, &project.bounds(Duration::from_micros(micros)))[0];
+        let found = &measure(&impact, &project.bounds(Duration::from_micros(micros)))[0];
         match found.files.len() {
             0 => assert_eq!(found.text, "deletes files that could not be counted"),
             3000 => assert!(found.text.contains("3,000 files"), "{}", found.text),

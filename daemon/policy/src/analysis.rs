@@ -10,7 +10,7 @@ use crate::effect::{Arg, Doubt, Effect, HOLE, Step, Target, Usage, cite};
 use crate::fs_view::FsView;
 use crate::secret_scan::{Hazard, Sweep};
 use crate::zone::{join, normalise, text};
-use crate::{Access, Action, Cause, Context, FileAccess, Node, Request, Stake};
+use crate::{Access, Action, Cause, Context, FileAccess, Impact, Node, Request};
 
 /// The steps, words and loop turns that one request may take to analyse.
 const FUEL: usize = 20_000;
@@ -48,7 +48,7 @@ pub(crate) struct Analysis<'a> {
     /// The limit that the request has passed.
     pub limit: Option<&'static str>,
     /// Where safe files were found, and how many paths had changed by then.
-    surveyed: Option<(String, usize)>,
+    scanned_at: Option<(String, usize)>,
     fuel: usize,
 }
 
@@ -150,7 +150,7 @@ impl<'a> Analysis<'a> {
             depth: 0,
             parse_cost: 0,
             limit: None,
-            surveyed: None,
+            scanned_at: None,
             fuel: FUEL,
         }
     }
@@ -203,8 +203,8 @@ impl<'a> Analysis<'a> {
         self.say(cause, format!("{} {}.", cite(subject), cause.predicate()));
     }
 
-    pub fn stake(&mut self, stake: Stake) {
-        self.add(Effect::Stake(stake));
+    pub fn impact(&mut self, impact: Impact) {
+        self.add(Effect::Impact(impact));
     }
 
     /// Resolves a path argument. A link in last place is followed only if `follow`.
@@ -301,13 +301,13 @@ impl<'a> Analysis<'a> {
             (node != Node::Directory || self.fs.sweep(&root, sweep).is_ok()).then_some(())?;
         }
         let here = (cwd?.to_owned(), self.fs.changes());
-        (*self.surveyed.get_or_insert_with(|| here.clone()) == here)
+        (*self.scanned_at.get_or_insert_with(|| here.clone()) == here)
             .then(|| Arg::unknown(Doubt::SafeFile))
     }
 
-    /// Whether a safe file's name still means the file that was surveyed.
+    /// Whether a safe file's name still means the file that was scanned.
     fn is_still_safe(&self, cwd: Option<&str>) -> bool {
-        self.surveyed.as_ref().is_some_and(|(dir, changes)| {
+        self.scanned_at.as_ref().is_some_and(|(dir, changes)| {
             Some(dir.as_str()) == cwd && *changes == self.fs.changes()
         })
     }

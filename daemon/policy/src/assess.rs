@@ -87,7 +87,7 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
                         ..Concern::new(index, Cause::Tool, text)
                     });
                 }
-                Effect::ChangesWorkTree | Effect::Stake(_) => {}
+                Effect::ChangesWorkTree | Effect::Impact(_) => {}
             }
         }
     }

@@ -1,6 +1,8 @@
 //! Everything besides the request that a verdict depends on.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+pub use approvald_base::places::Workspace;
 
 use crate::{Facts, Mode, ProjectRules, Rule, Settings};
 
@@ -19,27 +21,10 @@ pub struct Context<'a> {
     pub machine: &'a Machine,
     /// Whether code can be confined.
     pub sandbox: &'a Sandbox,
-    /// The session's grants: the rules of each [`Width`](crate::Width) that the person chose.
+    /// The session's grants: the rules of each [`Scope`](crate::Scope) that the person chose.
     pub grants: &'a [Rule],
     /// The file system.
     pub facts: &'a dyn Facts,
-}
-
-/// Where a session works. Its paths hold no symbolic links.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Workspace {
-    /// The directory or work tree in which the session started, then the repository's other work
-    /// trees. Empty for a session that started in the home or above it.
-    pub roots: Vec<PathBuf>,
-    /// The repository's git directories: the work tree's own, then the common one if it differs.
-    pub git_dirs: Vec<PathBuf>,
-}
-
-impl Workspace {
-    /// The directory or work tree in which the session started.
-    pub fn root(&self) -> Option<&Path> {
-        self.roots.first().map(PathBuf::as_path)
-    }
 }
 
 /// What is the same for every request to one daemon. Its paths hold no symbolic links.

@@ -3,10 +3,10 @@
 use crate::analysis::Analysis;
 use crate::assess::{About, Concern};
 use crate::effect::{Effect, Usage, cite};
-use crate::{Action, Cause, CredentialKind, Finding, Mode, RuleAction, Sandbox, Verdict};
+use crate::{Action, Cause, CredentialKind, Finding, Mode, Request, RuleAction, Sandbox, Verdict};
 
 /// The concerns with their final verdicts, and the request's.
-pub(crate) struct Decision {
+pub(crate) struct Assessment {
     pub verdict: Verdict,
     pub concerns: Vec<Concern>,
     /// The mode under which it was made.
@@ -17,21 +17,30 @@ pub(crate) struct Decision {
     pub hooks_only: bool,
 }
 
-pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Decision {
+pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Assessment {
     let (request, context) = (analysis.request, analysis.context);
+    let has_settings_fault =
+        request.findings.iter().any(|it| matches!(it, Finding::SettingsFault(_)));
     let mode = match context.mode {
+        _ if has_settings_fault => Mode::Recommend,
         Mode::Advisory | Mode::Ask | Mode::Auto if request.auto_approve => Mode::Trust,
         mode => mode,
     };
     add_rules(analysis, &mut concerns);
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
-    let mut decision =
-        Decision { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
-    decision.answer(analysis, 0);
-    decision.place(analysis);
+    let mut assessment =
+        Assessment { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
+    assessment.answer(analysis, 0);
+    assessment.place(analysis);
+    // Doubts are added after the answers, so that nothing but the person answers them.
+    for finding in &request.findings {
+        if let Finding::Doubt(text) = finding {
+            assessment.concerns.push(Concern::new(0, Cause::Unanalysed, text.clone()));
+        }
+    }
 
-    let verdict = decision.concerns.iter().map(|it| it.verdict).max().unwrap_or(Verdict::Allow);
+    let verdict = assessment.concerns.iter().map(|it| it.verdict).max().unwrap_or(Verdict::Allow);
     let refusal = match mode {
         Mode::Recommend if !matches!(request.action, Action::Question) => {
             Some("In mode `recommend`, nothing runs.")
@@ -41,12 +50,12 @@ pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Dec
         }
         _ => None,
     };
-    decision.concerns.extend(refusal.map(|text| Concern {
+    assessment.concerns.extend(refusal.map(|text| Concern {
         verdict: Verdict::Deny,
         ..Concern::new(0, Cause::Mode, text.into())
     }));
-    decision.verdict = if refusal.is_some() { Verdict::Deny } else { verdict };
-    decision
+    assessment.verdict = if refusal.is_some() { Verdict::Deny } else { verdict };
+    assessment
 }
 
 /// Adds what `ask` and `deny` rules say.
@@ -81,6 +90,7 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
         match finding {
             Finding::Ask(message) => demand(0, Cause::Hook, message),
             Finding::Deny(message) => demand(0, Cause::DenyRule, message),
+            Finding::Doubt(_) | Finding::SettingsFault(_) => {}
         }
     }
     if let Some(fault) = context.project.fault() {
@@ -138,7 +148,18 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
     }
 }
 
-impl Decision {
+impl Assessment {
+    /// Whether a timed grant for exactly this call may answer its card.
+    pub fn allows_timed_grant(&self, request: &Request) -> bool {
+        let has_doubt = request.findings.iter().any(|it| matches!(it, Finding::Doubt(_)));
+        let can_be_timed = |concern: &Concern| {
+            !concern.cause.is_unanswerable()
+                || matches!(concern.cause, Cause::Credential | Cause::Computed | Cause::Unanalysed)
+        };
+        let mut open = self.concerns.iter().filter(|it| it.verdict == Verdict::Ask);
+        self.mode > Mode::Advisory && !has_doubt && open.all(can_be_timed)
+    }
+
     /// Answers the cards of the concerns from `first` on, where the mode or the person already has.
     fn answer(&mut self, analysis: &Analysis<'_>, first: usize) {
         let context = analysis.context;

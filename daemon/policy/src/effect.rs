@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Cause, Stake};
+use crate::{Cause, Impact};
 
 /// One command, redirection, file access, fetch or tool call.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ pub(crate) enum Effect {
     /// It may change any file of the workspace.
     ChangesWorkTree,
     /// It puts something at stake.
-    Stake(Stake),
+    Impact(Impact),
 }
 
 /// What is done with a path.

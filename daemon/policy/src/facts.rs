@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use approvald_base::places::is_secret_file_name;
+pub use approvald_git::Setting as GitSetting;
 
 /// Bounded look-ups in the file system. None may run a program or block.
 pub trait Facts {
@@ -125,15 +126,4 @@ pub struct Repository {
     pub hook_dirs: Vec<PathBuf>,
     /// The paths of the repositories that its index holds.
     pub nested: Vec<PathBuf>,
-}
-
-/// One git setting.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub struct GitSetting {
-    /// `section.name` or `section.subsection.name`, with section and name in lower case.
-    pub key: String,
-    /// Its value.
-    pub value: String,
-    /// It comes from the repository, and not from the user's or the system's config.
-    pub local: bool,
 }

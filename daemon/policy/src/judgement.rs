@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use crate::{Cause, Width};
+use crate::{Cause, Scope};
 
 /// What is to happen to a request. A stricter verdict compares greater.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -53,7 +53,7 @@ pub struct Judgement {
     /// What its card may offer besides "once".
     pub offers: Offers,
     /// What the call puts at stake, for a card to measure.
-    pub stakes: Vec<Stake>,
+    pub impacts: Vec<Impact>,
     /// The catalogued programs that it runs. They hold nothing private.
     pub program_names: Vec<&'static str>,
 }
@@ -70,7 +70,7 @@ impl Judgement {
             granted: false,
             conditions: Conditions::default(),
             offers: Offers::default(),
-            stakes: Vec::new(),
+            impacts: Vec::new(),
             program_names: Vec::new(),
         }
     }
@@ -142,14 +142,14 @@ pub struct Offers {
     /// A timed grant for this exact call may be offered, and one given earlier answers the card.
     pub timed: bool,
     /// What a session or project grant would cover. It always covers this request.
-    pub width: Option<Width>,
+    pub scope: Option<Scope>,
     /// The entry for `trusted_commands`. Do not offer one that holds a secret.
     pub trust_key: Option<String>,
 }
 
 /// Something that a call may destroy. Paths are absolute, with links resolved.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub enum Stake {
+pub enum Impact {
     /// Paths are deleted. They need not exist.
     Delete {
         /// The paths.

@@ -30,11 +30,11 @@ pub use catalogue::Program;
 pub use cause::Cause;
 pub use context::{Context, Machine, Sandbox, Workspace};
 pub use facts::{Discovery, Entry, EntryKind, Facts, GitSetting, Listing, Node, Repository};
-pub use judgement::{Conditions, Judgement, Offers, Part, Reason, Risk, Snapshot, Stake, Verdict};
+pub use judgement::{Conditions, Impact, Judgement, Offers, Part, Reason, Risk, Snapshot, Verdict};
 pub use mode::{Mode, UnknownMode};
 pub use pattern::CommandPattern;
 pub use request::{Access, Action, CredentialKind, FileAccess, Finding, Request};
-pub use rule::{Rule, RuleAccess, RuleAction, RuleError, Subject, Switch, Width};
+pub use rule::{Rule, RuleAccess, RuleAction, RuleError, Scope, Subject, Switch};
 pub use settings::{ProjectRules, Settings};
 
 /// The stack that [`judge`] needs for the most deeply nested input that it accepts.
@@ -44,6 +44,6 @@ pub const STACK_BYTES: usize = 64 << 20;
 pub fn judge(request: &Request, context: &Context<'_>) -> Judgement {
     let analysis = analysis::Analysis::of(request, context);
     let concerns = assess::concerns(&analysis);
-    let decision = decide::decide(&analysis, concerns);
-    report::judgement(analysis, decision)
+    let assessment = decide::decide(&analysis, concerns);
+    report::judgement(analysis, assessment)
 }

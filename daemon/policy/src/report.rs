@@ -1,15 +1,15 @@
-//! Words a decision as a [`Judgement`]: parts, conditions, offers, stakes and remedies.
+//! Words a decision as a [`Judgement`]: parts, conditions, offers, impacts and remedies.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use crate::analysis::Analysis;
 use crate::assess::Concern;
-use crate::decide::Decision;
+use crate::decide::Assessment;
 use crate::effect::{Effect, Usage};
 use crate::{
-    Cause, Conditions, Judgement, Mode, Offers, Part, Reason, Risk, Rule, Snapshot, Stake, Verdict,
-    Width,
+    Cause, Conditions, Finding, Impact, Judgement, Offers, Part, Reason, Risk, Rule, Scope,
+    Snapshot, Verdict,
 };
 
 /// The most reasons that are given for one part, or for the whole.
@@ -17,19 +17,23 @@ const MAX_REASONS: usize = 12;
 /// A grant of more rules than this could not be read on a card.
 const MAX_RULES: usize = 8;
 
-pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judgement {
+pub(crate) fn judgement(analysis: Analysis<'_>, mut assessment: Assessment) -> Judgement {
     let rank =
         |it: &Concern| (it.verdict, it.cause != Cause::NotConfinable, it.cause.verdict(), it.risk);
-    decision.concerns.sort_by_key(|concern| std::cmp::Reverse(rank(concern)));
-    let Decision { verdict, ref concerns, granted, .. } = decision;
+    assessment.concerns.sort_by_key(|concern| std::cmp::Reverse(rank(concern)));
+    let Assessment { verdict, ref concerns, granted, .. } = assessment;
     let notable = |it: &&Concern| it.cause.verdict() > Verdict::Allow || verdict == Verdict::Allow;
     let mut reasons = reasons(concerns.iter().filter(notable));
     if reasons.is_empty() {
         reasons.push(Reason::new(Cause::ReadOnly, "It only reads."));
     }
+    for reason in analysis.request.findings.iter().filter_map(leading_reason) {
+        reasons.retain(|other| *other != reason);
+        reasons.insert(0, reason);
+    }
     let open: Vec<&Concern> = concerns.iter().filter(|it| it.verdict == Verdict::Ask).collect();
     let offers = if verdict == Verdict::Ask {
-        offers(&analysis, &decision, &open)
+        offers(&analysis, &assessment, &open)
     } else {
         Offers::default()
     };
@@ -38,16 +42,32 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut decision: Decision) -> Judge
         risk: concerns.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
         reasons,
         parts: parts(&analysis, concerns),
-        remedies: remedies(&decision, &offers),
+        remedies: remedies(&assessment, &offers),
         granted: granted && verdict < Verdict::Ask,
-        conditions: conditions(&analysis, &decision),
+        conditions: conditions(&analysis, &assessment),
         offers,
-        stakes: stakes(&analysis),
+        impacts: impacts(&analysis),
         program_names: analysis.program_names,
     };
+    if judgement.offers.timed && analysis.request.timed_grant {
+        judgement.verdict = Verdict::Allow;
+        judgement.granted = true;
+    }
     judgement.program_names.sort_unstable();
     judgement.program_names.dedup();
     judgement
+}
+
+/// The reason that a finding puts before all others.
+fn leading_reason(finding: &Finding) -> Option<Reason> {
+    match finding {
+        Finding::Doubt(text) => Some(Reason::new(Cause::Unanalysed, text)),
+        Finding::SettingsFault(fault) => {
+            let text = format!("Nothing runs until approvald's settings are fixed: {fault}.");
+            Some(Reason::new(Cause::Mode, text))
+        }
+        Finding::Ask(_) | Finding::Deny(_) => None,
+    }
 }
 
 fn reasons<'c>(concerns: impl Iterator<Item = &'c Concern>) -> Vec<Reason> {
@@ -90,18 +110,15 @@ fn parts(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<Part> {
     parts
 }
 
-fn offers(analysis: &Analysis<'_>, decision: &Decision, open: &[&Concern]) -> Offers {
+fn offers(analysis: &Analysis<'_>, assessment: &Assessment, open: &[&Concern]) -> Offers {
     let forced = |it: &&Concern| it.cause.is_unanswerable();
-    let timed = |it: &&Concern| {
-        !forced(it) || matches!(it.cause, Cause::Credential | Cause::Computed | Cause::Unanalysed)
-    };
-    let timed = decision.mode > Mode::Advisory && open.iter().all(timed);
+    let timed = assessment.allows_timed_grant(analysis.request);
     let unusual = |it: &Concern| it.risk >= Risk::High && it.verdict == Verdict::Ask;
-    if !timed || open.iter().any(forced) || decision.concerns.iter().any(unusual) {
+    if !timed || open.iter().any(forced) || assessment.concerns.iter().any(unusual) {
         return Offers { timed, ..Offers::default() };
     }
     let asking: HashSet<usize> = open.iter().map(|it| it.step).collect();
-    let inline = decision
+    let inline = assessment
         .concerns
         .iter()
         .any(|it| it.cause == Cause::InlineCode && asking.contains(&it.step));
@@ -115,10 +132,10 @@ fn offers(analysis: &Analysis<'_>, decision: &Decision, open: &[&Concern]) -> Of
                 || (rules.len() < MAX_RULES
                     && analysis.rule_for(concern).map(|rule| rules.push(rule)).is_some())
         });
-    Offers { timed, width: covered.then_some(Width(rules)), trust_key: analysis.trust_key(open) }
+    Offers { timed, scope: covered.then_some(Scope(rules)), trust_key: analysis.trust_key(open) }
 }
 
-fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
+fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
     let (mut paths, mut anywhere, mut writes, mut edits) = (Vec::new(), false, false, false);
     for effect in analysis.steps.iter().filter(|step| !step.deferred).flat_map(|step| &step.effects)
     {
@@ -154,10 +171,10 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
     };
     let proved = analysis.is_shell()
         && !analysis.steps.iter().any(introspects)
-        && decision.verdict == Verdict::Allow
+        && assessment.verdict == Verdict::Allow
         && !writes
         && analysis.request.credential_sets.is_empty()
-        && decision.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
+        && assessment.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
     Conditions {
         read_only: proved.then(|| analysis.programs.clone()),
         edits: edits || work_tree,
@@ -166,32 +183,32 @@ fn conditions(analysis: &Analysis<'_>, decision: &Decision) -> Conditions {
             paths if paths.is_empty() => Snapshot::None,
             paths => Snapshot::Paths(paths),
         },
-        hooks_only: decision.hooks_only,
+        hooks_only: assessment.hooks_only,
     }
 }
 
-fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
-    const MAX_STAKES: usize = 64;
-    let (mut stakes, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
+fn impacts(analysis: &Analysis<'_>) -> Vec<Impact> {
+    const MAX_IMPACTS: usize = 64;
+    let (mut impacts, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
     let mut moved = false;
-    let mut add = |stake| {
-        if stakes.len() < MAX_STAKES && !stakes.contains(&stake) {
-            stakes.push(stake);
+    let mut add = |impact| {
+        if impacts.len() < MAX_IMPACTS && !impacts.contains(&impact) {
+            impacts.push(impact);
         }
     };
     for effect in analysis.steps.iter().flat_map(|step| &step.effects) {
         match effect {
-            Effect::Stake(stake) => add(stake.clone()),
+            Effect::Impact(impact) => add(impact.clone()),
             Effect::Path { usage, target, .. } if usage.writes() => {
                 let deletes = matches!(usage, Usage::Delete | Usage::DeleteTree);
                 if deletes && (moved || target.real.is_none()) {
-                    add(Stake::DeleteUnknown);
+                    add(Impact::DeleteUnknown);
                 }
                 moved |= *usage == Usage::MoveAway;
                 let Some(real) = &target.real else { continue };
                 let inside = |path: &String| analysis.context.in_workspace(path).is_some();
                 if target.named.as_ref().is_some_and(inside) && !inside(real) {
-                    add(Stake::ThroughLink {
+                    add(Impact::ThroughLink {
                         written: target.written.clone(),
                         target: real.into(),
                     });
@@ -201,7 +218,7 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
                         deleted[usize::from(*usage == Usage::DeleteTree)].push(PathBuf::from(real))
                     }
                     Usage::Replace if target.exists && !real.starts_with("/dev/") => {
-                        add(Stake::Overwrite { path: real.into() })
+                        add(Impact::Overwrite { path: real.into() })
                     }
                     _ => {}
                 }
@@ -214,16 +231,16 @@ fn stakes(analysis: &Analysis<'_>) -> Vec<Stake> {
     {
         paths.sort_unstable();
         paths.dedup();
-        stakes.insert(0, Stake::Delete { paths, recursive });
+        impacts.insert(0, Impact::Delete { paths, recursive });
     }
-    stakes
+    impacts
 }
 
-fn remedies(decision: &Decision, offers: &Offers) -> Vec<String> {
+fn remedies(assessment: &Assessment, offers: &Offers) -> Vec<String> {
     let mut remedies: Vec<String> = Vec::new();
-    for concern in decision.concerns.iter().filter(|it| it.verdict == decision.verdict) {
+    for concern in assessment.concerns.iter().filter(|it| it.verdict == assessment.verdict) {
         let remedy = match concern.cause {
-            _ if decision.verdict == Verdict::Allow => break,
+            _ if assessment.verdict == Verdict::Allow => break,
             Cause::Redirect => "Drop the redirection, or set `workspace_redirects = true`.",
             Cause::RemoteRead => "Set `remote_reads = true` to allow such queries.",
             Cause::UnknownProgram | Cause::UnknownFlag => {
@@ -247,9 +264,9 @@ fn remedies(decision: &Decision, offers: &Offers) -> Vec<String> {
     }
     remedies.extend(
         offers
-            .width
+            .scope
             .as_ref()
-            .map(|width| format!("A grant or an allow rule would answer its card: {width}.")),
+            .map(|scope| format!("A grant or an allow rule would answer its card: {scope}.")),
     );
     remedies
 }

@@ -21,7 +21,9 @@ pub struct Request {
     pub auto_approve: bool,
     /// The asker can run it in the sandbox. If not, what would be confined asks.
     pub can_confine: bool,
-    /// What the user's hook programs demand.
+    /// A timed grant covers exactly this call. It answers the card if the card could offer one.
+    pub timed_grant: bool,
+    /// What the user's hook programs and the daemon have found out about it.
     pub findings: Vec<Finding>,
 }
 
@@ -36,6 +38,7 @@ impl Request {
             unconfined: false,
             auto_approve: false,
             can_confine: true,
+            timed_grant: false,
             findings: Vec::new(),
         }
     }
@@ -118,11 +121,16 @@ impl CredentialKind {
     pub const ALL: [Self; 4] = [Self::Run, Self::Add, Self::Reveal, Self::Request];
 }
 
-/// A demand from one of the user's hook programs, with its message.
+/// Something that the policy cannot see for itself, with a message for the person.
 #[derive(Clone, Debug)]
 pub enum Finding {
-    /// Raise a card, whatever the grants say. A hook that failed counts as this.
+    /// A hook program asks for a card, whatever the grants say. One that failed counts as this.
     Ask(String),
-    /// Refuse the call.
+    /// A hook program refuses the call.
     Deny(String),
+    /// The call is not safe to run unasked, in any mode and whatever the grants say: for example,
+    /// what it would overwrite cannot be saved. The message is a sentence, and the first reason.
+    Doubt(String),
+    /// approvald's settings cannot be read, for this cause. Nothing runs, as in mode `recommend`.
+    SettingsFault(String),
 }

@@ -208,9 +208,9 @@ impl fmt::Display for Rule {
 /// The allow rules that together answer one card. For a project grant, set each rule's
 /// [`project`](Rule::project) and write it to the user's config.
 #[derive(Clone, Debug, Eq, PartialEq)]
-pub struct Width(pub Vec<Rule>);
+pub struct Scope(pub Vec<Rule>);
 
-impl fmt::Display for Width {
+impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, rule) in self.0.iter().enumerate() {
             write!(f, "{}{rule}", if index == 0 { "" } else { "; " })?;

@@ -9,9 +9,9 @@ use crate::sample::Sample;
 
 /// Takes the session grant that `command`'s card offers, and returns how it is spelled out.
 fn grant(sample: &mut Sample, command: &str) -> String {
-    let width = sample.shell(command).offers.width.unwrap();
-    sample.grants.extend(width.0.clone());
-    width.to_string()
+    let scope = sample.shell(command).offers.scope.unwrap();
+    sample.grants.extend(scope.0.clone());
+    scope.to_string()
 }
 
 #[test]
@@ -27,11 +27,11 @@ fn every_offer_answers_the_card_that_made_it_also_after_a_trip_through_the_confi
         (sample.mode, sample.sandbox) = (mode, sandbox);
         for (command, _) in &commands {
             let offers = sample.shell(command).offers;
-            if let Some(width) = offers.width {
+            if let Some(scope) = offers.scope {
                 let saved = |rule| toml::from_str::<Rule>(&toml::to_string(rule).unwrap()).unwrap();
-                sample.grants = width.0.iter().map(saved).collect();
+                sample.grants = scope.0.iter().map(saved).collect();
                 let judgement = sample.shell(command);
-                assert!(judgement.granted, "{mode}: {command}: {width}: {:?}", judgement.reasons);
+                assert!(judgement.granted, "{mode}: {command}: {scope}: {:?}", judgement.reasons);
                 sample.grants.clear();
                 offered += 1;
             }
@@ -46,7 +46,7 @@ fn every_offer_answers_the_card_that_made_it_also_after_a_trip_through_the_confi
 }
 
 #[test]
-fn a_width_covers_routine_uses_and_nothing_of_high_risk() {
+fn a_scope_covers_routine_uses_and_nothing_of_high_risk() {
     let mut sample = Sample::new();
     assert_eq!(grant(&mut sample, "git push origin main"), "git push *");
     sample.expect(Allow, &["git push -u origin topic"]);
@@ -77,20 +77,20 @@ fn a_grant_for_a_read_never_covers_a_write() {
 }
 
 #[test]
-fn high_risk_credentials_and_inline_code_get_no_width() {
+fn high_risk_credentials_and_inline_code_get_no_scope() {
     let mut sample = Sample::new();
     sample.sandbox = Sandbox::Off;
     for command in ["rm -rf build", "cat .env", "python3 -c 1", "sudo ls", "touch ~"] {
-        assert_eq!(sample.shell(command).offers.width, None, "{command}");
+        assert_eq!(sample.shell(command).offers.scope, None, "{command}");
     }
     assert_eq!(sample.shell("rm -rf build").offers.trust_key, None);
     let injected = Request { credential_sets: vec!["a".into()], ..sample.request("make") };
     let offers = sample.judge(&injected).offers;
-    assert_eq!((offers.timed, offers.width, offers.trust_key), (true, None, None));
+    assert_eq!((offers.timed, offers.scope, offers.trust_key), (true, None, None));
 }
 
 #[test]
-fn where_no_sandbox_works_a_width_names_the_subcommand() {
+fn where_no_sandbox_works_a_scope_names_the_subcommand() {
     let mut sample = Sample::new();
     sample.sandbox = Sandbox::Off;
     assert_eq!(grant(&mut sample, "cargo test --lib"), "cargo test *");
@@ -109,7 +109,7 @@ fn grants_rules_and_trust_keys_lift_confinement_only_where_given_for_that() {
     sample.expect(Ask, &["cargo test && git add ."]);
     let card = sample.judge(&unconfined);
     assert_eq!(card.verdict, Ask);
-    sample.grants = card.offers.width.unwrap().0;
+    sample.grants = card.offers.scope.unwrap().0;
     assert_eq!(sample.judge(&unconfined).verdict, Allow);
     sample.expect(Confine, &["cargo test"]);
     sample.grants.clear();

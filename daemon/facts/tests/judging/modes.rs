@@ -74,7 +74,7 @@ fn in_advisory_every_command_and_edit_asks_and_no_grant_or_trust_key_applies() {
     sample.grants = vec![rule("action = 'allow'; command = 'ls *'")];
     let judgement = sample.shell("ls");
     assert_eq!(
-        (judgement.verdict, judgement.offers.timed, judgement.offers.width),
+        (judgement.verdict, judgement.offers.timed, judgement.offers.scope),
         (Ask, false, None)
     );
     assert_eq!(
@@ -214,4 +214,35 @@ fn a_line_that_is_too_long_or_too_deep_asks_as_high_risk() {
             (Ask, Risk::High, Cause::Unanalysed)
         );
     }
+}
+
+#[test]
+fn a_doubt_asks_in_every_mode_that_runs_anything_and_no_timed_grant_answers_it() {
+    let findings = vec![Finding::Doubt("It cannot be saved.".into())];
+    for mode in [Mode::Auto, Mode::Trust, Mode::Always] {
+        let sample = in_mode(mode);
+        let request =
+            Request { findings: findings.clone(), timed_grant: true, ..sample.request("ls") };
+        let judgement = sample.judge(&request);
+        assert_eq!((judgement.verdict, &*judgement.reasons[0].text), (Ask, "It cannot be saved."));
+        assert_eq!(sample.judge(&Request { auto_approve: true, ..request }).verdict, Deny);
+    }
+}
+
+#[test]
+fn broken_settings_refuse_every_call_and_say_so_first() {
+    let sample = in_mode(Mode::Always);
+    let findings = vec![Finding::SettingsFault("line 3 is cut short".into())];
+    let judgement = sample.judge(&Request { findings, ..sample.request("ls") });
+    assert_eq!(judgement.verdict, Deny);
+    assert!(judgement.reasons[0].text.contains("line 3 is cut short"));
+}
+
+#[test]
+fn a_timed_grant_answers_only_a_card_that_could_offer_one() {
+    let sample = Sample::new();
+    let judge = |command| sample.judge(&Request { timed_grant: true, ..sample.request(command) });
+    assert!(judge("git push").granted);
+    let verdicts = ["git push", "make", "reboot"].map(|command| judge(command).verdict);
+    assert_eq!(verdicts, [Allow, Confine, Ask]);
 }

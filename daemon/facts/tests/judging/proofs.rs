@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use approvald_facts::workspace;
 use approvald_policy::Verdict::{Allow, Ask, Confine};
-use approvald_policy::{Access, Request, Snapshot, Stake};
+use approvald_policy::{Access, Impact, Request, Snapshot};
 
 use crate::sample::{SEARCH_PATH, Sample};
 
@@ -307,10 +307,10 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
     );
     assert_eq!(sample.shell("make").conditions.snapshot, Snapshot::Workspace);
     assert_eq!(
-        sample.shell("rm *.txt").stakes,
-        [Stake::Delete { paths: vec![notes], recursive: false }]
+        sample.shell("rm *.txt").impacts,
+        [Impact::Delete { paths: vec![notes], recursive: false }]
     );
-    assert!(sample.shell("rm notes.txt \"$f\"").stakes.contains(&Stake::DeleteUnknown));
+    assert!(sample.shell("rm notes.txt \"$f\"").impacts.contains(&Impact::DeleteUnknown));
     assert!(sample.shell("ls | wc").conditions.read_only.unwrap()[1].ends_with("wc"));
     assert!(sample.shell("touch a").conditions.read_only.is_none());
 }

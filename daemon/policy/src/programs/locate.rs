@@ -1,12 +1,13 @@
 //! Checks that a known name starts the program that the catalogue means.
 
+use std::path::Path;
+
+use approvald_base::programs::is_system_dir;
+
 use crate::analysis::Analysis;
 use crate::effect::{Arg, cite};
 use crate::zone::{file_name, join, normalise, parent};
 use crate::{Cause, Node};
-
-const SYSTEM_DIRS: &[&str] =
-    &["/bin", "/opt/homebrew/bin", "/sbin", "/usr/bin", "/usr/local/bin", "/usr/sbin"];
 
 impl Analysis<'_> {
     /// Finds the program that `word` names. It is opaque if confined code could have put it there.
@@ -17,7 +18,7 @@ impl Analysis<'_> {
             Some(path) if path.contains('/') => {
                 let dir = parent(path);
                 let usual =
-                    SYSTEM_DIRS.contains(&dir) || search_path.split(':').any(|it| it == dir);
+                    is_system_dir(Path::new(dir)) || search_path.split(':').any(|it| it == dir);
                 let own =
                     self.target(cwd, word, true).0.real.is_some_and(|it| self.context.is_own(&it));
                 own || (usual && self.candidate(cwd, path).unwrap_or(true))

@@ -5,6 +5,8 @@
 
 use std::path::Path;
 
+use approvald_git::hooks::{HOOKS, Hook};
+
 use super::Git;
 use crate::analysis::Analysis;
 use crate::catalogue::Does;
@@ -19,23 +21,6 @@ const PLAIN: &str = "branch cat-file config count-objects for-each-ref ls-remote
     name-rev remote rev-list rev-parse shortlog show-branch show-ref symbolic-ref tag var version";
 /// Subcommands that show content from history alone.
 const HISTORIC: &str = "diff-tree log range-diff reflog show whatchanged";
-
-/// Each hook, and the subcommands that start it. `*` stands for any that writes.
-const HOOKS: &[(&str, &str)] = &[
-    ("pre-commit", "commit"),
-    ("prepare-commit-msg", "cherry-pick commit merge pull rebase revert"),
-    ("commit-msg", "cherry-pick commit merge pull rebase revert"),
-    ("post-commit", "cherry-pick commit merge pull rebase revert"),
-    ("post-rewrite", "commit pull rebase"),
-    ("pre-merge-commit", "merge pull"),
-    ("post-merge", "merge pull"),
-    ("post-checkout", "checkout pull rebase restore switch worktree"),
-    ("pre-rebase", "pull rebase"),
-    ("pre-push", "push"),
-    ("pre-auto-gc", "commit fetch merge pull rebase"),
-    ("reference-transaction", "*"),
-    ("post-index-change", "* describe diff status"),
-];
 
 fn is_among(list: &str, verb: &str) -> bool {
     list.split(' ').any(|known| Some(known) == verb.split(' ').next())
@@ -283,8 +268,10 @@ impl Analysis<'_> {
         verb: &str,
         writes: bool,
     ) -> Option<&'static str> {
-        let started = |verbs: &str| is_among(verbs, verb) || (writes && verbs.starts_with('*'));
-        let hooks = HOOKS.iter().filter(|(_, verbs)| started(verbs)).map(|(hook, _)| *hook);
+        let subcommand = verb.split(' ').next().unwrap_or(verb);
+        let is_started =
+            |hook: &&Hook| hook.started_by.contains(&subcommand) || (writes && hook.on_any_write);
+        let hooks = HOOKS.iter().filter(is_started).map(|hook| hook.name);
         for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
             // Hooks in the work tree can be changed by the line itself.
             let changed = !self.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);

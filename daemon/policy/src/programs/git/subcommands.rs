@@ -7,14 +7,14 @@ use crate::analysis::Analysis;
 use crate::catalogue::Does;
 use crate::effect::{Arg, Effect, Usage, cite};
 use crate::zone::file_name;
-use crate::{Cause, Node, Stake, glob};
+use crate::{Cause, Impact, Node, glob};
 
 fn texts(args: &[Arg]) -> Vec<String> {
     args.iter().map(|arg| arg.text.clone()).collect()
 }
 
 impl Analysis<'_> {
-    /// What the command does, with the stakes of a destructive one.
+    /// What the command does, with the impact of a destructive one.
     pub(super) fn git_class(&mut self, git: &Git<'_>) -> Does {
         let call = git.call;
         let operands = &call.operands[..];
@@ -37,7 +37,11 @@ impl Analysis<'_> {
             "clean" if call.has("-n --dry-run") => return Does::Read,
             "clean" => {
                 let flags = ["-d", "-x", "-X"].into_iter().filter(|flag| call.has(flag)).collect();
-                self.git_stake(git, |dir| Stake::Clean { dir, flags, pathspecs: texts(operands) });
+                self.git_impact(git, |dir| Impact::Clean {
+                    dir,
+                    flags,
+                    pathspecs: texts(operands),
+                });
             }
             "reset" if call.has("--hard --merge") => return self.discards(git, &[], true),
             "reset" if !call.has("--soft") => {
@@ -70,7 +74,7 @@ impl Analysis<'_> {
             "stash drop" | "stash clear" => {
                 let stash = operands.first().map_or("stash@{0}".into(), |it| it.text.clone());
                 let stash = (git.verb == "stash drop").then_some(stash);
-                self.git_stake(git, |dir| Stake::DropStash { dir, stash });
+                self.git_impact(git, |dir| Impact::DropStash { dir, stash });
             }
             "stash" if !operands.is_empty() && call.before_dashes != Some(0) => {
                 self.unexplained(call, &operands[0])
@@ -107,14 +111,14 @@ impl Analysis<'_> {
         call.entry.does
     }
 
-    fn git_stake(&mut self, git: &Git<'_>, stake: impl FnOnce(PathBuf) -> Stake) {
+    fn git_impact(&mut self, git: &Git<'_>, impact: impl FnOnce(PathBuf) -> Impact) {
         if let Some(dir) = git.cwd.and_then(|cwd| self.fs.resolve("/", cwd, true)) {
-            self.stake(stake(dir.path.into()));
+            self.impact(impact(dir.path.into()));
         }
     }
 
     fn discards(&mut self, git: &Git<'_>, pathspecs: &[Arg], staged: bool) -> Does {
-        self.git_stake(git, |dir| Stake::DiscardChanges {
+        self.git_impact(git, |dir| Impact::DiscardChanges {
             dir,
             pathspecs: texts(pathspecs),
             staged,
@@ -125,7 +129,7 @@ impl Analysis<'_> {
 
     fn moves_branch(&mut self, git: &Git<'_>, name: &Arg) {
         self.say(Cause::Destructive, format!("The branch {} may lose commits.", cite(&name.text)));
-        self.git_stake(git, |dir| Stake::DropBranch { dir, branch: name.text.clone() });
+        self.git_impact(git, |dir| Impact::DropBranch { dir, branch: name.text.clone() });
     }
 
     /// Whether git may take the word as a path, and not as a revision.
@@ -216,7 +220,7 @@ impl Analysis<'_> {
                     [if removes { ":" } else { "" }, it.text.trim_start_matches('+')].concat()
                 })
                 .collect();
-            self.git_stake(git, |dir| Stake::ForcePush { dir, remote, refspecs });
+            self.git_impact(git, |dir| Impact::ForcePush { dir, remote, refspecs });
         }
 
         let elsewhere = call.has("--repo")
