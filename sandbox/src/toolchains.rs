@@ -138,7 +138,7 @@ fn is_linked_environment(dir: &Path) -> bool {
     let list = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
     dir.join("pyvenv.cfg").exists()
         && list(dir.join("lib"))
-            .flat_map(|version| list(version.join("dirs-packages")))
+            .flat_map(|version| list(version.join("site-packages")))
             .filter(|entry| entry.extension().is_some_and(|it| it == "dist-info"))
             .any(|package| package.join("METADATA").metadata().is_ok_and(|it| it.nlink() > 1))
 }

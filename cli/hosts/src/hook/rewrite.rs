@@ -4,7 +4,6 @@
 //! the command from them. The line therefore also holds the command where the host's matcher sees
 //! it and no shell can reach it.
 
-use approvald_sandbox::shell::keeping_cd;
 use approvald_sdk::proto::action;
 use serde_json::Value;
 
@@ -80,6 +79,22 @@ impl Confined {
     }
 }
 
+/// A line for bash or zsh that runs the argv of a confined decision, and then changes to the
+/// directory in which the command ended. Output and exit status are the command's.
+///
+/// The directory only ever passes through a variable, and `cd` runs none of the person's hooks,
+/// since those would load a project's files outside the sandbox. `None` if `argv` is not such an argv.
+fn keeping_cd(argv: &[String]) -> Option<String> {
+    let (flags, line) = argv.split_at(argv.iter().position(|word| word == "--")?);
+    let words = flags.iter().map(String::as_str).chain(["--keep-cd"]);
+    let run = shlex::try_join(words.chain(line.iter().map(String::as_str))).ok()?;
+    Some(format!(
+        "{{ approvald_dir=$({run} 3>&1 >&4 4>&-); approvald_status=$?; }} 4>&1; \
+         case $approvald_dir in /*) builtin cd ${{ZSH_VERSION:+-q}} -- \"$approvald_dir\";; esac; \
+         (exit $approvald_status)"
+    ))
+}
+
 /// A command that runs our own `code`, which hosts then see as one plain word. Codex applies its
 /// rules only to lines of plain words, with no backslash, and Gemini CLI holds back a command with
 /// a word, such as the path of the home, that an earlier output has shown.
@@ -133,6 +148,18 @@ mod tests {
                 assert!(!printed(command, line).contains("outside"), "{command}");
             }
         }
+    }
+
+    #[test]
+    fn a_directory_is_never_read_as_code() {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = parent.path().join("a'; echo ran; $(echo ran) *");
+        std::fs::create_dir(&dir).unwrap();
+        let launcher = r#"echo out; printf %s "$3" >&3; exit 7"#;
+        let argv = ["sh", "-c", launcher, "confine", "--", dir.to_str().unwrap()].map(String::from);
+        let line = format!("cd() {{ echo hook; }}; {}; echo $?; pwd", keeping_cd(&argv).unwrap());
+        let output = Command::new("bash").args(["-c", &line]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), format!("out\n7\n{}\n", dir.display()));
     }
 
     #[test]
