@@ -1,22 +1,25 @@
 //! A request that has been checked and tied to its session.
 
-use std::{borrow::Cow, path::Path, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use approvald_base::text::escape;
-use approvald_proto::{Access, CredentialKind, MAX_REQUEST_BYTES, Request, Word, action::Kind};
-use prost::Message;
-use tonic::Status;
+use approvald_proto::{OwnPrompt, Request, Word, action::Kind};
+use tokio::sync::Semaphore;
 
-use crate::{Daemon, card::shown, large::Large, now_millis, rpc::Peer, sessions::Session};
+use crate::{
+    error::{Error, Result},
+    memory::Reservation,
+    peer::Peer,
+    sessions::{ExactCall, Running, Session},
+    workers::off_thread,
+};
 
-pub(crate) const MAX_PATH: usize = 4096;
-const MAX_NAME: usize = 200;
-const MAX_ACCESSES: usize = 10_000;
-const MAX_SETS: usize = 64;
-/// The most that Linux passes to a program in one variable.
-const MAX_SEARCH_PATH: usize = 128 << 10;
-/// Work on a request larger than this is done off the daemon's thread.
+/// Masking a request of this size takes so little time that nobody else notices the wait.
 const SMALL_BYTES: usize = 2048;
+const SMALL_ACCESSES: usize = 16;
+
+/// Large calls get only a few threads, so that a flood of them leaves memory for everyone else.
+static LARGE_AT_ONCE: Semaphore = Semaphore::const_new(4);
 
 pub(crate) struct Call {
     /// The request, without its action.
@@ -29,49 +32,66 @@ pub(crate) struct Call {
     /// The same for calls that do the same thing in the same place.
     pub(crate) fingerprint: [u8; 32],
     pub(crate) asked_at: i64,
-    _large: Option<Large>,
+    pub(crate) _memory: Option<Reservation>,
 }
 
 impl Call {
-    pub(crate) fn new(
-        daemon: &Daemon,
-        peer: Arc<Peer>,
-        mut request: Request,
-    ) -> Result<Self, Status> {
-        let size = request.encoded_len();
-        if size > MAX_REQUEST_BYTES {
-            return Err(Status::resource_exhausted("the request is over the limit of 8 MiB"));
+    /// Runs `work`, which reads no file: at once for a small call, and else on another thread.
+    pub(crate) async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T> {
+        if self.is_small() {
+            return Ok(work(self));
         }
-        let large = Large::admit(size)?;
-        request.id = checked_id(std::mem::take(&mut request.id))?;
-        let action = request.action.take().and_then(|action| action.kind);
-        let action = action.ok_or_else(|| Status::invalid_argument("the request has no action"))?;
-        check(daemon, &request, &action).map_err(Status::invalid_argument)?;
+        self.compute_with_content(work).await
+    }
 
-        // A command that was given credentials or a way out of the sandbox is its agent's own.
-        let joins = request.unconfined || !request.credential_sets.is_empty();
-        let session = daemon.sessions.of(&peer, request.session.as_ref(), joins)?;
+    /// Runs `work`, which reads no file, on another thread. Use it for work on the content that a
+    /// file tool writes, which can be large even in a small call.
+    pub(crate) async fn compute_with_content<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.session.large_turn.lock().await;
+        let _thread = LARGE_AT_ONCE.acquire().await;
+        let call = self.clone();
+        off_thread(move || work(&call)).await
+    }
 
-        let mut bytes = Vec::with_capacity(size + 16);
-        action.encode(&mut bytes);
-        for text in [&request.cwd].into_iter().chain(&request.credential_sets) {
-            bytes.extend(text.bytes().chain([0]));
+    fn is_small(&self) -> bool {
+        match &self.action {
+            Kind::Files(files) => files.accesses.len() < SMALL_ACCESSES,
+            action => action.encoded_len() <= SMALL_BYTES,
         }
-        let fingerprint = daemon.store.salted_hash(&bytes);
-        let asker = format!("{:?}", peer.found.process);
-        let digest = daemon
-            .store
-            .salted_hash(&[&fingerprint[..], asker.as_bytes(), &request.encode_to_vec()].concat());
-        Ok(Self {
-            request,
-            action,
-            peer,
-            session,
-            digest: hex::encode(&digest[..16]),
-            fingerprint,
-            asked_at: now_millis(),
-            _large: large,
-        })
+    }
+
+    /// Whether the host is asking for a second time about one call. That adds nothing to the
+    /// budget's counts, and needs no second snapshot.
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.request.again || self.request.own_prompt() == OwnPrompt::Showing
+    }
+
+    /// For such a second request, the first one, if that was let through and has not finished.
+    pub(crate) fn first_request(&self) -> Option<Running> {
+        if !self.is_repeat() {
+            return None;
+        }
+        let mut state = self.session.state.lock();
+        state
+            .running(self.key())
+            .filter(|first| first.call.fingerprint == self.fingerprint)
+            .cloned()
+    }
+
+    /// What a timed grant for this call covers.
+    pub(crate) fn exactly(&self) -> ExactCall {
+        ExactCall { fingerprint: self.fingerprint, unconfined: self.request.unconfined }
+    }
+
+    /// The `PATH` under which it would run, where the daemon's own is `fallback`.
+    pub(crate) fn search_path<'a>(&'a self, fallback: &'a str) -> &'a str {
+        if self.request.search_path.is_empty() { fallback } else { &self.request.search_path }
     }
 
     /// The key under which the asker will report that the call has finished.
@@ -83,15 +103,6 @@ impl Call {
         match &self.action {
             Kind::Shell(shell) => Some(&shell.command),
             _ => None,
-        }
-    }
-
-    /// Whether judging and masking it take so little time that nobody else would notice the wait.
-    pub(crate) fn is_small(&self) -> bool {
-        match &self.action {
-            _ if self.request.search_path.len() > 4 * SMALL_BYTES => false,
-            Kind::Files(files) => files.accesses.len() < 16,
-            action => action.encoded_len() <= SMALL_BYTES,
         }
     }
 
@@ -147,68 +158,11 @@ impl Call {
     }
 }
 
-/// The asker's id for a request, or a new one.
-pub(crate) fn checked_id(id: String) -> Result<String, Status> {
+/// The asker's id for a request, or a new one if it gave none.
+pub(crate) fn checked_id(id: String) -> Result<String> {
     match id.len() {
         0 => Ok(approvald_sdk::new_id()),
         8..=64 if id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => Ok(id),
-        _ => Err(Status::invalid_argument("a request's id is 8 to 64 letters, digits or dashes")),
+        _ => Err(Error::invalid("a request's id is 8 to 64 letters, digits or dashes")),
     }
-}
-
-fn check(daemon: &Daemon, request: &Request, action: &Kind) -> Result<(), String> {
-    let is_path = |path: &str| !path.is_empty() && path.len() <= MAX_PATH && !path.contains('\0');
-    let fault = match action {
-        _ if !is_path(&request.cwd) || !Path::new(&request.cwd).is_absolute() => {
-            "the working directory must be an absolute path"
-        }
-        _ if request.tool.len().max(request.call.len()) > MAX_NAME => {
-            "a tool's name and a call's key are at most 200 bytes"
-        }
-        _ if request.search_path.len() > MAX_SEARCH_PATH => "PATH is at most 128 KiB",
-        _ if request.credential_sets.len() > MAX_SETS => {
-            "a request names at most 64 credential sets"
-        }
-        _ if request.credential_sets.iter().any(|name| name.len() > MAX_NAME) => {
-            "the name of a credential set is at most 200 bytes"
-        }
-        Kind::Shell(shell) if shell.command.trim().is_empty() => "the command is empty",
-        Kind::Shell(shell) if shell.command.contains('\0') => {
-            "the command holds a NUL byte, which no shell can run"
-        }
-        Kind::Files(files) if !(1..=MAX_ACCESSES).contains(&files.accesses.len()) => {
-            "a request names 1 to 10,000 files"
-        }
-        Kind::Files(files) if files.accesses.iter().any(|file| !is_path(&file.path)) => {
-            "a file's path is empty, too long or holds a NUL byte"
-        }
-        Kind::Files(files)
-            if files.accesses.iter().any(|file| file.access() == Access::Unspecified) =>
-        {
-            "a file's kind of access is missing"
-        }
-        Kind::Tool(tool) if tool.name.is_empty() => "the tool has no name",
-        Kind::Credential(usage) if usage.kind() == CredentialKind::Unspecified => {
-            "the kind of credential use is missing"
-        }
-        Kind::Question(question) if question.text.trim().is_empty() => "the question is empty",
-        Kind::Remote(remote) if remote.card.is_none() || remote.host.is_empty() => {
-            "a remote request needs its host and its card"
-        }
-        _ if request.credential_sets.is_empty() => return Ok(()),
-        _ => {
-            // A broken config names no sets. The refusal should name that fault, not this one.
-            let config = daemon.config();
-            let unknown = request
-                .credential_sets
-                .iter()
-                .find(|name| config.fault.is_none() && !config.credentials.contains_key(*name));
-            let file = daemon.home.config_file();
-            return unknown.map_or(Ok(()), |name| {
-                let name = shown(&approvald_redact::mask(name));
-                Err(format!("there is no [credentials.{name}] in {}", file.display()))
-            });
-        }
-    };
-    Err(fault.into())
 }

@@ -3,58 +3,40 @@
 //! Timed and session grants live with their session, in memory. Project and permanent ones are
 //! ordinary settings in the user's config.
 
-use approvald_base::text::duration;
+use std::{fmt::Debug, sync::Arc};
+
+use approvald_base::{
+    clock::{now_millis, uptime_millis},
+    text::duration,
+};
 use approvald_policy::{Rule, RuleAction};
 use approvald_proto::{Grant, Offer, Reach};
 use approvald_redact::Secrets;
-use tonic::Status;
+use approvald_store::Store;
 
 use crate::{
-    Daemon, call::Call, card::shown, config::Edit, judge::Ruling, now_millis, os::uptime_millis,
+    call::Call,
+    config::{Config, Edit, Settings},
+    error::{Error, Result},
+    judge::Judged,
+    sessions::{Session, Sessions, TimedGrant},
+    text::shown,
 };
-
-#[derive(Default)]
-pub(crate) struct SessionGrants {
-    timed: Vec<Timed>,
-    pub(crate) rules: Vec<Rule>,
-}
-
-struct Timed {
-    fingerprint: [u8; 32],
-    unconfined: bool,
-    deadline: u64,
-    covers: String,
-}
-
-impl SessionGrants {
-    /// Whether a timed grant covers exactly this call.
-    pub(crate) fn has_timed(&mut self, call: &Call) -> bool {
-        let same = |grant: &Timed| {
-            grant.fingerprint == call.fingerprint && grant.unconfined == call.request.unconfined
-        };
-        self.timed().iter().any(same)
-    }
-
-    fn timed(&mut self) -> &mut Vec<Timed> {
-        self.timed.retain(|grant| uptime_millis() < grant.deadline);
-        &mut self.timed
-    }
-}
 
 pub(crate) fn once(label: &str, covers: impl Into<String>) -> Offer {
     Offer { reach: Reach::Once.into(), label: label.into(), covers: covers.into(), ttl_secs: 0 }
 }
 
 /// The allows that the card of `call` offers.
-pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
-    let possible = &ruling.judgement.offers;
+pub(crate) fn offers(call: &Call, judged: &Judged) -> Vec<Offer> {
+    let possible = &judged.judgement.offers;
     let offer = |reach: Reach, label: &str, covers: String| Offer {
         reach: reach.into(),
         ..once(label, shown(&covers))
     };
     let mut offers = vec![once("Allow once", "this call")];
 
-    let ttl_secs = ruling.config.approval.ttl_secs;
+    let ttl_secs = judged.config.approval.ttl_secs;
     if possible.timed && ttl_secs > 0 && call.session.takes_grants() {
         let time = duration(ttl_secs.into());
         let covers = format!("exactly this call, in this directory and session, for {time}");
@@ -75,7 +57,7 @@ pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
                 format!("{scope}, until this session ends"),
             ));
         }
-        if let Some(root) = ruling.workspace.root() {
+        if let Some(root) = judged.workspace.root() {
             offers.push(offer(
                 Reach::Project,
                 "Allow in this project",
@@ -93,111 +75,134 @@ pub(crate) fn offers(call: &Call, ruling: &Ruling) -> Vec<Offer> {
     offers
 }
 
-/// Gives the grant that the person chose from the [`offers`] of the same call and ruling.
-pub(crate) fn give(
-    daemon: &Daemon,
-    call: &Call,
-    ruling: &Ruling,
-    reach: Reach,
-    preview: &str,
-) -> Result<(), String> {
-    let possible = &ruling.judgement.offers;
-    let rules = possible.scope.iter().flat_map(|scope| scope.0.iter().cloned());
-    match reach {
-        Reach::Unspecified | Reach::Once => return Ok(()),
-        Reach::Timed => call.session.state.lock().grants.timed().push(Timed {
-            fingerprint: call.fingerprint,
-            unconfined: call.request.unconfined,
-            deadline: uptime_millis() + 1000 * u64::from(ruling.config.approval.ttl_secs),
-            covers: preview.into(),
-        }),
-        Reach::Session => {
-            let granted = &mut call.session.state.lock().grants.rules;
-            granted.extend(rules.filter(|rule| !granted.contains(rule)).collect::<Vec<_>>());
-        }
-        Reach::Project => {
-            let root = ruling.workspace.root().ok_or("this session has no project")?;
-            Edit::apply(
-                &daemon.home.config_file(),
-                rules.map(|rule| Edit::AddRule(Rule { project: Some(root.into()), ..rule })),
-            )?;
-        }
-        Reach::Always => {
-            Edit::apply(&daemon.home.config_file(), possible.trust_key.clone().map(Edit::Trust))?
-        }
-    }
-    daemon.gate.send_replace(());
-    Ok(())
+pub(crate) struct Grants {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) sessions: Arc<Sessions>,
+    /// Its salt goes into the grants' ids.
+    pub(crate) store: Arc<Store>,
 }
 
-/// Shows `keep` every grant, and ends those for which it returns false.
-fn visit(daemon: &Daemon, mut keep: impl FnMut(Grant) -> bool) -> Result<(), String> {
-    let grant = |reach: Reach, covers: &str, place: &str, detail: &dyn std::fmt::Debug| Grant {
-        id: hex::encode(
-            &daemon.store.salted_hash(format!("{reach:?} {place:?} {detail:?}").as_bytes())[..4],
-        ),
-        reach: reach.into(),
-        covers: shown(covers),
-        ..Grant::default()
-    };
-    for session in daemon.sessions.list() {
-        let (place, project) = (format!("{:?}", session.key), shown(&session.project()));
-        let here = |grant: Grant| Grant {
+impl Grants {
+    /// Gives the grant that the person chose from the [`offers`] for the same call and judgement.
+    /// `preview` is that of the card.
+    pub(crate) async fn give(
+        &self,
+        call: &Call,
+        judged: &Judged,
+        reach: Reach,
+        preview: &str,
+    ) -> Result<()> {
+        let possible = &judged.judgement.offers;
+        let rules = possible.scope.iter().flat_map(|scope| scope.0.iter().cloned());
+        match reach {
+            Reach::Unspecified | Reach::Once => return Ok(()),
+            Reach::Timed => call.session.state.lock().grants.timed().push(TimedGrant {
+                call: call.exactly(),
+                deadline: uptime_millis() + 1000 * u64::from(judged.config.approval.ttl_secs),
+                covers: preview.into(),
+            }),
+            Reach::Session => {
+                let granted = &mut call.session.state.lock().grants.rules;
+                for rule in rules {
+                    if !granted.contains(&rule) {
+                        granted.push(rule);
+                    }
+                }
+            }
+            Reach::Project => {
+                let root = judged.workspace.root();
+                let root = root.ok_or_else(|| Error::failed("this session has no project"))?;
+                let add = |rule| Edit::AddRule(Rule { project: Some(root.into()), ..rule });
+                self.settings.edit(rules.map(add).collect()).await?;
+            }
+            Reach::Always => {
+                let keys = possible.trust_key.iter().cloned();
+                self.settings.edit(keys.map(Edit::Trust).collect()).await?;
+            }
+        }
+        self.settings.announce_policy_change();
+        Ok(())
+    }
+
+    /// Every grant, the narrowest reach first.
+    pub(crate) async fn list(&self) -> Result<Vec<Grant>> {
+        let config = self.settings.refresh().await?;
+        let mut grants = Vec::new();
+        for session in self.sessions.list() {
+            self.retain_in_session(&session, |grant| {
+                grants.push(grant);
+                true
+            });
+        }
+        grants.extend(self.in_config(&config).into_iter().map(|(grant, _)| grant));
+        grants.sort_by_key(|grant| grant.reach);
+        Ok(grants)
+    }
+
+    pub(crate) async fn revoke(&self, id: &str) -> Result<()> {
+        let config = self.settings.refresh().await?;
+        let mut found = false;
+        for session in self.sessions.list() {
+            self.retain_in_session(&session, |grant| {
+                found |= grant.id == id;
+                grant.id != id
+            });
+        }
+        let named = self.in_config(&config).into_iter().filter(|(grant, _)| grant.id == id);
+        let removals: Vec<_> = named.map(|(_, removal)| removal).collect();
+        if !removals.is_empty() {
+            self.settings.edit(removals).await
+        } else if found {
+            Ok(())
+        } else {
+            Err(Error::not_found("no grant has this id; `approvalctl grants` lists them"))
+        }
+    }
+
+    /// Shows `keep` each grant of a session, and ends those for which it returns false.
+    fn retain_in_session(&self, session: &Session, mut keep: impl FnMut(Grant) -> bool) {
+        let project = shown(&session.project());
+        let describe = |reach: Reach, covers: &str, identity: &dyn Debug| Grant {
             session: shown(&session.key.id),
             project: project.clone(),
-            ..grant
+            ..self.describe(reach, covers, &(&session.key, identity))
         };
         let grants = &mut session.state.lock().grants;
         grants.timed().retain(|timed| {
-            let expires_at =
-                now_millis() + timed.deadline.saturating_sub(uptime_millis()).cast_signed();
-            keep(here(Grant {
-                expires_at,
-                ..grant(Reach::Timed, &timed.covers, &place, &(timed.fingerprint, timed.unconfined))
-            }))
+            let left = timed.deadline.saturating_sub(uptime_millis());
+            let expires_at = now_millis() + left.cast_signed();
+            keep(Grant { expires_at, ..describe(Reach::Timed, &timed.covers, &timed.call) })
         });
-        grants
-            .rules
-            .retain(|rule| keep(here(grant(Reach::Session, &rule.to_string(), &place, rule))));
+        grants.rules.retain(|rule| keep(describe(Reach::Session, &rule.to_string(), rule)));
     }
 
-    let (config, mut edits) = (daemon.config(), Vec::new());
-    for rule in config.policy.rules.iter().filter(|rule| rule.action == RuleAction::Allow) {
-        let (reach, project) = match &rule.project {
-            Some(root) => (Reach::Project, shown(&root.to_string_lossy())),
-            None => (Reach::Always, String::new()),
-        };
-        if !keep(Grant { project, ..grant(reach, &rule.to_string(), "", rule) }) {
-            edits.push(Edit::RemoveRule(rule.clone()));
+    /// The grants in the config, each with the edit that revokes it.
+    fn in_config(&self, config: &Config) -> Vec<(Grant, Edit)> {
+        let mut grants = Vec::new();
+        for rule in config.policy.rules.iter().filter(|rule| rule.action == RuleAction::Allow) {
+            let grant = match &rule.project {
+                Some(root) => Grant {
+                    project: shown(&root.to_string_lossy()),
+                    ..self.describe(Reach::Project, &rule.to_string(), rule)
+                },
+                None => self.describe(Reach::Always, &rule.to_string(), rule),
+            };
+            grants.push((grant, Edit::RemoveRule(rule.clone())));
+        }
+        for key in &config.policy.trusted_commands {
+            grants.push((self.describe(Reach::Always, key, key), Edit::Distrust(key.clone())));
+        }
+        grants
+    }
+
+    /// A grant whose id is the same for the same `identity`, for as long as this daemon runs.
+    fn describe(&self, reach: Reach, covers: &str, identity: &dyn Debug) -> Grant {
+        let hash = self.store.salted_hash(format!("{reach:?} {identity:?}").as_bytes());
+        Grant {
+            id: hex::encode(&hash[..4]),
+            reach: reach.into(),
+            covers: shown(covers),
+            ..Grant::default()
         }
     }
-    let distrusted = config
-        .policy
-        .trusted_commands
-        .iter()
-        .filter(|key| !keep(grant(Reach::Always, key, "", key)));
-    edits.extend(distrusted.cloned().map(Edit::Distrust));
-    if edits.is_empty() { Ok(()) } else { Edit::apply(&daemon.home.config_file(), edits) }
-}
-
-pub(crate) fn list(daemon: &Daemon) -> Result<Vec<Grant>, Status> {
-    let mut grants = Vec::new();
-    let listed = visit(daemon, |grant| {
-        grants.push(grant);
-        true
-    });
-    grants.sort_by_key(|grant| grant.reach);
-    listed.map(|()| grants).map_err(Status::failed_precondition)
-}
-
-pub(crate) fn revoke(daemon: &Daemon, id: &str) -> Result<(), Status> {
-    let mut found = false;
-    let revoked = visit(daemon, |grant| {
-        found |= grant.id == id;
-        grant.id != id
-    });
-    revoked.map_err(Status::failed_precondition)?;
-    found
-        .then_some(())
-        .ok_or_else(|| Status::not_found("no grant has this id; `approvalctl grants` lists them"))
 }

@@ -1,10 +1,12 @@
 //! Starts and stops the daemon.
 
 use std::{
-    env,
     fs::{self, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     process::ExitCode,
     sync::Arc,
@@ -27,8 +29,8 @@ use tokio::{
 };
 
 use crate::{
-    Daemon, channels, config, confinement, desk, judge, logging, now_millis, restore, rpc,
-    snapshots,
+    channels::Channels, helpers, installation::Installation, logging, memory, rpc,
+    services::Services, workers,
 };
 
 /// Marks a directory such as /tmp, which root could otherwise close to everyone else.
@@ -95,7 +97,7 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
         }
         let _ = process::setsid();
     }
-    crate::os::map_large_blocks();
+    memory::map_large_blocks();
     logging::start();
     let files = process::getrlimit(Resource::Nofile);
     let _ = process::setrlimit(
@@ -114,15 +116,30 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
             let runtime = builder
                 .enable_all()
                 .thread_stack_size(approvald_policy::STACK_BYTES)
-                .max_blocking_threads(64)
+                .max_blocking_threads(workers::MAX_THREADS)
                 .build()?;
             let served = runtime.block_on(serve(home, &lock));
             runtime.shutdown_background();
+            if served.is_ok() {
+                exit(lock);
+            }
             // The lock must outlast sled's, which only the end of the process is sure to release.
             std::mem::forget(lock);
             served
         })?;
     daemon.join().map_err(|_| io::Error::other("it hit a bug; the lines above say where"))?
+}
+
+/// Ends the process once the store is closed. A thread that is stuck on a dead mount would keep the
+/// process's files open even after that, and with them sled's lock and ours. So they are closed
+/// first, ours last, and the next daemon can start.
+fn exit(lock: File) -> ! {
+    #[expect(unsafe_code, reason = "the process ends here, and nothing is left to be written")]
+    unsafe {
+        close_fds::close_open_fds(3, &[lock.as_raw_fd()]);
+    }
+    drop(lock);
+    std::process::exit(0)
 }
 
 /// Makes the state directory private, and this the only daemon in it.
@@ -141,7 +158,11 @@ fn claim(home: &Home) -> Result<File, StartError> {
     // A client that looks whether a daemon is starting holds the lock for an instant.
     for _ in 0..30 {
         match lock.try_lock() {
-            Ok(()) => return Ok(lock),
+            Ok(()) => {
+                // Clients name a daemon that does not answer by this. A full disk must not stop it.
+                let _ = lock.set_len(0).and_then(|()| write!(&lock, "{}", std::process::id()));
+                return Ok(lock);
+            }
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
             Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
         }
@@ -150,52 +171,36 @@ fn claim(home: &Home) -> Result<File, StartError> {
 }
 
 async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut activated = rpc::activated_sockets()?;
-    let approvalctl = env::current_exe()?.with_file_name("approvalctl");
+    let installation = Arc::new(Installation::of_this_process(home)?);
+    let home = &installation.home;
+    let store = Store::open(&home.state_dir().join("store"))?;
     let keyring = home.state_dir().join("channels");
-    let snapshots = snapshots::Snapshots::new(home.state_dir());
-    let daemon = Arc::new(Daemon {
-        store: Store::open(&home.state_dir().join("store"))?,
-        config: config::Live::new(home.config_file()),
-        judge: judge::Judge::new(&home, &approvalctl)?,
-        channels: channels::Channels::open(keyring.clone()).map_err(at(&keyring))?,
-        sandbox: confinement::Probe::default(),
-        snapshots,
-        sessions: Default::default(),
-        budgets: Default::default(),
-        desk: desk::Desk::default(),
-        gate: Default::default(),
-        stop: Default::default(),
-        started_at: now_millis(),
-        approvalctl,
-        home,
-    });
-    daemon.config();
-    restore::waiting_cards(&daemon).await?;
+    let channels = Channels::open(keyring.clone()).map_err(at(&keyring))?;
+    let services = Arc::new(Services::start(&installation, store, channels));
+    services.queue.restore().await?;
 
     let mut listen = |path: PathBuf| rpc::listen(&path, &mut activated).map_err(at(&path));
-    let (ask, answer) = (listen(daemon.home.ask_socket())?, listen(daemon.home.answer_socket())?);
+    let ask = listen(home.ask_socket())?;
+    let answer = listen(home.answer_socket())?;
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     tracing::info!(
         "approvald {} is listening in {}",
         env!("CARGO_PKG_VERSION"),
-        daemon.home.state_dir().display()
+        home.state_dir().display()
     );
-    confinement::probe(&daemon);
-    tokio::spawn(snapshots::keep_pruned(daemon.clone()));
-    tokio::spawn(desk::keep_time(daemon.clone()));
-    let helpers = channels::start_helpers(&daemon);
+    let helpers = helpers::start(&installation, &services.channels, &services.queue);
 
     let stopped = async {
-        daemon.stop.notified().await;
+        services.stop.notified().await;
         // The reply to `Stop` still has to go out.
         sleep(Duration::from_millis(20)).await;
     };
     tokio::select! {
-        served = rpc::serve(&daemon, ask, answer, helpers) => served?,
+        served = rpc::serve(&services, ask, answer, helpers) => served?,
         () = stopped => {}
         () = home_removed(lock) => tracing::warn!("the state directory was removed"),
         _ = terminate.recv() => {}
@@ -204,8 +209,8 @@ async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
     }
     // No task runs after this point, so waiting cards stay on disk for their askers to come back to.
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
-    daemon.budgets.save_all(&daemon.store);
-    daemon.store.close();
+    services.budgets.save_all();
+    services.store.close();
     tracing::info!("stopped");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Tests that need other programs: bubblewrap, zenity, tmux and more. `.ci/run` installs them.
 #![cfg(test)]
 mod clock;
+mod dead_mount;
 mod dialogs;
 mod inbox;
 mod proofs;

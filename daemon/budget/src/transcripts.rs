@@ -52,6 +52,11 @@ impl Transcripts {
         self.sub_agents = format.sub_agents(path, session).map(|dir| (format, dir));
     }
 
+    /// Whether it follows no file.
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
     fn add(&mut self, format: Format, path: &Path) {
         if !self.files.contains_key(path) && self.files.len() < MAX_FILES {
             let (latest, counted_before) = Default::default();

@@ -3,9 +3,8 @@
 use approvald_base::text::duration;
 use approvald_budget::{Evidence, Limit, Meter};
 use approvald_proto::{self as pb, EvidenceKind};
-use approvald_sdk::Home;
 
-use crate::{Daemon, card::shown};
+use crate::{installation::Installation, text::shown};
 
 fn name(limit: Limit) -> (pb::Limit, &'static str) {
     match limit {
@@ -69,38 +68,22 @@ pub(super) fn evidence(evidence: Evidence) -> pb::Evidence {
         Evidence::Stall => pb::Evidence {
             kind: EvidenceKind::Stall.into(),
             limit: pb::Limit::Unspecified.into(),
-            text: "The run may be stalled: it has made the same call three times with no edit in between.".into(),
+            text: "The run may be stalled: it has made the same call three times \
+                   with no edit in between."
+                .into(),
         },
     }
 }
 
 /// The shell line that extends a session's budget, from any terminal of the user's.
-pub(crate) fn resume_line(daemon: &Daemon, session: &str) -> String {
-    let home = &daemon.home;
-    let is_default =
-        home.state_dir() == home.user_home().unwrap_or_default().join(".local/state/approvald");
-    let flags = if is_default {
-        Vec::new()
+pub(crate) fn resume_line(installation: &Installation, session: &str) -> String {
+    let joined = format!("--session={session}");
+    let mut words: Vec<&str> = installation.invocation.iter().map(String::as_str).collect();
+    words.extend(["budget", "extend"]);
+    if session.starts_with('-') {
+        words.push(&joined);
     } else {
-        Home::split(home.config_dir(), home.state_dir()).flags()
-    };
-    let on_path = |dir: &str| {
-        std::fs::canonicalize(std::path::Path::new(dir).join("approvalctl"))
-            .is_ok_and(|found| found == daemon.approvalctl)
-    };
-    let program = if daemon.judge.search_path.split(':').any(on_path) {
-        "approvalctl".into()
-    } else {
-        daemon.approvalctl.to_string_lossy()
-    };
-    let session = if session.starts_with('-') {
-        vec![format!("--session={session}")]
-    } else {
-        vec!["--session".into(), session.into()]
-    };
-    let words =
-        [program.into()].into_iter().chain(flags.iter().map(|flag| flag.to_string_lossy().into()));
-    let words: Vec<String> =
-        words.chain(["budget".into(), "extend".into()]).chain(session).collect();
-    shown(&shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
+        words.extend(["--session", session]);
+    }
+    shown(&shlex::try_join(words).unwrap_or_default())
 }

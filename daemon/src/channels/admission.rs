@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
+use approvald_base::clock::uptime_millis;
 use approvald_proto::{AdmissionCode, Channel, proof};
 use argon2::{
     Argon2, Params,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
 use tokio::{
-    sync::{Mutex, Semaphore},
+    sync::Semaphore,
     time::{Instant, sleep_until},
 };
-use tonic::Status;
 
 use super::Channels;
-use crate::{off_thread, os::uptime_millis, rpc::Peer};
+use crate::{
+    error::{Error, Result},
+    peer::{Admission, Peer},
+    workers::off_thread,
+};
 
 /// Above the size at which allocators keep freed memory, so that the daemon gives it back.
 const HASH_MEMORY_KIB: u32 = 36 << 10;
@@ -25,35 +29,23 @@ const CODE_LASTS_MILLIS: u64 = 60_000;
 
 static HASHING: Semaphore = Semaphore::const_new(1);
 
-/// How far a connection has got.
-#[derive(Clone, Default)]
-pub(crate) enum Admission {
-    #[default]
-    None,
-    /// This code is on the desktop for it, until this time.
-    CodeShown(String, u64),
-    /// It gave the passphrase with this hash. A new passphrase ends the admission.
-    Passphrase(String),
-    /// It is this channel.
-    Held(Channel),
+/// Slows guessing down, over all connections.
+#[derive(Default)]
+pub(super) struct Throttle {
+    failures: u32,
+    next_try: Option<Instant>,
 }
 
-/// Slows guessing down, over all connections: how many tries have failed, and when the next may start.
-#[derive(Default)]
-pub(super) struct Throttle(Mutex<(u32, Option<Instant>)>);
-
-pub(crate) async fn hash_passphrase(passphrase: String) -> Result<String, Status> {
+pub(crate) async fn hash_passphrase(passphrase: String) -> Result<String> {
     if passphrase.trim().is_empty() || passphrase.len() > MAX_PASSPHRASE {
-        return Err(Status::invalid_argument(
-            "a passphrase is not blank, and has at most 1,024 bytes",
-        ));
+        return Err(Error::invalid("a passphrase is not blank, and has at most 1,024 bytes"));
     }
     let _turn = HASHING.acquire().await;
     let hash = off_thread(move || {
         let hasher = Argon2::from(Params::new(HASH_MEMORY_KIB, 2, 1, None).ok()?);
         Some(hasher.hash_password(passphrase.as_bytes()).ok()?.to_string())
     });
-    hash.await?.ok_or_else(|| Status::internal("the passphrase could not be hashed"))
+    hash.await?.ok_or_else(|| Error::failed("the passphrase could not be hashed"))
 }
 
 impl Channels {
@@ -68,20 +60,21 @@ impl Channels {
         }
     }
 
-    pub(crate) async fn admit(&self, peer: &Peer, proof: proof::Kind) -> Result<(), Status> {
+    pub(crate) async fn admit(&self, peer: &Peer, proof: proof::Kind) -> Result<()> {
         let hash = self.keyring.lock().passphrase().to_owned();
         if matches!(proof, proof::Kind::Passphrase(_)) && hash.is_empty() {
-            return Err(Status::permission_denied(
+            return Err(Error::not_admitted(
                 "no passphrase is set; `approvalctl passphrase` sets one",
             ));
         }
-        let mut throttle = self.throttle.0.lock().await;
-        if let Some(not_before) = throttle.1 {
+        let mut throttle = self.throttle.lock().await;
+        if let Some(not_before) = throttle.next_try {
             sleep_until(not_before).await;
         }
         // The try counts as wrong until it is proved right, so that hanging up saves no time.
-        let not_before = Instant::now() + FIRST_DELAY * (1 << throttle.0.min(MAX_DOUBLINGS));
-        *throttle = (throttle.0.saturating_add(1), Some(not_before));
+        let not_before = Instant::now() + FIRST_DELAY * (1 << throttle.failures.min(MAX_DOUBLINGS));
+        throttle.failures = throttle.failures.saturating_add(1);
+        throttle.next_try = Some(not_before);
 
         let admitted = match proof {
             proof::Kind::Passphrase(passphrase) => {
@@ -98,33 +91,35 @@ impl Channels {
                 let typed: String = typed.chars().filter(char::is_ascii_digit).collect();
                 let shown = std::mem::take(&mut *peer.admission.lock());
                 self.admission_code.send_replace(AdmissionCode::default());
-                let right = matches!(shown, Admission::CodeShown(code, until) if code == typed && uptime_millis() < until);
-                right
-                    .then_some(Admission::Held(Channel::DesktopCode))
-                    .ok_or("the code is wrong or has expired")
+                match shown {
+                    Admission::CodeShown(code, until)
+                        if code == typed && uptime_millis() < until =>
+                    {
+                        Ok(Admission::Held(Channel::DesktopCode))
+                    }
+                    _ => Err("the code is wrong or has expired"),
+                }
             }
         };
         match admitted {
             Ok(admission) => {
-                (*throttle, *peer.admission.lock()) = ((0, None), admission);
+                *throttle = Throttle::default();
+                *peer.admission.lock() = admission;
                 Ok(())
             }
             Err(cause) => {
                 drop(throttle);
                 tracing::warn!("{} was not admitted: {cause}", peer.describe());
                 sleep_until(not_before).await;
-                Err(Status::permission_denied(cause))
+                Err(Error::not_admitted(cause))
             }
         }
     }
 
-    pub(crate) async fn show_code(&self, peer: &Peer) -> Result<(), Status> {
+    pub(crate) async fn show_code(&self, peer: &Peer) -> Result<()> {
         let desktop = self.desktop().await;
         if !desktop.available {
-            return Err(Status::failed_precondition(format!(
-                "no code can be shown. {}",
-                desktop.detail
-            )));
+            return Err(Error::Failed(format!("no code can be shown. {}", desktop.detail)));
         }
         let code = format!("{:06}", rand::random_range(0..1_000_000));
         *peer.admission.lock() =

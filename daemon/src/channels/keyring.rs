@@ -7,6 +7,8 @@ use approvald_base::file::write_atomically;
 use approvald_proto::Device;
 use prost::Message;
 
+use crate::error::{Error, Result};
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Keys {
     /// A PHC string. Empty: no passphrase is set.
@@ -44,11 +46,12 @@ impl Keyring {
     }
 
     /// A change takes effect only once it is on disk.
-    pub(super) fn change(&mut self, change: impl FnOnce(&mut Keys)) -> Result<(), String> {
+    pub(super) fn change(&mut self, change: impl FnOnce(&mut Keys)) -> Result<()> {
         let mut keys = self.keys.clone();
         change(&mut keys);
-        write_atomically(&self.path, &keys.encode_to_vec())
-            .map_err(|cause| format!("{} was not changed: {cause}", self.path.display()))?;
+        write_atomically(&self.path, &keys.encode_to_vec()).map_err(|cause| {
+            Error::Failed(format!("{} was not changed: {cause}", self.path.display()))
+        })?;
         self.keys = keys;
         Ok(())
     }

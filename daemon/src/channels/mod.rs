@@ -1,7 +1,6 @@
 //! The channels by which the person can be reached, and which connections are theirs.
 
 mod admission;
-mod helpers;
 mod keyring;
 
 use std::{
@@ -14,25 +13,37 @@ use approvald_proto::{AdmissionCode, ChannelSettings, Device, Facility, Role};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
+pub(crate) use self::admission::hash_passphrase;
 use self::{admission::Throttle, keyring::Keyring};
-pub(crate) use self::{
-    admission::{Admission, hash_passphrase},
-    helpers::start_helpers,
-};
-use crate::queue::Routes;
+use crate::error::{Error, Result};
 
 /// How long a card waits for a new notifier to say whether there is a desktop.
-const FIRST_WORD: Duration = Duration::from_secs(2);
+const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the first passphrase or pairing waits for the same.
-const LAST_WORD: Duration = Duration::from_secs(30);
+const NOTIFIER_TIMEOUT_FOR_SETUP: Duration = Duration::from_secs(30);
 /// A desktop can appear after the daemon starts. It is looked for again this often, and for so long.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const LOOK_FOR: Duration = Duration::from_millis(300);
 
+/// The ways by which an answer could come.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Routes {
+    pub(crate) desktop: bool,
+    pub(crate) device: bool,
+    pub(crate) passphrase: bool,
+}
+
+/// A route that can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    Desktop,
+    Device,
+}
+
 pub(crate) struct Channels {
     keyring: Mutex<Keyring>,
-    throttle: Throttle,
-    /// `None` until the notifier has spoken.
+    throttle: tokio::sync::Mutex<Throttle>,
+    /// `None` until the notifier has reported.
     desktop: watch::Sender<Option<Facility>>,
     looked: Mutex<Instant>,
     pub(crate) settings: watch::Sender<ChannelSettings>,
@@ -41,26 +52,27 @@ pub(crate) struct Channels {
 
 impl Channels {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
-        let (throttle, desktop, settings, admission_code) = Default::default();
         Ok(Self {
             keyring: Mutex::new(Keyring::open(path)?),
-            throttle,
-            desktop,
+            throttle: Default::default(),
+            desktop: watch::Sender::default(),
             looked: Mutex::new(Instant::now()),
-            settings,
-            admission_code,
+            settings: watch::Sender::default(),
+            admission_code: watch::Sender::default(),
         })
     }
 
     /// The ways by which a new card could be answered. A remote card is never sent on.
     pub(crate) async fn routes(&self, is_remote: bool, has_own_prompt: bool) -> Routes {
-        let (passphrase, device) = (self.has_passphrase(), !is_remote && self.approvers() > 0);
+        let passphrase = self.has_passphrase();
+        let device = !is_remote && self.approvers() > 0;
         let mut desktop = self.desktop.subscribe();
         let is_missing =
             desktop.borrow_and_update().as_ref().is_some_and(|desktop| !desktop.available);
         let look_again = is_missing && self.looked.lock().elapsed() > LOOK_AGAIN_AFTER;
         if look_again {
             *self.looked.lock() = Instant::now();
+            // Any message makes the notifier look for a desktop again.
             self.settings.send_modify(|_| {});
         }
         if passphrase || device || has_own_prompt {
@@ -73,10 +85,11 @@ impl Channels {
         Routes { desktop: self.desktop().await.available, device, passphrase }
     }
 
-    /// Whether there is a desktop. A notifier that is slow to speak is no proof that there is none.
+    /// Whether there is a desktop. A notifier that is slow to report is no proof that there is none.
     pub(crate) async fn may_have_desktop(&self) -> bool {
         let mut desktop = self.desktop.subscribe();
-        let is_silent = timeout(LAST_WORD, desktop.wait_for(Option::is_some)).await.is_err();
+        let is_silent =
+            timeout(NOTIFIER_TIMEOUT_FOR_SETUP, desktop.wait_for(Option::is_some)).await.is_err();
         is_silent || self.routes(false, false).await.desktop
     }
 
@@ -90,13 +103,10 @@ impl Channels {
         }
     }
 
-    pub(crate) fn how_to_be_reached(&self) -> &'static str {
-        "Do not work around it. Ask the user to run `approvalctl passphrase` once, and then answer with `approvalctl watch`."
-    }
-
+    /// What the notifier says of the desktop.
     pub(crate) async fn desktop(&self) -> Facility {
         let mut desktop = self.desktop.subscribe();
-        let said = timeout(FIRST_WORD, desktop.wait_for(Option::is_some))
+        let said = timeout(NOTIFIER_TIMEOUT, desktop.wait_for(Option::is_some))
             .await
             .ok()
             .and_then(|said| said.ok()?.clone());
@@ -120,7 +130,7 @@ impl Channels {
         !self.keyring.lock().passphrase().is_empty()
     }
 
-    pub(crate) fn set_passphrase(&self, hash: String) -> Result<(), String> {
+    pub(crate) fn set_passphrase(&self, hash: String) -> Result<()> {
         self.keyring.lock().change(|keys| keys.passphrase = hash)
     }
 
@@ -137,8 +147,16 @@ impl Channels {
             .count()
     }
 
+    pub(crate) fn is_approver(&self, name: &str) -> bool {
+        let keyring = self.keyring.lock();
+        keyring
+            .devices()
+            .iter()
+            .any(|device| device.role() == Role::Approver && device.name == name)
+    }
+
     /// A new pairing replaces one of the same role that has its key or its name.
-    pub(crate) fn pair(&self, new: Device) -> Result<(), String> {
+    pub(crate) fn pair(&self, new: Device) -> Result<()> {
         self.change_devices(|devices| {
             devices.retain(|old| {
                 old.role != new.role || (old.signing_key != new.signing_key && old.name != new.name)
@@ -147,10 +165,16 @@ impl Channels {
         })
     }
 
-    pub(crate) fn change_devices(
-        &self,
-        change: impl FnOnce(&mut Vec<Device>),
-    ) -> Result<(), String> {
+    pub(crate) fn unpair(&self, name: &str) -> Result<()> {
+        if !self.devices().iter().any(|device| device.name == name) {
+            return Err(Error::not_found(
+                "no paired device has this name; `approvalctl devices` lists them",
+            ));
+        }
+        self.change_devices(|devices| devices.retain(|device| device.name != name))
+    }
+
+    fn change_devices(&self, change: impl FnOnce(&mut Vec<Device>)) -> Result<()> {
         self.keyring.lock().change(|keys| change(&mut keys.devices))?;
         self.settings.send_modify(|settings| settings.devices_version += 1);
         Ok(())

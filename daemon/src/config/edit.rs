@@ -7,7 +7,10 @@ use approvald_policy::{Mode, Rule};
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value};
 
-use super::{file, parse};
+use super::{
+    file,
+    parse::{self, Fault},
+};
 
 /// One change to the file.
 pub(crate) enum Edit {
@@ -21,10 +24,11 @@ pub(crate) enum Edit {
 
 impl Edit {
     /// Makes all of `edits`, or leaves the file alone and says why.
-    pub(crate) fn apply(path: &Path, edits: impl IntoIterator<Item = Self>) -> Result<(), String> {
+    pub(super) fn apply(path: &Path, edits: impl IntoIterator<Item = Self>) -> Result<(), Fault> {
         let before = parse::read(path)?;
-        let failed =
-            |cause: &dyn std::fmt::Display| format!("{} was not changed: {cause}", path.display());
+        let failed = |cause: &dyn std::fmt::Display| {
+            Fault(format!("{} was not changed: {cause}", path.display()))
+        };
         parse::parse::<toml::Table>(path, &before)?;
         let mut document: DocumentMut =
             parse::plain(&before).parse().map_err(|cause| failed(&cause))?;

@@ -10,11 +10,16 @@ use std::{
 use rustix::fs::OFlags;
 use serde::de::DeserializeOwned;
 
-const LARGEST_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 pub(super) const BOM: char = '\u{feff}';
 
+/// What is wrong with a settings file, as a sentence that names the file and the line.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Fault(pub(super) String);
+
 /// The file's text. A missing file is an empty one.
-pub(super) fn read(path: &Path) -> Result<String, String> {
+pub(super) fn read(path: &Path) -> Result<String, Fault> {
     let read = || {
         // A project can make its rules a pipe, or a link to a device.
         let file = match File::options()
@@ -28,16 +33,18 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
             opened => opened?,
         };
         let metadata = file.metadata()?;
-        if !metadata.is_file() || metadata.len() > LARGEST_BYTES {
+        if !metadata.is_file() || metadata.len() > MAX_BYTES {
             return Err(io::Error::other("it is not a regular file of at most 4 MiB"));
         }
         let mut bytes = Vec::new();
-        file.take(LARGEST_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+        file.take(MAX_BYTES).read_to_end(&mut bytes).map(|_| bytes)
     };
-    let bytes = read().map_err(|cause| format!("{} cannot be read: {cause}", path.display()))?;
+    let bytes =
+        read().map_err(|cause| Fault(format!("{} cannot be read: {cause}", path.display())))?;
     String::from_utf8(bytes).map_err(|cause| {
         let line = line_of(cause.as_bytes(), cause.utf8_error().valid_up_to());
-        format!("{}, line {line}: this is not UTF-8 text; save the file as UTF-8", path.display())
+        let advice = "this is not UTF-8 text; save the file as UTF-8";
+        Fault(format!("{}, line {line}: {advice}", path.display()))
     })
 }
 
@@ -46,7 +53,7 @@ pub(super) fn plain(text: &str) -> String {
     text.trim_start_matches(BOM).replace("\r\n", "\n")
 }
 
-pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, String> {
+pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Fault> {
     let text = plain(text);
     toml::from_str(&text).map_err(|error| {
         let line = line_of(text.as_bytes(), error.span().map_or(0, |span| span.start));
@@ -55,11 +62,11 @@ pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, S
             text.lines().nth(line - 1).unwrap_or_default().contains(['“', '”', '‘', '’', '\u{a0}']);
         let hint =
             if odd { " (the line holds a curly quote or a no-break space; retype it)" } else { "" };
-        format!(
+        Fault(format!(
             "{}, line {line}: {}{hint}",
             path.display(),
             unknown_key(message).unwrap_or_else(|| message.into())
-        )
+        ))
     })
 }
 

@@ -1,9 +1,9 @@
-use std::fs;
+use std::{fs, path::Path, sync::Arc};
 
-use approvald_policy::Rule;
+use approvald_policy::{Mode, Rule};
 use tempfile::TempDir;
 
-use super::*;
+use super::{values::Overrides, *};
 
 fn config_under(text: &str, overrides: &Overrides) -> Config {
     Config::new(parse::parse(Path::new("config.toml"), text), overrides)
@@ -56,7 +56,7 @@ fn anything_wrong_names_its_line_and_fails_closed() {
             "{:?}",
             config.fault
         );
-        let own = OwnMode { mode: Mode::Trust, beside: Mode::Recommend };
+        let own = OwnMode { mode: Mode::Trust, config_mode: Mode::Recommend };
         assert_eq!(config.mode_of(Some(own)), Mode::Recommend);
         assert_eq!(config.keep().retention, None);
     }
@@ -66,7 +66,7 @@ fn anything_wrong_names_its_line_and_fails_closed() {
 fn an_invalid_override_fails_closed() {
     let config = config_under("", &Overrides { mode: None, input_wait: Some("soon".into()) });
     assert!(
-        config.fault.is_some_and(|fault| fault.contains(INPUT_WAIT_VARIABLE))
+        config.fault.is_some_and(|fault| fault.contains("APPROVALD_INPUT_WAIT_TIMEOUT_SECS"))
             && config.mode == Mode::Recommend
     );
 }
@@ -83,15 +83,16 @@ fn always_turns_the_sandbox_off_and_the_sandbox_demotes_always() {
 fn an_edit_is_seen_at_once_even_at_the_same_length() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("config.toml");
-    let live = Live { overrides: Overrides::default(), ..Live::new(path.clone()) };
-    assert_eq!(live.current().0.approval.ttl_secs, 900);
+    let mut file = watched::Watched::new(path.clone());
+    let mut current = || file.get(|parsed| Config::new(parsed, &Overrides::default()));
+    assert_eq!(current().approval.ttl_secs, 900);
     for ttl in 1..9 {
         fs::write(&path, format!("approval.ttl_secs = {ttl}")).unwrap();
-        assert_eq!(live.current().0.approval.ttl_secs, ttl);
+        assert_eq!(current().approval.ttl_secs, ttl);
     }
-    assert!(!live.current().1);
+    assert!(Arc::ptr_eq(&current(), &current()));
     fs::write(&path, b"\xff\xfe[\0").unwrap();
-    assert!(live.current().0.fault.as_ref().unwrap().contains("line 1: this is not UTF-8"));
+    assert!(current().fault.as_ref().unwrap().contains("line 1: this is not UTF-8"));
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn a_file_that_does_not_parse_is_left_alone() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("config.toml");
     fs::write(&path, "[shell\n").unwrap();
-    assert!(Edit::apply(&path, [Edit::Mode(Mode::Ask)]).unwrap_err().contains("line 1"));
+    assert!(Edit::apply(&path, [Edit::Mode(Mode::Ask)]).unwrap_err().0.contains("line 1"));
     assert_eq!(fs::read_to_string(&path).unwrap(), "[shell\n");
 }
 

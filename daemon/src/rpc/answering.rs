@@ -1,21 +1,21 @@
 //! The `Answering` service.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
 
 use approvald_base::text::escape;
 use approvald_proto::{
-    Card, CardAnswer, CardName, Cards, Channel, Done, Facility, Presence, Proof, QueueChange, Role,
+    Card, CardAnswer, CardName, Cards, Channel, Done, Facility, Presence, Proof, QueueChange,
     Settled, WatchRequest, answering_server::Answering, queue_change::Change,
 };
 use tokio::sync::mpsc;
 use tonic::{Request, Response, Status};
 
-use super::{Feed, Returned, Service, feed, peer};
+use super::{Returned, Service, Stream, peer, stream_of};
 use crate::{
-    Daemon,
-    card::shown,
-    ending::Ending,
-    queue::{Authority, Event, Route},
+    channels::{Channels, Route},
+    queue::{Authority, Event, Queue},
+    resolution::Resolution,
+    text::shown,
 };
 
 const MAX_NOTE: usize = 4000;
@@ -24,88 +24,77 @@ const MAX_NOTE: usize = 4000;
 impl Answering for Service {
     async fn admit(&self, request: Request<Proof>) -> Returned<Done> {
         let peer = peer(&request)?;
-        let proof = request
-            .into_inner()
-            .kind
-            .ok_or_else(|| Status::invalid_argument("the proof is empty"))?;
-        self.0.channels.admit(&peer, proof).await.map(|()| Response::new(Done {}))
+        let Some(proof) = request.into_inner().kind else {
+            return Err(Status::invalid_argument("the proof is empty"));
+        };
+        self.0.channels.admit(&peer, proof).await?;
+        Ok(Response::new(Done {}))
     }
 
     async fn show_admission_code(&self, request: Request<Done>) -> Returned<Done> {
-        self.0.channels.show_code(&*peer(&request)?).await.map(|()| Response::new(Done {}))
+        self.0.channels.show_code(&*peer(&request)?).await?;
+        Ok(Response::new(Done {}))
     }
 
     async fn list_cards(&self, _: Request<Done>) -> Returned<Cards> {
-        Ok(Response::new(Cards { cards: self.0.desk.cards().await.0 }))
+        let (cards, _changes) = self.0.queue.cards().await;
+        Ok(Response::new(Cards { cards }))
     }
 
     async fn get_card(&self, request: Request<CardName>) -> Returned<Card> {
-        Ok(Response::new(self.0.desk.card(&request.get_ref().id).await?))
+        Ok(Response::new(self.0.queue.card(&request.get_ref().id).await?))
     }
 
-    type WatchStream = Feed<QueueChange>;
+    type WatchStream = Stream<QueueChange>;
 
-    async fn watch(&self, request: Request<WatchRequest>) -> Returned<Feed<QueueChange>> {
-        let (daemon, channel) = (self.0.clone(), self.0.channels.admission(&*peer(&request)?));
-        let inboxes = usize::from(request.get_ref().inbox && channel.is_some());
+    async fn watch(&self, request: Request<WatchRequest>) -> Returned<Stream<QueueChange>> {
+        let (queue, channels) = (self.0.queue.clone(), self.0.channels.clone());
+        let channel = channels.admission(&*peer(&request)?);
+        let inbox = (request.get_ref().inbox && channel.is_some()).then(|| queue.open_inbox());
         let (changes, sent) = mpsc::channel(16);
-        daemon.desk.inboxes.fetch_add(inboxes, Ordering::Relaxed);
         tokio::spawn(async move {
+            let is_notifier = channel == Some(Channel::Desktop);
             tokio::select! {
-                _ = send_changes(&daemon, channel == Some(Channel::Desktop), &changes) => {}
+                _ = send_changes(&queue, &channels, is_notifier, &changes) => {}
                 () = changes.closed() => {}
             }
-            daemon.desk.inboxes.fetch_sub(inboxes, Ordering::Relaxed);
-            let _ = changes
-                .send(Err(Status::aborted("this watcher fell too far behind; watch again")))
-                .await;
+            drop(inbox);
+            let behind = Status::aborted("this watcher fell too far behind; watch again");
+            let _ = changes.send(Err(behind)).await;
         });
-        Ok(Response::new(feed(sent)))
+        Ok(Response::new(stream_of(sent)))
     }
 
     async fn refuse(&self, request: Request<CardName>) -> Returned<Settled> {
         let peer = peer(&request)?;
         let channel = self.0.channels.admission(&peer).unwrap_or(Channel::Anyone);
-        let refusal = Ending { channel, by: peer.describe(), ..Ending::default() };
-        self.0
-            .desk
-            .answer(&request.get_ref().id, "", Authority::Anyone, refusal)
-            .await
-            .map(Response::new)
+        let refusal = Resolution { channel, by: peer.describe(), ..Resolution::default() };
+        let name = &request.get_ref().id;
+        Ok(Response::new(self.0.queue.answer(name, "", Authority::Anyone, refusal).await?))
     }
 
     async fn answer(&self, request: Request<CardAnswer>) -> Returned<Settled> {
-        let (peer, answer) = (peer(&request)?, request.into_inner());
-        let channel = self
-            .0
-            .channels
-            .admission(&peer)
-            .ok_or_else(|| Status::permission_denied("the admission has ended"))?;
-        let is_paired = || {
-            self.0
-                .channels
-                .devices()
-                .iter()
-                .any(|device| device.role() == Role::Approver && device.name == answer.device)
+        let peer = peer(&request)?;
+        let answer = request.into_inner();
+        let Some(channel) = self.0.channels.admission(&peer) else {
+            return Err(Status::permission_denied("the admission has ended"));
         };
-        if channel == Channel::Device && !is_paired() {
+        if channel == Channel::Device && !self.0.channels.is_approver(&answer.device) {
             return Err(Status::permission_denied("that device is not paired"));
-        } else if answer.note.len() > MAX_NOTE {
+        }
+        if answer.note.len() > MAX_NOTE {
             return Err(Status::invalid_argument("a note has at most 4,000 bytes"));
         }
-        let by = if channel == Channel::Device { shown(&answer.device) } else { peer.describe() };
-        let ending = Ending {
+        let resolution = Resolution {
             channel,
-            by,
+            by: if channel == Channel::Device { shown(&answer.device) } else { peer.describe() },
             reach: answer.reach(),
             note: escape(answer.note.trim()).into(),
-            ..Ending::default()
+            ..Resolution::default()
         };
-        self.0
-            .desk
-            .answer(&answer.id, &answer.digest, Authority::Person, ending)
-            .await
-            .map(Response::new)
+        let settled =
+            self.0.queue.answer(&answer.id, &answer.digest, Authority::Person, resolution);
+        Ok(Response::new(settled.await?))
     }
 
     async fn announce(&self, request: Request<Presence>) -> Returned<Done> {
@@ -116,23 +105,24 @@ impl Answering for Service {
             self.0.channels.set_desktop(Facility { available, detail: shown(&why_not) });
         }
         let route = if is_desktop { Route::Desktop } else { Route::Device };
-        let _ = self.0.desk.apply(Event::Route { id, route, open: available, why: &why_not });
+        self.0.queue.tell(Event::Route { id, route, open: available, why: &why_not });
         Ok(Response::new(Done {}))
     }
 }
 
 /// Returns when the watcher has gone, or has fallen behind.
 async fn send_changes(
-    daemon: &Arc<Daemon>,
+    queue: &Queue,
+    channels: &Channels,
     is_notifier: bool,
     to: &mpsc::Sender<Result<QueueChange, Status>>,
 ) -> Option<()> {
     let send = async |change| to.send(Ok(QueueChange { change: Some(change) })).await.ok();
-    let (mut settings, mut code) =
-        (daemon.channels.settings.subscribe(), daemon.channels.admission_code.subscribe());
+    let mut settings = channels.settings.subscribe();
+    let mut code = channels.admission_code.subscribe();
     let first = *settings.borrow_and_update();
     send(Change::Settings(first)).await?;
-    let (cards, mut changes) = daemon.desk.cards().await;
+    let (cards, mut changes) = queue.cards().await;
     for card in cards {
         send(Change::Raised(card)).await?;
     }
@@ -141,7 +131,9 @@ async fn send_changes(
         let change = tokio::select! {
             biased;
             _ = settings.changed() => Change::Settings(*settings.borrow_and_update()),
-            _ = code.changed(), if is_notifier => Change::AdmissionCode(code.borrow_and_update().clone()),
+            _ = code.changed(), if is_notifier => {
+                Change::AdmissionCode(code.borrow_and_update().clone())
+            }
             change = changes.recv() => Arc::unwrap_or_clone(change.ok()?),
         };
         send(change).await?;

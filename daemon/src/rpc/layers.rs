@@ -11,8 +11,7 @@ use futures_util::future::Either;
 use tonic::{Status, body::Body};
 use tower::{Layer, Service, util::MapRequestLayer};
 
-use super::Peer;
-use crate::Daemon;
+use crate::{channels::Channels, peer::Peer};
 
 type Request = http::Request<Body>;
 
@@ -33,13 +32,13 @@ pub(super) fn trace() -> MapRequestLayer<fn(Request) -> Request> {
 }
 
 /// Turns away other users, and calls that need a channel of the person's from those who hold none.
-pub(super) fn admission(daemon: Arc<Daemon>) -> Admit<()> {
-    Admit { daemon, inner: () }
+pub(super) fn admission(channels: Arc<Channels>) -> Admit<()> {
+    Admit { channels, inner: () }
 }
 
 #[derive(Clone)]
 pub(super) struct Admit<S> {
-    daemon: Arc<Daemon>,
+    channels: Arc<Channels>,
     inner: S,
 }
 
@@ -47,7 +46,7 @@ impl<S> Layer<S> for Admit<()> {
     type Service = Admit<S>;
 
     fn layer(&self, inner: S) -> Admit<S> {
-        Admit { daemon: self.daemon.clone(), inner }
+        Admit { channels: self.channels.clone(), inner }
     }
 }
 
@@ -56,7 +55,7 @@ impl<S> Admit<S> {
         let Some(peer) = peer(request).filter(|peer| peer.is_same_user) else {
             return Some("this approvald is another user's");
         };
-        match (request.uri().path(), self.daemon.channels.admission(peer)) {
+        match (request.uri().path(), self.channels.admission(peer)) {
             ("/approvald.v1.Answering/Answer", None) => {
                 Some("only a connection that gave the passphrase or a desktop code can answer")
             }

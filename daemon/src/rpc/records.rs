@@ -7,24 +7,23 @@ use approvald_store::{Error, Page, Store};
 use tokio::sync::mpsc;
 use tonic::Status;
 
-use super::{Feed, feed};
-use crate::{Daemon, off_thread};
+use super::{Stream, stream_of};
+use crate::{error, workers::off_thread};
 
 pub(super) async fn read<T: Send + 'static>(
-    daemon: &Arc<Daemon>,
+    store: &Arc<Store>,
     read: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Status> {
-    let daemon = daemon.clone();
-    off_thread(move || read(&daemon.store))
-        .await?
-        .map_err(|cause| Status::failed_precondition(cause.to_string()))
+    let store = store.clone();
+    Ok(off_thread(move || read(&store)).await?.map_err(error::Error::from)?)
 }
 
-pub(super) fn journal(daemon: Arc<Daemon>, query: JournalQuery) -> Feed<Entry> {
-    let (last, follow, first) =
-        (query.before.checked_sub(1).unwrap_or(u64::MAX), query.follow, query.clone());
+pub(super) fn journal(store: Arc<Store>, query: JournalQuery) -> Stream<Entry> {
+    let last = query.before.checked_sub(1).unwrap_or(u64::MAX);
+    let follow = query.follow;
+    let first = query.clone();
     stream(
-        daemon,
+        store,
         last,
         follow,
         move |store, last| store.journal_start(&first, last),
@@ -32,30 +31,30 @@ pub(super) fn journal(daemon: Arc<Daemon>, query: JournalQuery) -> Feed<Entry> {
     )
 }
 
-pub(super) fn audit(daemon: Arc<Daemon>, query: AuditQuery) -> Feed<AuditEntry> {
+pub(super) fn audit(store: Arc<Store>, query: AuditQuery) -> Stream<AuditEntry> {
     let first = query.after.saturating_add(1);
     let start =
         move |store: &Store, last| Ok(store.audit_start(query.limit, first..=last)?.max(first));
-    stream(daemon, u64::MAX, query.follow, start, Store::audit_page)
+    stream(store, u64::MAX, query.follow, start, Store::audit_page)
 }
 
 fn stream<T: Send + 'static>(
-    daemon: Arc<Daemon>,
+    store: Arc<Store>,
     before: u64,
     follow: bool,
     start: impl FnOnce(&Store, u64) -> Result<u64, Error> + Send + 'static,
     page: impl Fn(&Store, RangeInclusive<u64>) -> Result<Page<T>, Error> + Clone + Send + 'static,
-) -> Feed<T> {
+) -> Stream<T> {
     let (items, sent) = mpsc::channel(256);
     let reader = items.clone();
     let send_all = async move {
-        let mut tip = daemon.store.tip();
+        let mut tip = store.tip();
         let mut last = before.min(*tip.borrow_and_update());
-        let mut next = read(&daemon, move |store| start(store, last)).await?;
+        let mut next = read(&store, move |store| start(store, last)).await?;
         loop {
             while next <= last {
                 let page = page.clone();
-                let page = read(&daemon, move |store| page(store, next..=last)).await?;
+                let page = read(&store, move |store| page(store, next..=last)).await?;
                 for item in page.items {
                     let _ = items.send(Ok(item)).await;
                 }
@@ -76,5 +75,5 @@ fn stream<T: Send + 'static>(
             }
         }
     });
-    feed(sent)
+    stream_of(sent)
 }

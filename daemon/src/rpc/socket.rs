@@ -9,104 +9,41 @@ use std::{
     },
     path::Path,
     pin::Pin,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use approvald_proto::{Channel, Owner};
 use futures_util::stream;
 pub(crate) use interprocess::os::unix::uds_local_socket::tokio::Listener;
 use interprocess::{
     local_socket::{GenericFilePath, ListenerOptions, ToFsName, traits::tokio::Listener as _},
     os::unix::uds_local_socket::tokio::Stream,
 };
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
 use crate::{
-    card::shown,
-    channels::Admission,
-    os::{self, Found, Process},
+    helpers::HelperConnection,
+    peer::{Admission, Peer},
 };
 
-/// What may stand between an agent and its hook.
-const LAUNCHERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "ksh", "fish", "ash", "env", "timeout"];
-
-/// The process at the other end of one connection.
-pub(crate) struct Peer {
-    pub(crate) connection: u64,
-    pub(crate) is_same_user: bool,
-    pub(crate) found: Found,
-    pub(crate) admission: Mutex<Admission>,
-    parent: OnceLock<Process>,
-    agent: OnceLock<Process>,
-}
-
-impl Peer {
-    fn new(is_same_user: bool, pid: u32, admission: Admission) -> Arc<Self> {
-        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self {
-            connection: CONNECTIONS.fetch_add(1, Ordering::Relaxed),
-            is_same_user,
-            found: os::find(pid).unwrap_or_default(),
-            admission: Mutex::new(admission),
-            parent: OnceLock::new(),
-            agent: OnceLock::new(),
-        })
-    }
-
-    pub(crate) fn owner(&self, owner: Owner) -> Process {
-        let first = |wanted: fn(&Found) -> bool| {
-            self.found.ancestors().find(wanted).unwrap_or_default().process
-        };
-        match owner {
-            Owner::Caller => self.found.process,
-            Owner::Parent => *self.parent.get_or_init(|| first(|_| true)),
-            Owner::Agent => *self.agent.get_or_init(|| {
-                first(|found| !LAUNCHERS.contains(&found.name.as_str()) || found.parent <= 1)
-            }),
-        }
-    }
-
-    pub(crate) fn describe(&self) -> String {
-        format!("{} (pid {})", shown(&self.found.name), self.found.process.pid)
-    }
-}
-
-pub(crate) struct Connection {
+pub(super) struct Connection {
     stream: Stream,
     peer: Arc<Peer>,
 }
 
 impl Connection {
-    pub(crate) fn of_helper(
-        stream: net::UnixStream,
-        pid: u32,
-        channel: Channel,
-    ) -> io::Result<Self> {
+    pub(super) fn of_helper((stream, peer): HelperConnection) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        Ok(Self {
-            stream: OwnedFd::from(stream).try_into()?,
-            peer: Peer::new(true, pid, Admission::Held(channel)),
-        })
+        Ok(Self { stream: OwnedFd::from(stream).try_into()?, peer })
     }
 
     fn accepted(stream: Stream) -> io::Result<Self> {
         let credentials = stream.inner().peer_cred()?;
         let is_same_user = credentials.uid() == rustix::process::geteuid().as_raw();
-        Ok(Self {
-            stream,
-            peer: Peer::new(
-                is_same_user,
-                credentials.pid().map_or(0, i32::unsigned_abs),
-                Admission::None,
-            ),
-        })
+        let pid = credentials.pid().map_or(0, i32::unsigned_abs);
+        Ok(Self { stream, peer: Peer::new(is_same_user, pid, Admission::None) })
     }
 
     fn inner(self: Pin<&mut Self>) -> Pin<&mut tokio::net::UnixStream> {

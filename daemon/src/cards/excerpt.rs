@@ -1,0 +1,150 @@
+//! Shortens input so that its riskiest parts stay in view.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use approvald_base::figures::count;
+use approvald_base::text::clip;
+use approvald_proto::{self as pb, LineKind};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::lines::{Line, Run};
+
+const LINES: usize = 10;
+/// What an 80-column terminal has room for beside the gutter.
+const ROW_COLUMNS: usize = 72;
+/// The rows that the whole excerpt may fill once it is wrapped, and the most for one line.
+const ROWS: usize = 13;
+const LINE_ROWS: usize = 6;
+const PREVIEW_COLUMNS: usize = 100;
+/// A run is given at least this much, or nothing.
+const LEAST: usize = 12;
+
+/// The excerpt, and whether it leaves anything out.
+pub(super) fn of(lines: &[Line]) -> (Vec<pb::Line>, bool) {
+    let (mut kept, mut next) = (Vec::new(), 0);
+    for at in chosen(lines).into_iter().chain([lines.len()]) {
+        if at > next {
+            kept.push(Line::note(&format!("… {}", count(at - next, "more line", false))));
+        }
+        kept.extend(lines.get(at).cloned());
+        next = at + 1;
+    }
+    let mut shortened = lines.len() > LINES;
+
+    // Every line has one row, and the riskiest are the first to get more.
+    let mut spare_rows = ROWS - kept.len();
+    let mut by_risk: Vec<_> = kept.iter_mut().collect();
+    by_risk.sort_by_key(|line| Reverse(line.rank()));
+    for line in by_risk {
+        let width: usize = line.runs.iter().map(|run| run.text.width()).sum();
+        let more = (width.div_ceil(ROW_COLUMNS).clamp(1, LINE_ROWS) - 1).min(spare_rows);
+        spare_rows -= more;
+        shortened |= width > (1 + more) * ROW_COLUMNS;
+        line.runs = fit(&line.runs, (1 + more) * ROW_COLUMNS);
+    }
+    (kept.iter().map(Line::to_wire).collect(), shortened)
+}
+
+/// The input on one line.
+pub(super) fn preview(lines: &[Line]) -> String {
+    let mut runs: Vec<Run> = Vec::new();
+    for (n, line) in lines.iter().filter(|line| !line.runs.is_empty()).enumerate() {
+        if let Some(last) = runs.last_mut().filter(|_| n > 0) {
+            last.text.push_str(" ⏎ ");
+        }
+        for run in &line.runs {
+            match runs.last_mut() {
+                Some(last) if last.rank == run.rank => last.text.push_str(&run.text),
+                _ => runs.push(run.clone()),
+            }
+        }
+    }
+    fit(&runs, PREVIEW_COLUMNS).into_iter().map(|run| run.text).collect()
+}
+
+/// The lines to show: where each risky part begins, the riskiest first; then the ends; then the start.
+fn chosen(lines: &[Line]) -> BTreeSet<usize> {
+    if lines.len() <= LINES {
+        return (0..lines.len()).collect();
+    }
+    let is_text = |at: &usize| !lines[*at].runs.is_empty();
+    let begins = |at: usize| at == 0 || lines[at - 1].rank() != lines[at].rank();
+    let mut risky: Vec<_> = (0..lines.len()).filter(|at| lines[*at].rank() > 0).collect();
+    risky.sort_by_key(|at| (Reverse(lines[*at].rank()), !begins(*at)));
+    let (first_risky, later_risky): (Vec<_>, Vec<_>) =
+        risky.into_iter().partition(|at| begins(*at));
+    let last = (0..lines.len()).rev().find(is_text).filter(|at| lines[*at].kind == LineKind::Text);
+    // Of a change to several files, the one that asks is shown rather than the first.
+    let start = first_risky.first().filter(|at| lines[**at].kind == LineKind::Note);
+    let rest = start.copied().unwrap_or(0)..lines.len();
+    let wanted = first_risky.into_iter().chain([0]).chain(last).chain(later_risky).chain(rest);
+
+    let mut chosen = BTreeSet::new();
+    for at in wanted.take(20 * LINES) {
+        let is_new = chosen.insert(at);
+        // Each gap takes a line of its own.
+        let gaps = chosen.iter().filter(|at| **at > 0 && !chosen.contains(&(**at - 1))).count();
+        if is_new && chosen.len() + gaps + usize::from(!chosen.contains(&(lines.len() - 1))) > LINES
+        {
+            chosen.remove(&at);
+        }
+    }
+    chosen
+}
+
+/// `runs` in at most `columns`. The riskiest get room first, and `…` stands for what is cut.
+fn fit(runs: &[Run], columns: usize) -> Vec<Run> {
+    let widths: Vec<_> = runs.iter().map(|run| run.text.width()).collect();
+    if widths.iter().sum::<usize>() <= columns {
+        return runs.to_vec();
+    }
+    let mut order: Vec<_> = (0..runs.len()).collect();
+    order.sort_by_key(|at| (Reverse(runs[*at].rank), *at != 0 && *at + 1 != runs.len()));
+    // Each run that is shown also pays for the `…` that may follow it.
+    let (mut room, mut left) = (vec![0; runs.len()], columns - 1);
+    for share in [columns / 3, columns] {
+        for &at in &order {
+            let share = if runs[at].rank == 0 && share < columns { 2 * LEAST } else { share };
+            let fee = usize::from(room[at] == 0);
+            let more = widths[at].min(share).saturating_sub(room[at]).min(left.saturating_sub(fee));
+            if more > 0 && room[at] + more >= widths[at].min(LEAST) {
+                room[at] += more;
+                left -= more + fee;
+            }
+        }
+    }
+    let mut fitted: Vec<Run> = Vec::new();
+    for ((run, room), width) in runs.iter().zip(room).zip(widths) {
+        match room {
+            _ if room == width => fitted.push(run.clone()),
+            0 if fitted.last().is_some_and(|last| last.text == "…") => {}
+            0 => fitted.push(Run { text: "…".into(), rank: 0 }),
+            _ => fitted.push(Run {
+                text: clip(&run.text, room - room / 3).into_owned() + tail(&run.text, room / 3),
+                rank: run.rank,
+            }),
+        }
+    }
+    fitted
+}
+
+fn tail(text: &str, columns: usize) -> &str {
+    let mut used = 0;
+    let fits = |(_, character): &(usize, char)| {
+        used += character.width().unwrap_or(1);
+        used <= columns
+    };
+    text.char_indices().rev().take_while(fits).last().map_or("", |(at, _)| &text[at..])
+}
+
+/// A card that has only its input: the preview, the excerpt and the details of `lines`.
+pub(super) fn card_of(lines: &[Line]) -> pb::Card {
+    let (excerpt, shortened) = of(lines);
+    pb::Card {
+        preview: preview(lines),
+        excerpt,
+        shortened,
+        details: lines.iter().map(Line::to_wire).collect(),
+        ..pb::Card::default()
+    }
+}

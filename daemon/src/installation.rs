@@ -1,0 +1,66 @@
+//! What stays the same for as long as one daemon runs.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use approvald_base::programs::SYSTEM_PATH;
+use approvald_policy::Machine;
+use approvald_sdk::Home;
+
+/// This daemon's files and programs, and the person's home.
+pub(crate) struct Installation {
+    pub(crate) home: Home,
+    /// The `approvalctl` beside this daemon. It is the helpers and the supervisor too.
+    pub(crate) approvalctl: PathBuf,
+    /// The words by which the person calls `approvalctl` for this daemon, from any terminal.
+    pub(crate) invocation: Vec<String>,
+    pub(crate) machine: Machine,
+    /// The daemon's own `PATH`.
+    pub(crate) search_path: String,
+}
+
+impl Installation {
+    pub(crate) fn of_this_process(home: Home) -> io::Result<Self> {
+        let approvalctl = env::current_exe()?.with_file_name("approvalctl");
+        let user_home = home.user_home().map_err(io::Error::other)?;
+        let search_path = env::var("PATH").unwrap_or_else(|_| SYSTEM_PATH.into());
+
+        let programs = ["approvalctl", "approvald", "approvald-hook"];
+        let programs = programs.map(|name| approvalctl.with_file_name(name));
+        // The config may be a link into a repository of dotfiles, or not be there yet.
+        let dirs = [home.config_dir().to_owned(), home.config_file(), home.state_dir().to_owned()];
+        let mut temp_dirs = vec![real(Path::new("/tmp")), real(&env::temp_dir())];
+        temp_dirs.dedup();
+        let machine = Machine {
+            home: real(&user_home),
+            temp_dirs,
+            own_paths: dirs.iter().chain(&programs).map(|path| real(path)).collect(),
+            own_flags: home.flags().iter().map(|word| word.to_string_lossy().into()).collect(),
+            tokenless_data_dir: env::var_os("TOKENLESS_DATA_DIR").map(PathBuf::from),
+            daemon_pid: std::process::id(),
+        };
+        let invocation = invocation(&home, &user_home, &approvalctl, &search_path);
+        Ok(Self { home, approvalctl, invocation, machine, search_path })
+    }
+
+    /// A path from the config: from the home if it starts with `~` or is relative.
+    pub(crate) fn expand(&self, path: &Path) -> PathBuf {
+        self.machine.home.join(path.strip_prefix("~").unwrap_or(path))
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
+}
+
+fn invocation(home: &Home, user_home: &Path, approvalctl: &Path, search_path: &str) -> Vec<String> {
+    let finds_it = |dir: PathBuf| real(&dir.join("approvalctl")) == approvalctl;
+    let on_path = env::split_paths(search_path).any(finds_it);
+    let mut words = vec![if on_path { "approvalctl".into() } else { approvalctl.into() }];
+    if home.state_dir() != user_home.join(".local/state/approvald") {
+        words.extend(Home::split(home.config_dir(), home.state_dir()).flags());
+    }
+    words.iter().map(|word| word.to_string_lossy().into()).collect()
+}

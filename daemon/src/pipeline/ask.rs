@@ -1,0 +1,227 @@
+//! The stage that turns a verdict into a resolution, by asking the person if the verdict says so.
+
+use std::sync::Arc;
+
+use approvald_policy::Verdict;
+use approvald_proto::{Card, Channel, Entry, Outcome, OwnPrompt, action};
+
+use crate::{
+    budgets::BudgetGuard,
+    call::Call,
+    cards::Cards,
+    config::Settings,
+    error::Result,
+    journal::draft,
+    judge::{Judge, Judged},
+    queue::{CardRequest, Exit, Kind, Prompt, Queue, Raised},
+    reply::Reply,
+    resolution::{History, Resolution},
+    user_hooks::Advice,
+};
+
+/// A call whose end is known, and not yet on disk.
+pub(super) struct Resolved {
+    /// The judgement under which it runs, if it does.
+    pub(super) judged: Arc<Judged>,
+    pub(super) entry: Entry,
+    pub(super) resolution: Resolution,
+    /// The card that it waited on.
+    pub(super) card: Option<Arc<Card>>,
+}
+
+impl Resolved {
+    pub(super) async fn without_card(
+        call: &Arc<Call>,
+        judged: Arc<Judged>,
+        resolution: Resolution,
+    ) -> Result<Self> {
+        let entry = draft_entry(call, &judged).await?;
+        Ok(Self { judged, entry, resolution, card: None })
+    }
+}
+
+pub(crate) struct Asking {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) judge: Arc<Judge>,
+    pub(crate) cards: Cards,
+    pub(crate) queue: Arc<Queue>,
+}
+
+impl Asking {
+    pub(super) async fn resolve(
+        &self,
+        call: &Arc<Call>,
+        judged: Arc<Judged>,
+        advice: &Advice,
+        budget: &BudgetGuard,
+        reply: &Reply,
+    ) -> Result<Resolved> {
+        let resolution = if let Some(resolution) = already_let_through(call, &judged) {
+            resolution
+        } else if judged.verdict() != Verdict::Ask {
+            judged.resolution()
+        } else if host_can_ask(call) {
+            delegation(&self.cards.of_call(call, &judged, &advice.warnings).await?)
+        } else {
+            let _not_working = budget.card_waits();
+            return self.ask_person(call, judged, advice, reply).await;
+        };
+        Resolved::without_card(call, judged, resolution).await
+    }
+
+    /// Raises a card, and waits until it leaves the queue.
+    async fn ask_person(
+        &self,
+        call: &Arc<Call>,
+        mut judged: Arc<Judged>,
+        advice: &Advice,
+        reply: &Reply,
+    ) -> Result<Resolved> {
+        let mut changes = self.settings.policy_changes();
+        // A grant may have been given while the call was judged, before this could hear of it.
+        if judged.policy_version != self.settings.policy_version() {
+            changes.mark_changed();
+        }
+        let entry = draft_entry(call, &judged).await?;
+        let card = self.card(call, &judged, advice);
+        let mut waiting = match self.queue.raise(&entry, card_request(call), card).await? {
+            Raised::Waiting(waiting) => waiting,
+            Raised::Resolved(mut resolution) => {
+                if resolution.outcome == Outcome::Unattended {
+                    // The asker never sees a card, so it is told why one was due.
+                    resolution.why = format!("{} {}", judged.reasons().join(" "), resolution.why);
+                }
+                return Ok(Resolved { judged, entry, resolution, card: None });
+            }
+        };
+        reply.queued(&waiting.card).await;
+
+        let mut covering = None;
+        let exit = loop {
+            tokio::select! {
+                exit = waiting.exit_for(reply) => break exit,
+                _ = changes.changed(), if covering.is_none() => {}
+            }
+            let now = self.judge.judge(call, &advice.findings, None).await;
+            covering = now.ok().filter(|now| now.verdict() < Verdict::Ask);
+            if covering.is_some() {
+                waiting.cover();
+            }
+        };
+
+        let resolution = match (exit, covering) {
+            (Exit::Covered, Some(now)) => {
+                judged = now;
+                judged.resolution()
+            }
+            // A hook hangs up when it sees that the person has answered the host's own prompt.
+            (Exit::Withdrawn, _) if call.request.own_prompt() == OwnPrompt::Showing => {
+                Exit::Delegated.into()
+            }
+            (Exit::Answered(answer), _) if answer.outcome == Outcome::Allowed => {
+                match self.objection(call, &judged, advice).await {
+                    Some(refusal) => answer.overruled_by(refusal),
+                    None => answer,
+                }
+            }
+            (exit, _) => exit.into(),
+        };
+        let resolution = resolution.of_card(&waiting.card);
+        Ok(Resolved { judged, entry, resolution, card: Some(waiting.card) })
+    }
+
+    async fn card(&self, call: &Arc<Call>, judged: &Arc<Judged>, advice: &Advice) -> Result<Card> {
+        let mut card = self.cards.of_call(call, judged, &advice.warnings).await?;
+        if call.request.own_prompt() == OwnPrompt::Showing {
+            // The host's prompt is showing the first request's code.
+            let code =
+                call.session.state.lock().running(call.key()).map(|first| first.code.clone());
+            card.code.extend(code.filter(|code| !self.queue.has_code(code)));
+        }
+        Ok(card)
+    }
+
+    /// Why an allow no longer holds. While the card waited, a rule may have been written, or a link
+    /// pointed elsewhere.
+    async fn objection(
+        &self,
+        call: &Arc<Call>,
+        shown: &Judged,
+        advice: &Advice,
+    ) -> Option<Resolution> {
+        let now = match self.judge.judge(call, &advice.findings, None).await {
+            Ok(now) => now,
+            Err(failure) => return Some(Resolution::blocked(failure)),
+        };
+        let is_riskier =
+            now.judgement.risk > shown.judgement.risk || (now.timed_out && !shown.timed_out);
+        match now.verdict() {
+            Verdict::Deny => Some(now.resolution()),
+            Verdict::Ask if is_riskier => Some(Resolution::blocked(format!(
+                "It became riskier while its card waited; ask again. {}",
+                now.reasons().join(" ")
+            ))),
+            Verdict::Ask | Verdict::Confine | Verdict::Allow => None,
+        }
+    }
+}
+
+async fn draft_entry(call: &Arc<Call>, judged: &Arc<Judged>) -> Result<Entry> {
+    let judged = judged.clone();
+    call.compute(move |call| draft::of_call(call, &judged)).await
+}
+
+fn kind(call: &Call) -> Kind {
+    let guarded = matches!(call.action, action::Kind::Credential(_) | action::Kind::Remote(_));
+    if guarded || !call.request.credential_sets.is_empty() {
+        Kind::GuardedCall
+    } else {
+        Kind::ToolCall
+    }
+}
+
+fn card_request(call: &Call) -> CardRequest {
+    CardRequest {
+        prompt: match call.request.own_prompt() {
+            OwnPrompt::Showing => Prompt::Host(call.key().into()),
+            OwnPrompt::Terminal => Prompt::Terminal(call.peer.connection),
+            OwnPrompt::None | OwnPrompt::Offered => Prompt::None,
+        },
+        timeout_secs: call.request.timeout_secs,
+        is_remote: matches!(call.action, action::Kind::Remote(_)),
+        ..CardRequest::new(kind(call), call.session.key.clone(), call.peer.process.id)
+    }
+}
+
+/// Whether the host's own prompt may take the place of a card.
+fn host_can_ask(call: &Call) -> bool {
+    call.request.own_prompt() == OwnPrompt::Offered
+        && kind(call) == Kind::ToolCall
+        && !call.request.unconfined
+}
+
+/// Leaves the call to the host's prompt, with what the card would have told the person.
+fn delegation(card: &Card) -> Resolution {
+    let said = [&card.reasons, &card.warnings, &card.consequences].into_iter().flatten().cloned();
+    let opaque = card.unconfined_parts.iter().map(|part| format!("`{part}` would run unconfined"));
+    let sentences: Vec<_> =
+        said.chain(opaque).map(|text| format!("{}.", text.trim_end_matches('.'))).collect();
+    Resolution { why: sentences.join(" "), ..Resolution::new(Outcome::Delegated, Channel::Host) }
+}
+
+/// The resolution of a host's second request for a call that the policy or the person has let through.
+fn already_let_through(call: &Call, judged: &Judged) -> Option<Resolution> {
+    let first = call.first_request()?;
+    let resolution = match judged.verdict() {
+        Verdict::Allow | Verdict::Confine => judged.resolution(),
+        Verdict::Ask if first.call.unconfined || !call.request.unconfined => {
+            let channel = call.session.state.lock().running(call.key())?.allowed_by.take()?;
+            Resolution::new(Outcome::Allowed, channel)
+        }
+        Verdict::Ask | Verdict::Deny => return None,
+    };
+    Some(Resolution {
+        history: History::Recorded { code: first.code, seq: first.seq },
+        ..resolution
+    })
+}

@@ -1,0 +1,71 @@
+//! What follows when a session reports something.
+
+use std::sync::Arc;
+
+use approvald_proto::{Event, Finished, Receipt, Stage, event::Kind};
+use approvald_store::Write;
+
+use crate::{
+    budgets::Budgets,
+    error::{Error, Result},
+    peer::Peer,
+    queue::{self, Queue},
+    sessions::{Session, Sessions},
+    snapshots::Snapshots,
+};
+
+const MAX_ID: usize = 64;
+
+pub(crate) struct Events {
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) snapshots: Arc<Snapshots>,
+    pub(crate) budgets: Arc<Budgets>,
+}
+
+impl Events {
+    pub(crate) async fn report(&self, peer: &Peer, event: Event) -> Result<Receipt> {
+        let kind = event.kind.as_ref().filter(|kind| says_something(kind));
+        let kind = kind.ok_or_else(|| Error::invalid("the event says nothing"))?;
+        if event.id.len() > MAX_ID {
+            return Err(Error::invalid("an event's id is at most 64 bytes"));
+        }
+        let mut session = self.sessions.of(peer, event.session.as_ref(), false)?;
+        let mut writes = Vec::new();
+        match kind {
+            Kind::Finished(finished) => {
+                // Its request may have been taken into the session of an agent above it.
+                if !session.is_named() && session.state.lock().running(&finished.call).is_none() {
+                    session = self.sessions.of(peer, None, true)?;
+                }
+                writes.extend(self.finished(&session, finished).await);
+            }
+            _ if !session.is_named() => return Err(Error::invalid("the event names no session")),
+            Kind::Stage(stage) => {
+                self.queue.tell(queue::Event::MovedOn(&session.key, None));
+                if *stage == i32::from(Stage::Ended) {
+                    self.sessions.end(&session);
+                }
+            }
+            Kind::Usage(_) => {}
+        }
+        self.budgets.report(&session, &event, writes).await
+    }
+
+    /// Closes the call's snapshot, and gives the write that adds its exit status to the journal.
+    async fn finished(&self, session: &Session, finished: &Finished) -> Option<Write> {
+        self.queue.tell(queue::Event::MovedOn(&session.key, Some(&finished.call)));
+        let call = session.state.lock().finished(&finished.call)?;
+        self.snapshots.after(&call.id).await;
+        finished.exit_status.map(|status| Write::Exited(call.seq, status))
+    }
+}
+
+fn says_something(kind: &Kind) -> bool {
+    match kind {
+        Kind::Stage(stage) => {
+            Stage::try_from(*stage).is_ok_and(|stage| stage != Stage::Unspecified)
+        }
+        Kind::Finished(_) | Kind::Usage(_) => true,
+    }
+}

@@ -1,0 +1,113 @@
+//! Tells the asker how to run what was let through.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    iter,
+    path::{Path, PathBuf},
+};
+
+use approvald_proto::{CredentialSource, Decision, Execution, Outcome};
+use approvald_sandbox::Setup;
+
+use crate::{budgets, call::Call, installation::Installation, judge::Judged};
+
+/// All that a proved read-only command gets besides `PATH` and `HOME`, from the daemon's own.
+const PASSED_ON: [&str; 4] = ["LANG", "LC_ALL", "LC_CTYPE", "TZ"];
+
+pub(super) fn complete(
+    installation: &Installation,
+    call: &Call,
+    judged: &Judged,
+    mut decision: Decision,
+) -> Decision {
+    let outcome = decision.outcome();
+    if outcome == Outcome::Paused {
+        decision.resume = budgets::resume_line(installation, &call.session.key.id);
+    }
+    if outcome == Outcome::Confined {
+        decision.argv = launcher(installation, call, judged, &decision.code);
+    }
+    if outcome.goes_ahead() && call.command().is_some() {
+        let read_only = judged.judgement.conditions.read_only.as_ref();
+        let proved = read_only.filter(|_| outcome == Outcome::Allowed);
+        let environment = proved.map(|programs| environment(installation, call, programs));
+        decision.execution = Some(Execution {
+            read_only: proved.is_some(),
+            environment: environment.unwrap_or_default(),
+            credentials: credentials(call, judged),
+            input_wait_timeout_secs: judged.config.input_wait_timeout_secs,
+        });
+    }
+    decision
+}
+
+fn credentials(call: &Call, judged: &Judged) -> Vec<CredentialSource> {
+    let names = call.request.credential_sets.iter();
+    let sources = names.filter_map(|name| judged.config.credentials.get(name)).flatten();
+    sources
+        .map(|(variable, source)| CredentialSource {
+            variable: variable.0.clone(),
+            command: iter::once(&source.command.program)
+                .chain(&source.command.args)
+                .cloned()
+                .collect(),
+        })
+        .collect()
+}
+
+/// What to run in place of a confined command. Empty where the host's sandbox stands in.
+fn launcher(installation: &Installation, call: &Call, judged: &Judged, code: &str) -> Vec<String> {
+    let placement = &judged.placement;
+    let hooks_only = judged.judgement.conditions.hooks_only;
+    if !hooks_only && placement.host_stands_in {
+        return Vec::new();
+    }
+    let mut opened = placement.opened.clone();
+    opened.variables.extend(credentials(call, judged).into_iter().map(|source| source.variable));
+    let setup = Setup {
+        workspaces: placement.work_trees.clone(),
+        git_dirs: judged.workspace.git_dirs.clone(),
+        temp_dirs: installation.machine.temp_dirs.clone(),
+        nested: call.request.host_sandbox && !hooks_only,
+        backend: placement.backend.clone(),
+        opened,
+    };
+    let mut argv: Vec<OsString> = vec![installation.approvalctl.clone().into()];
+    argv.extend(installation.home.flags());
+    argv.extend([
+        "confine".into(),
+        format!("--id={}", call.request.id).into(),
+        format!("--code={code}").into(),
+        format!("--input-wait={}", judged.config.input_wait_timeout_secs).into(),
+    ]);
+    argv.extend(setup.flags());
+    argv.extend(hooks_only.then(|| "--hooks-only".into()));
+    argv.extend(["--".into(), call.command().unwrap_or_default().into()]);
+    argv.iter().map(|word| word.to_string_lossy().into()).collect()
+}
+
+fn environment(
+    installation: &Installation,
+    call: &Call,
+    programs: &[PathBuf],
+) -> BTreeMap<String, String> {
+    // These directories keep the order in which they were searched, so each name finds the same file.
+    let holds_one =
+        |dir: &&str| programs.iter().any(|program| program.parent() == Some(Path::new(dir)));
+    let searched = call.search_path(&installation.search_path).split(':');
+    let dirs: Vec<_> = searched.filter(holds_one).collect();
+    // An empty PATH would mean the working directory.
+    let path = if dirs.is_empty() { "/nonexistent".into() } else { dirs.join(":") };
+
+    let passed = PASSED_ON.into_iter().filter_map(|name| Some((name.into(), env::var(name).ok()?)));
+    let mut environment: BTreeMap<String, String> = passed.collect();
+    environment.insert("PATH".into(), path);
+    environment.insert("HOME".into(), installation.machine.home.to_string_lossy().into());
+    if programs.iter().any(|program| program.ends_with("git")) {
+        // With no TERM, its pager would only complain.
+        environment.insert("GIT_PAGER".into(), "cat".into());
+    }
+    environment
+}

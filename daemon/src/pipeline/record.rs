@@ -1,0 +1,65 @@
+//! The last stage: puts the decision on disk, gives any grant, and words the reply.
+
+use std::sync::Arc;
+
+use approvald_proto::{Channel, Decision, Outcome};
+
+use super::{ask::Resolved, execution};
+use crate::{
+    budgets::BudgetGuard, call::Call, grants::Grants, installation::Installation, journal::Journal,
+    sessions::Running, snapshots::Snapshots,
+};
+
+pub(crate) struct Recorder {
+    pub(crate) installation: Arc<Installation>,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) grants: Arc<Grants>,
+    pub(crate) snapshots: Arc<Snapshots>,
+}
+
+impl Recorder {
+    pub(super) async fn record(
+        &self,
+        call: &Call,
+        resolved: Resolved,
+        budget: &BudgetGuard,
+    ) -> Decision {
+        let Resolved { judged, entry, resolution, card } = resolved;
+        let reach = resolution.reach;
+        let evidence = budget.leave(call, resolution.outcome);
+        let mut recorded = self.journal.record(entry, resolution, || budget.unsaved()).await;
+        if let Some(card) = card {
+            recorded.if_allowed(self.grants.give(call, &judged, reach, &card.preview)).await;
+        }
+        remember(call, recorded.decision(), recorded.seq());
+
+        let decision = Decision { evidence, ..recorded.announce() };
+        if decision.outcome() == Outcome::Confined {
+            self.snapshots.note_use();
+        }
+        execution::complete(&self.installation, call, &judged, decision)
+    }
+}
+
+/// Keeps a call that may now run, for its host's second request and for the report of its end.
+fn remember(call: &Call, decision: &Decision, seq: u64) {
+    if !decision.outcome().goes_ahead() && decision.outcome() != Outcome::Delegated {
+        return;
+    }
+    let is_second = call.first_request().is_some();
+    let by_person = decision.outcome() == Outcome::Allowed
+        && !matches!(decision.channel(), Channel::Policy | Channel::Here);
+    let mut state = call.session.state.lock();
+    match state.running(call.key()) {
+        // The snapshot, if any, goes by the first request's id.
+        Some(first) if is_second => first.seq = seq,
+        _ => state.started(Running {
+            key: call.key().into(),
+            id: call.request.id.clone(),
+            code: decision.code.clone(),
+            seq,
+            call: call.exactly(),
+            allowed_by: by_person.then(|| decision.channel()),
+        }),
+    }
+}
