@@ -1,4 +1,4 @@
-//! Gets a connection admitted, and makes changes that may need one.
+//! Proves to the daemon that the person holds this connection, and makes the changes that need that.
 
 use std::io::{self, BufRead, IsTerminal};
 
@@ -11,7 +11,7 @@ use crate::{
     ui::{self, Ui, Usage},
 };
 
-const TRIES: usize = 3;
+const MAX_TRIES: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Admit {
@@ -27,9 +27,7 @@ impl Admit {
     /// Admits `answerer`, asking on the terminal if no flag says how.
     pub(crate) async fn admit(&self, answerer: &Answerer) -> Result<()> {
         if self.passphrase_stdin {
-            let passphrase = line_of_stdin()?
-                .ok_or_else(|| Usage("there is no passphrase on standard input".into()))?;
-            return Ok(answerer.admit(&passphrase).await?);
+            return Ok(answerer.admit(&passphrase_of_stdin()?).await?);
         }
         let status = answerer.status().await?;
         let has_desktop = status.desktop.is_some_and(|desktop| desktop.available);
@@ -41,14 +39,13 @@ impl Admit {
         if self.desktop_code || !status.passphrase {
             answerer.show_admission_code().await?;
             ui::note("Type the code that is now on your desktop:");
-            return Ok(answerer
-                .admit_by_code(&line_of_stdin()?.context("no code was typed")?)
-                .await?);
+            let code = line_of_stdin()?.context("no code was typed")?;
+            return Ok(answerer.admit_by_code(&code).await?);
         }
         if !io::stdin().is_terminal() {
             bail!("this needs the passphrase: run it in a terminal, or pass --passphrase-stdin");
         }
-        for _ in 1..TRIES {
+        for _ in 1..MAX_TRIES {
             match answerer.admit(&typed("Passphrase: ")?).await {
                 Err(Error::NotAdmitted(cause)) => ui::note(format_args!("Sorry, {cause}.")),
                 admitted => return Ok(admitted?),
@@ -104,7 +101,12 @@ pub(crate) fn line_of_stdin() -> Result<Option<Zeroizing<String>>> {
     Ok(line.map(|line| Zeroizing::new(line.trim_start_matches('\u{feff}').into())))
 }
 
-/// A line typed on the terminal, unseen.
+/// The passphrase that `--passphrase-stdin` promises.
+pub(crate) fn passphrase_of_stdin() -> Result<Zeroizing<String>> {
+    Ok(line_of_stdin()?.ok_or_else(|| Usage("there is no passphrase on standard input".into()))?)
+}
+
+/// Reads a line from the terminal, without showing what is typed.
 pub(crate) fn typed(prompt: &str) -> Result<Zeroizing<String>> {
     rpassword::prompt_password(prompt)
         .map(Zeroizing::new)

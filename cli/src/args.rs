@@ -1,11 +1,7 @@
 //! The commands of `approvalctl`. Each one's own flags are beside its code.
 
-use approvald_sdk::Word;
 use approvald_sdk::args::{DaemonArgs, HomeArgs};
-use clap::{
-    Parser, Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
+use clap::{Parser, Subcommand};
 
 use crate::{
     acp, ask, budget, cards, check, hook, manual, records, remote, replay, run, sessions, settings,
@@ -113,16 +109,4 @@ pub(crate) enum Command {
     /// Show cards on the desktop. Only the daemon can start it
     #[command(hide = true)]
     Notifier,
-}
-
-/// Parses one of the API's words, such as an outcome, and lists them in the help.
-pub(crate) fn word<W: Word + Default + Send + Sync + 'static>() -> impl TypedValueParser<Value = W>
-{
-    PossibleValuesParser::new(W::WORDS.iter().filter(|word| **word != "unspecified"))
-        .map(|word| W::from_word(&word.to_lowercase()).unwrap_or_default())
-}
-
-/// Parses a session's id. An empty one, as from an unset variable, would mean every session or none.
-pub(crate) fn session_id(id: &str) -> Result<String, &'static str> {
-    if id.trim().is_empty() { Err("a session's id cannot be empty") } else { Ok(id.into()) }
 }

@@ -13,13 +13,14 @@ use approvald_sdk::{
     Card, Decision, Outcome, Request, Session, Word,
     proto::{CardKind, CredentialKind, CredentialUse, Owner, Question, action::Kind},
 };
-use clap::builder::PossibleValuesParser;
 use serde_json::json;
 
 use crate::{
-    args::session_id,
     ui::{self, Ui, Usage},
+    values::session_id,
 };
+
+const KINDS: [&str; 6] = ["shell", "run", "add", "reveal", "request", "ask_user"];
 
 /// The command to decide on.
 #[derive(clap::Args)]
@@ -44,7 +45,7 @@ impl Line {
 /// How to ask.
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// The agent run that this belongs to. Its owner is this command's parent process
+    /// The session that this belongs to. Its owner is this command's parent process
     #[arg(long, value_name = "ID", value_parser = session_id)]
     session: Option<String>,
     /// How long a card may wait [default: the timeout_secs setting]
@@ -54,7 +55,7 @@ pub(crate) struct Options {
     #[arg(long)]
     auto_approve: bool,
     /// What CMD is: a command, a use of a credential, or a question for the person
-    #[arg(long, default_value = "shell", value_parser = PossibleValuesParser::new(["shell", "run", "add", "reveal", "request", "ask_user"]))]
+    #[arg(long, default_value = "shell", value_parser = KINDS)]
     kind: String,
 }
 
@@ -104,9 +105,9 @@ pub(crate) async fn ask(ui: &Ui, args: Args) -> Result<ExitCode> {
 
 pub(crate) fn tell_queued(ui: &Ui, card: &Card) {
     if ui.json {
-        let _ = ui::print(
-            json!({"type": "queued", "id": card.id, "code": card.code, "kind": card.kind().word()}),
-        );
+        let kind = card.kind().word();
+        let _ =
+            ui::print(json!({"type": "queued", "id": card.id, "code": card.code, "kind": kind}));
     } else {
         let what = if card.kind() == CardKind::Budget { "a budget check-in" } else { "approval" };
         ui::say(&format!(
@@ -118,22 +119,36 @@ pub(crate) fn tell_queued(ui: &Ui, card: &Card) {
 
 pub(crate) fn tell_decision(ui: &Ui, decision: &Decision, session: Option<&str>) -> Result<()> {
     let Decision { id, code, message, note, evidence, resume, .. } = decision;
-    let (outcome, is_paused) = (decision.outcome().word(), decision.outcome() == Outcome::Paused);
+    let is_paused = decision.outcome() == Outcome::Paused;
     if ui.json {
-        ui::print(
-            json!({"type": "decision", "outcome": outcome, "code": code, "note": note, "id": id, "message": message, "evidence": evidence}),
-        )?;
+        ui::print(json!({
+            "type": "decision",
+            "outcome": decision.outcome().word(),
+            "code": code,
+            "note": note,
+            "id": id,
+            "message": message,
+            "evidence": evidence,
+        }))?;
         if is_paused {
-            ui::print(
-                json!({"type": "run_budget_paused", "session": session, "evidence": evidence, "resume": resume}),
-            )?;
+            ui::print(json!({
+                "type": "run_budget_paused",
+                "session": session,
+                "evidence": evidence,
+                "resume": resume,
+            }))?;
         }
-    } else if is_paused {
-        evidence.iter().for_each(|evidence| ui::note(&evidence.text));
+        return Ok(());
+    }
+    for evidence in evidence {
+        ui::note(&evidence.text);
+    }
+    if is_paused {
         ui::note(format_args!("The run is paused (code {code}). To let it go on:\n  {resume}"));
+    } else if decision.outcome().goes_ahead() {
+        ui::print(message)?;
     } else {
-        evidence.iter().for_each(|evidence| ui::note(&evidence.text));
-        if decision.outcome().goes_ahead() { ui::print(message)? } else { ui::say(message) }
+        ui::say(message);
     }
     Ok(())
 }

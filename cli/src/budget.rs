@@ -11,12 +11,12 @@ use serde_json::json;
 
 use crate::{
     admit::Admit,
-    args::session_id,
     settings,
     ui::{self, Ui},
+    values::session_id,
 };
 
-const BAR: u64 = 20;
+const BAR_CELLS: u64 = 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -65,22 +65,20 @@ pub(crate) async fn budget(ui: &Ui, command: Command) -> Result<ExitCode> {
                 .into_iter()
                 .filter_map(|session| session.budget)
                 .collect();
-            let all = || budgets.iter().map(bars).collect::<Vec<_>>().join("\n");
             ui.result(&budgets, || {
-                if budgets.is_empty() { "No agent session is live.".into() } else { all() }
+                if budgets.is_empty() {
+                    return "No agent session is live.".into();
+                }
+                budgets.iter().map(bars).collect::<Vec<_>>().join("\n")
             })
         }
         Command::Report { session, usd_micros, tokens, turns } => {
-            let (run, usage) = (
-                Session { owner: Owner::Parent.into(), ..Session::new("", &session) },
-                Usage { usd_micros, tokens, turns, call: None },
-            );
-            let receipt = ui.asker().await?.report(Some(run), event::Kind::Usage(usage)).await?;
-            receipt
-                .evidence
-                .iter()
-                .filter(|_| !ui.json)
-                .for_each(|evidence| ui::note(&evidence.text));
+            let owned = Session { owner: Owner::Parent.into(), ..Session::new("", &session) };
+            let usage = event::Kind::Usage(Usage { usd_micros, tokens, turns, call: None });
+            let receipt = ui.asker().await?.report(Some(owned), usage).await?;
+            if !ui.json {
+                receipt.evidence.iter().for_each(|evidence| ui::note(&evidence.text));
+            }
             let budget = answerer.budget(&session).await?;
             ui.result(&receipt, || bars(&budget))
         }
@@ -95,14 +93,14 @@ pub(crate) async fn budget(ui: &Ui, command: Command) -> Result<ExitCode> {
 
 fn bars(budget: &Budget) -> String {
     let bar = |meter: &Meter| {
-        let full = (u128::from(meter.used) * u128::from(BAR))
+        let full = (u128::from(meter.used) * u128::from(BAR_CELLS))
             .checked_div(meter.max.into())
-            .map_or(0, |full| full.min(BAR.into())) as usize;
+            .map_or(0, |full| full.min(BAR_CELLS.into())) as usize;
         let name = meter.limit().word().replace('_', " ");
         format!(
             "  {name:<15}  {}{}  {}\n",
             "█".repeat(full),
-            "░".repeat(BAR as usize - full),
+            "░".repeat(BAR_CELLS as usize - full),
             meter.text
         )
     };
@@ -112,10 +110,8 @@ fn bars(budget: &Budget) -> String {
         1 => ", extended once".into(),
         times => format!(", extended {times} times"),
     };
-    let evidence = budget.evidence.iter().map(|evidence| format!("{}\n", evidence.text));
-    [format!("Session {}{state}\n", budget.session)]
-        .into_iter()
-        .chain(budget.meters.iter().map(bar))
-        .chain(evidence)
-        .collect()
+    let mut text = format!("Session {}{state}\n", budget.session);
+    text.extend(budget.meters.iter().map(bar));
+    text.extend(budget.evidence.iter().map(|evidence| format!("{}\n", evidence.text)));
+    text
 }

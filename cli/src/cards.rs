@@ -15,10 +15,10 @@ use approvald_view::{Terminal, now, seconds_left};
 
 use crate::{
     admit::Admit,
-    args::word,
-    records::HEADINGS,
-    table::{folder, local_time, table},
+    records::{self, HEADINGS},
+    table::{LongCell, folder, table},
     ui::{self, Ui},
+    values::word,
 };
 
 const MISSED_WITHIN_MILLIS: i64 = 24 * 3_600_000;
@@ -83,13 +83,13 @@ pub(crate) async fn queue(ui: &Ui, args: QueueArgs) -> Result<ExitCode> {
             card.preview.clone(),
         ]
     };
-    // A preview keeps its risky part in view, so it is never cut again.
+    // The daemon has shortened each preview around its risky part. Another cut could hide that part.
     let whole = || {
         table(
             ["CODE", "RISK", "LEFT", "AGENT", "PROJECT", "REQUEST"],
             cards.iter().map(row),
             "No card is waiting.",
-            false,
+            LongCell::Below,
         )
     };
     ui.result(&cards, whole)
@@ -103,21 +103,15 @@ async fn missed(ui: &Ui) -> Result<ExitCode> {
         outcomes,
         ..JournalQuery::default()
     };
-    let (mut feed, mut entries) = (ui.answerer().await?.journal(query).await?, Vec::new());
+    let mut feed = ui.answerer().await?.journal(query).await?;
+    let mut entries = Vec::new();
     while let Some(entry) = feed.next().await? {
         entries.push(entry);
     }
-    let rows = entries.iter().map(|entry| {
-        [
-            local_time(entry.at),
-            entry.code.clone(),
-            entry.outcome().word().into(),
-            entry.agent.clone(),
-            folder(&entry.project),
-            entry.input.clone(),
-        ]
-    });
-    ui.result(&entries, || table(HEADINGS, rows, "Nothing was missed in the last 24 hours.", true))
+    let rows = entries.iter().map(records::cells);
+    ui.result(&entries, || {
+        table(HEADINGS, rows, "Nothing was missed in the last 24 hours.", LongCell::Cut)
+    })
 }
 
 pub(crate) async fn show(ui: &Ui, args: ShowArgs) -> Result<ExitCode> {
@@ -136,7 +130,7 @@ pub(crate) async fn approve(ui: &Ui, args: ApproveArgs) -> Result<ExitCode> {
             offered.join(", ")
         );
     }
-    // Whoever is about to type the passphrase sees first what it will allow.
+    // Show the card before asking for the passphrase, so that the person knows what they allow.
     if !args.admit.passphrase_stdin && io::stderr().is_terminal() {
         ui::note(Terminal::of(io::stderr()).card(&card));
     }

@@ -10,9 +10,9 @@ use approvald_sdk::{
 use approvald_view::{Row, Tone};
 
 use crate::{
-    args::word,
     ask::{self, Line},
     ui::{self, Ui},
+    values::word,
 };
 
 #[derive(clap::Args)]
@@ -44,20 +44,20 @@ fn explain(judgement: &Judgement) -> Vec<Row> {
         Verdict::Ask => "it raises a card",
         Verdict::Deny | Verdict::Unspecified => "it is refused",
     };
-    let (verdict, risk, mode) =
-        (judgement.verdict().word(), judgement.risk().word(), judgement.mode().word());
+    let verdict = judgement.verdict().word();
+    let risk = judgement.risk().word();
+    let mode = judgement.mode().word();
     let mut rows =
         vec![Row::ours(format!("{verdict}: {meaning} ({risk} risk, mode {mode})"), Tone::Strong)];
-    let of_a_part =
-        |reason: &&String| judgement.parts.iter().any(|part| part.reasons.contains(reason));
-    rows.extend(
-        judgement
-            .reasons
-            .iter()
-            .filter(|reason| !of_a_part(reason))
-            .map(|reason| Row::ours(reason.clone(), Tone::Plain)),
-    );
-    rows.extend((!judgement.parts.is_empty()).then_some(Row::BLANK));
+    for reason in &judgement.reasons {
+        // The reasons of a part are listed under that part.
+        if !judgement.parts.iter().any(|part| part.reasons.contains(reason)) {
+            rows.push(Row::ours(reason, Tone::Plain));
+        }
+    }
+    if !judgement.parts.is_empty() {
+        rows.push(Row::BLANK);
+    }
     for part in &judgement.parts {
         rows.push(Row::labelled(part.verdict().word(), part.text.clone(), Tone::Strong));
         rows.extend(

@@ -1,4 +1,4 @@
-//! `approvalctl`. Every command is a thin client of the daemon, built on the SDK.
+//! `approvalctl`. Its commands reach the daemon through the SDK, as any other client does.
 
 mod acp;
 mod admit;
@@ -19,6 +19,7 @@ mod setup;
 mod status;
 mod table;
 mod ui;
+mod values;
 mod watch;
 
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ use approvald_sdk::{
     Home, Launch,
     args::{DaemonArgs, HomeArgs, parse_args},
 };
+use clap::CommandFactory;
 
 use crate::{
     args::{Cli, Command},
@@ -87,8 +89,8 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Setup(args) => setup::setup(ui, args).await,
         Command::Doctor => setup::doctor(ui).await,
         Command::Uninstall(args) => setup::uninstall(ui, args).await,
-        Command::Completions(args) => manual::completions(ui, args),
-        Command::Man(args) => manual::man(ui, args),
+        Command::Completions(args) => manual::completions(ui, args, &Cli::command()),
+        Command::Man(args) => manual::man(ui, args, Cli::command()),
         Command::Acp(args) => acp::acp(ui, args).await,
         Command::Stop => status::stop(ui).await,
         Command::Notifier => {

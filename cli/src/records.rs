@@ -1,7 +1,6 @@
 //! `approvalctl log` and `audit`. Both print JSON lines, except that `log` is laid out for a terminal.
 
 use std::{
-    cell::Cell,
     io::{self, BufWriter, IsTerminal, Write},
     path::{self, PathBuf},
     process::ExitCode,
@@ -17,9 +16,9 @@ use approvald_view::{Row, Tone};
 use jiff::{Span, Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 
 use crate::{
-    args::{session_id, word},
     table::{folder, line, line_width, local_time},
     ui::{self, DONE, Ui},
+    values::{session_id, word},
 };
 
 pub(crate) const HEADINGS: [&str; 6] = ["TIME", "CODE", "OUTCOME", "AGENT", "PROJECT", "REQUEST"];
@@ -31,7 +30,7 @@ const WIDE: usize = 110;
 pub(crate) struct LogArgs {
     /// Tell the whole story of the request with this id or code
     id: Option<String>,
-    /// The newest so many; 0 is all
+    /// How many of the newest entries; 0 is all
     #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
     limit: u32,
     /// From this time: 2027-01-02, "2027-01-02 14:30", or 2h for two hours ago
@@ -110,36 +109,25 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
         before: args.before.unwrap_or(0),
         follow: args.follow,
     };
-    let (as_json, columns) = (ui.json || !io::stdout().is_terminal(), line_width());
-    let is_first = Cell::new(true);
-    let show = |entry: Entry| match &args.id {
-        _ if as_json => serde_json::to_string(&entry).unwrap_or_default(),
-        Some(_) => {
-            let gap = if is_first.replace(false) { "" } else { "\n" };
+    let as_json = ui.json || !io::stdout().is_terminal();
+    let columns = line_width();
+    let show = |entry: Entry, is_first: bool| {
+        if as_json {
+            serde_json::to_string(&entry).unwrap_or_default()
+        } else if args.id.is_some() {
+            let gap = if is_first { "" } else { "\n" };
             format!("{gap}{}", ui::rows(&story(&entry)).trim_end())
-        }
-        None => {
-            let row = log_line(
-                [
-                    local_time(entry.at),
-                    entry.code.clone(),
-                    entry.outcome().word().into(),
-                    entry.agent.clone(),
-                    folder(&entry.project),
-                    entry.input,
-                ],
-                columns,
-            );
-            if is_first.replace(false) {
-                format!("{}\n{row}", log_line(HEADINGS.map(Into::into), columns))
-            } else {
-                row
-            }
+        } else if is_first {
+            let headings = log_line(HEADINGS.map(Into::into), columns);
+            format!("{headings}\n{}", log_line(cells(&entry), columns))
+        } else {
+            log_line(cells(&entry), columns)
         }
     };
     match print_all(ui.answerer().await?.journal(query).await?, args.follow, show).await? {
         0 if args.id.is_some() => bail!(
-            "the journal has no request with this id or code; `approvalctl queue` lists those that still wait"
+            "the journal has no request with this id or code; \
+             `approvalctl queue` lists those that still wait"
         ),
         0 if !as_json => ui::note("No entry matches."),
         _ => {}
@@ -147,7 +135,19 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
     DONE
 }
 
-/// One line under [`HEADINGS`]. The widths are fixed, because later entries are not known yet.
+/// What stands under [`HEADINGS`] for an entry.
+pub(crate) fn cells(entry: &Entry) -> [String; 6] {
+    [
+        local_time(entry.at),
+        entry.code.clone(),
+        entry.outcome().word().into(),
+        entry.agent.clone(),
+        folder(&entry.project),
+        entry.input.clone(),
+    ]
+}
+
+/// One line of the table. The widths are fixed, because later entries are not known yet.
 fn log_line(cells: [String; 6], columns: Option<usize>) -> String {
     let widths = if columns.is_some_and(|columns| columns < WIDE) {
         [15, 4, 10, 8, 8]
@@ -166,7 +166,9 @@ fn story(entry: &Entry) -> Vec<Row> {
         Tone::Strong,
     )];
     let mut add = |label, text: String| {
-        rows.extend((!text.is_empty()).then(|| Row::labelled(label, text, Tone::Plain)))
+        if !text.is_empty() {
+            rows.push(Row::labelled(label, text, Tone::Plain));
+        }
     };
     add("Asked", format!("{} by {}", local_time(entry.asked_at), entry.agent));
     add("Tool", entry.tool.clone());
@@ -213,18 +215,24 @@ pub(crate) async fn audit(ui: &Ui, command: AuditCommand) -> Result<ExitCode> {
                     format!("The chain is intact: {entries} entries, ending in {}.", report.head)
                 }
             })?;
-            return Ok(u8::from(!report.intact).into());
+            return Ok(if report.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
     };
-    print_all(answerer.audit(query).await?, query.follow, |link| link.json).await?;
+    print_all(answerer.audit(query).await?, query.follow, |link, _| link.json).await?;
     DONE
 }
 
-/// Prints a line for each item, and returns how many there were.
-async fn print_all<T>(mut feed: Feed<T>, follow: bool, show: impl Fn(T) -> String) -> Result<u64> {
-    let (mut output, mut count) = (BufWriter::with_capacity(64 << 10, io::stdout()), 0);
+/// Prints a line for each item, and returns how many there were. `show` is told whether an item
+/// is the first.
+async fn print_all<T>(
+    mut feed: Feed<T>,
+    follow: bool,
+    show: impl Fn(T, bool) -> String,
+) -> Result<u64> {
+    let mut output = BufWriter::with_capacity(64 << 10, io::stdout());
+    let mut count = 0;
     while let Some(item) = feed.next().await? {
-        writeln!(output, "{}", show(item))?;
+        writeln!(output, "{}", show(item, count == 0))?;
         count += 1;
         if follow {
             output.flush()?;

@@ -26,7 +26,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     admit::Admit,
     settings,
-    table::{local_time, table},
+    table::{LongCell, local_time, table},
     ui::{self, DONE, Ui, Usage},
 };
 
@@ -120,7 +120,7 @@ pub(crate) async fn pair(ui: &Ui, args: PairArgs) -> Result<ExitCode> {
 }
 
 pub(crate) async fn accept(ui: &Ui, args: AcceptArgs) -> Result<ExitCode> {
-    // A code that was pasted with a break in it is better named as that than as stray arguments.
+    // A code that was pasted with a break arrives as several arguments. The parser names that slip.
     let mut code: Code = args.code.join(" ").parse().map_err(usage)?;
     if let Some(relay) = args.relay {
         code.relay = relay.parse().map_err(usage)?;
@@ -183,7 +183,7 @@ pub(crate) async fn devices(ui: &Ui, args: DevicesArgs) -> Result<ExitCode> {
     ui.result(&devices.iter().map(public).collect::<Vec<_>>(), || {
         let if_empty = "No machine is paired. `approvalctl pair --relay URL` starts a pairing.";
         let headings = ["NAME", "ROLE", "PAIRED", "RELAY AND SAFETY NUMBER"];
-        table(headings, devices.iter().map(row), if_empty, false)
+        table(headings, devices.iter().map(row), if_empty, LongCell::Below)
     })
 }
 
@@ -212,7 +212,8 @@ impl Side {
         self.name.clone().unwrap_or_else(pairing::host_name)
     }
 
-    /// Comes first, so that a wrong passphrase or a daemon that cannot start spends no code.
+    /// Call this before the exchange, so that a wrong passphrase or a daemon that cannot start does
+    /// not use up the pairing code.
     async fn connect(&self, ui: &Ui) -> Result<Answerer> {
         let answerer = ui.answerer().await?;
         if self.admit.passphrase_stdin || self.admit.desktop_code {
@@ -258,13 +259,33 @@ async fn save(ui: &Ui, answerer: &Answerer, paired: Paired) -> Result<ExitCode> 
     settings::tell(ui, &decision, public(&device), &done)
 }
 
-/// A pairing without its boxes, whose names are all that guards them.
+/// What may be printed of a pairing. Whoever knows the name of a mailbox can read it and flood it,
+/// so those stay out. Every field is named here, so that a new one has to be decided on.
 fn public(device: &Device) -> Value {
-    let mut json = json!(device);
-    if let Some(members) = json.as_object_mut() {
-        members.retain(|name, _| !name.starts_with("to_"));
-    }
-    json
+    let Device {
+        to_approver: _,
+        to_requester: _,
+        role: _,
+        paired_at: _,
+        name,
+        relay,
+        sealing_key,
+        signing_key,
+        safety_number,
+        extended,
+    } = device;
+    // The API's own JSON writes these two as a word and as a date.
+    let whole = json!(device);
+    json!({
+        "name": name,
+        "role": whole["role"],
+        "relay": relay,
+        "sealing_key": sealing_key,
+        "signing_key": signing_key,
+        "safety_number": safety_number,
+        "paired_at": whole["paired_at"],
+        "extended": extended,
+    })
 }
 
 /// Resolves when this command is told to end.

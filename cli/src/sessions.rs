@@ -12,9 +12,9 @@ use approvald_view::{now, seconds_left};
 use serde_json::json;
 
 use crate::{
-    args::session_id,
-    table::{folder, table},
+    table::{LongCell, folder, table},
     ui::Ui,
+    values::session_id,
 };
 
 #[derive(clap::Args)]
@@ -58,7 +58,7 @@ pub(crate) async fn sessions(ui: &Ui) -> Result<ExitCode> {
     };
     let headings = ["SESSION", "AGENT", "MODE", "CARDS", "IDLE", "COST", "PROJECT"];
     ui.result(&sessions, || {
-        table(headings, sessions.iter().map(row), "No agent session is live.", true)
+        table(headings, sessions.iter().map(row), "No agent session is live.", LongCell::Cut)
     })
 }
 
@@ -99,7 +99,7 @@ pub(crate) async fn grants(ui: &Ui, args: GrantsArgs) -> Result<ExitCode> {
             ["ID", "FOR", "SESSION", "PROJECT", "COVERS"],
             grants.iter().map(row),
             "No grant is in force.",
-            false,
+            LongCell::Below,
         )
     })
 }

@@ -1,4 +1,4 @@
-//! `approvalctl passphrase`, `mode` and `sandbox`: changes to the gate.
+//! `approvalctl passphrase`, `mode` and `sandbox`: the commands that change settings.
 
 use std::process::ExitCode;
 
@@ -13,8 +13,8 @@ use zeroize::Zeroizing;
 
 use crate::{
     admit::{self, Admit},
-    args::{session_id, word},
     ui::{self, Ui, Usage},
+    values::{session_id, word},
 };
 
 #[derive(clap::Args)]
@@ -64,11 +64,11 @@ pub(crate) struct SandboxArgs {
 pub(crate) async fn passphrase(ui: &Ui, args: PassphraseArgs) -> Result<ExitCode> {
     let answerer = ui.answerer().await?;
     let new = if args.passphrase_stdin {
-        let first = admit::line_of_stdin()?
-            .ok_or_else(|| Usage("there is no passphrase on standard input".into()))?;
+        let first = admit::passphrase_of_stdin()?;
         match admit::line_of_stdin()?.filter(|second| !second.is_empty()) {
             Some(second) if answerer.status().await?.passphrase => {
-                answerer.admit(&first).await.map(|()| second)?
+                answerer.admit(&first).await?;
+                second
             }
             Some(second) if second != first => {
                 bail!(Usage("no passphrase is set yet, so give only the new one".into()))
@@ -113,13 +113,25 @@ pub(crate) async fn mode(ui: &Ui, args: ModeArgs) -> Result<ExitCode> {
         !session.is_empty() && answerer.sessions().await?.iter().all(|live| live.id != session);
     let was_always = answerer.status().await?.mode() == Mode::Always;
     let decision = args.admit.change(ui, &answerer, change).await?;
-    let (name, id) = (mode.word(), escape(&session));
-    let done = match (session.as_str(), mode) {
-        ("", Mode::Always) => "The mode is now always, and the sandbox is off. `approvalctl sandbox on` takes both back.".into(),
-        ("", _) if was_always => format!("The mode is now {name}. Mode always turned the sandbox off; `approvalctl sandbox on` turns it on."),
-        ("", _) => format!("The mode is now {name}."),
-        _ if is_new => format!("The mode is now {name} for session {id}, which is new and belongs to this shell.\nIf you meant an agent's, `approvalctl sessions` lists them."),
-        _ => format!("The mode is now {name} for session {id}."),
+    let name = mode.word();
+    let id = escape(&session);
+    let done = if is_new {
+        format!(
+            "The mode is now {name} for session {id}, which is new and belongs to this shell.\n\
+             If you meant an agent's, `approvalctl sessions` lists them."
+        )
+    } else if !session.is_empty() {
+        format!("The mode is now {name} for session {id}.")
+    } else if mode == Mode::Always {
+        "The mode is now always, and the sandbox is off. `approvalctl sandbox on` takes both back."
+            .into()
+    } else if was_always {
+        format!(
+            "The mode is now {name}. Mode always turned the sandbox off; \
+             `approvalctl sandbox on` turns it on."
+        )
+    } else {
+        format!("The mode is now {name}.")
     };
     tell(ui, &decision, json!({"mode": mode.word(), "session": session}), &done)
 }
@@ -145,7 +157,8 @@ async fn only_session(answerer: &Answerer) -> Result<String> {
 }
 
 pub(crate) async fn sandbox(ui: &Ui, args: SandboxArgs) -> Result<ExitCode> {
-    let (answerer, enabled) = (ui.answerer().await?, args.state == "on");
+    let answerer = ui.answerer().await?;
+    let enabled = args.state == "on";
     let decision = args.admit.change(ui, &answerer, Kind::Sandbox(enabled)).await?;
     let status = answerer.status().await?;
     let mode = status.mode().word();
@@ -166,7 +179,8 @@ pub(crate) fn tell(ui: &Ui, decision: &Decision, mut made: Value, done: &str) ->
         Outcome::Denied => "it was denied",
         Outcome::Lapsed => "nobody answered its card in time",
         Outcome::Unattended => {
-            "it needs your approval, and there is no way to ask you yet; run `approvalctl passphrase` first"
+            "it needs your approval, and there is no way to ask you yet; \
+             run `approvalctl passphrase` first"
         }
         _ => &decision.message,
     };
@@ -177,8 +191,10 @@ pub(crate) fn tell(ui: &Ui, decision: &Decision, mut made: Value, done: &str) ->
         ));
         made = json!({});
     }
-    (made["type"], made["outcome"]) = ("decision".into(), decision.outcome().word().into());
-    (made["code"], made["note"]) = (decision.code.clone().into(), decision.note.clone().into());
+    made["type"] = "decision".into();
+    made["outcome"] = decision.outcome().word().into();
+    made["code"] = decision.code.clone().into();
+    made["note"] = decision.note.clone().into();
     if ui.json || why_not.is_empty() {
         ui.result(&made, || done.into())?;
     }

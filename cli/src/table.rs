@@ -9,47 +9,57 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::ui;
 
-const WIDEST: usize = 24;
-const NARROWEST_LAST: usize = 12;
+/// The most columns that a middle cell takes on a terminal.
+const MAX_CELL_COLUMNS: usize = 24;
+/// The fewest columns that the last cell is cut to.
+const MIN_LAST_COLUMNS: usize = 12;
 
-/// `rows` under `headings`, or `if_empty`. A last cell that is too long for a terminal is cut, or
-/// without `cut` goes whole below its row.
+/// What becomes of a row's last cell when it is too long for the terminal.
+#[derive(Clone, Copy)]
+pub(crate) enum LongCell {
+    Cut,
+    /// It is printed whole, below its row.
+    Below,
+}
+
+/// `rows` under `headings`, or `if_empty` when there are none.
 pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
     if_empty: &str,
-    cut: bool,
+    long_cell: LongCell,
 ) -> String {
-    let is_terminal = io::stdout().is_terminal();
-    let cell = |at: usize, text: &str| {
-        if is_terminal && at + 1 < N && at > 0 {
-            clip(&escape(text), WIDEST).into()
+    let columns = line_width();
+    let cell = |(at, text): (usize, &String)| {
+        let is_middle = at > 0 && at + 1 < N;
+        if columns.is_some() && is_middle {
+            clip(&escape(text), MAX_CELL_COLUMNS).into_owned()
         } else {
             escape(text).into_owned()
         }
     };
-    let rows: Vec<Vec<String>> = [headings.map(String::from)]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.iter().enumerate().map(|(at, text)| cell(at, text)).collect())
-        .collect();
-    if rows.len() == 1 {
+    let mut all: Vec<Vec<String>> = vec![headings.map(String::from).into()];
+    all.extend(rows.into_iter().map(|row| row.iter().enumerate().map(cell).collect()));
+    if all.len() == 1 {
         return if_empty.into();
     }
     let widths: Vec<_> =
-        (0..N).map(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0)).collect();
-    let columns = line_width();
-    let lay_out = |row: &Vec<String>| {
-        let whole = line(row, &widths, columns.filter(|_| cut));
-        match row.split_last() {
-            Some((last, before)) if !cut && columns.is_some_and(|most| whole.width() > most) => {
-                let below = ui::rows(&[Row::labelled("", last, Tone::Plain)]);
-                format!("{}\n{below}", line(before, &widths, None))
+        (0..N).map(|at| all.iter().map(|row| row[at].width()).max().unwrap_or(0)).collect();
+
+    let mut text = String::new();
+    for row in &all {
+        let whole = line(row, &widths, None);
+        let is_too_long = columns.is_some_and(|columns| whole.width() > columns);
+        text += &match long_cell {
+            _ if !is_too_long => whole + "\n",
+            LongCell::Cut => line(row, &widths, columns) + "\n",
+            LongCell::Below => {
+                let below = ui::rows(&[Row::labelled("", &row[N - 1], Tone::Plain)]);
+                format!("{}\n{below}", line(&row[..N - 1], &widths, None))
             }
-            _ => whole + "\n",
-        }
-    };
-    rows.iter().map(lay_out).collect()
+        };
+    }
+    text
 }
 
 /// The width to cut lines to, if standard output is a terminal.
@@ -65,7 +75,7 @@ pub(crate) fn line(cells: &[String], widths: &[usize], columns: Option<usize>) -
     };
     let start: String = before.iter().zip(widths).map(padded).collect();
     let room = columns
-        .map_or(usize::MAX, |columns| columns.saturating_sub(start.width()).max(NARROWEST_LAST));
+        .map_or(usize::MAX, |columns| columns.saturating_sub(start.width()).max(MIN_LAST_COLUMNS));
     format!("{start}{}", clip(last, room)).trim_end().into()
 }
 

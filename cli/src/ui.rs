@@ -8,8 +8,7 @@ use std::{
 
 use anyhow::Result;
 use approvald_base::text::escape;
-use approvald_sdk::args::EXIT_USAGE;
-use approvald_sdk::{Answerer, Asker, Error, Home, Outcome};
+use approvald_sdk::{Answerer, Asker, Error, Home, Outcome, args::EXIT_USAGE};
 use approvald_view::{Row, Terminal, Tone};
 use serde::Serialize;
 use serde_json::json;
@@ -53,7 +52,11 @@ impl Ui {
         value: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<ExitCode> {
-        if self.json { print(serde_json::to_string(value)?) } else { print(text().trim_end()) }?;
+        if self.json {
+            print(serde_json::to_string(value)?)?;
+        } else {
+            print(text().trim_end())?;
+        }
         DONE
     }
 }

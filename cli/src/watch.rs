@@ -41,7 +41,11 @@ pub(crate) async fn watch(ui: &Ui, Args { mut admit, locked }: Args) -> Result<E
         let exit = approvald_inbox::run(answerer, admitted).await;
         match exit.context("the terminal cannot be used")? {
             Exit::Quit => return DONE,
-            Exit::Unlock => (admitted, admit.passphrase_stdin) = (true, false),
+            Exit::Unlock => {
+                admitted = true;
+                // Standard input has been read, so the passphrase is asked for on the terminal.
+                admit.passphrase_stdin = false;
+            }
         }
     }
 }

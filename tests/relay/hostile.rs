@@ -4,7 +4,7 @@
 use std::fs;
 
 use approvald_harness::{PASSPHRASE, Relay, Running, Runs, TestHome};
-use approvald_relay::protocol::{Code, Decision, Keys, Message, open, seal};
+use approvald_relay::protocol::{Choice, Code, Keys, Message, open, seal};
 use serde_json::Value;
 
 use crate::{PUSH, Slot, news, outcome, shown};
@@ -26,8 +26,8 @@ struct Cheat {
     _relays: [Relay; 2],
 }
 
-fn keys(site: &TestHome) -> Keys {
-    Keys::from_secret(&fs::read(site.home.state_dir().join("relay/keys")).unwrap()).unwrap()
+fn keys(user: &TestHome) -> Keys {
+    Keys::from_secret(&fs::read(user.home.state_dir().join("relay/keys")).unwrap()).unwrap()
 }
 
 fn own_keys() -> Keys {
@@ -130,9 +130,9 @@ impl Cheat {
 #[test]
 fn keys_that_the_relay_puts_into_a_pairing_are_passed_over() {
     let Cheat { server, laptop, .. } = &Cheat::new();
-    for (site, other) in [(server, laptop), (laptop, server)] {
+    for (user, other) in [(server, laptop), (laptop, server)] {
         let (device, real) =
-            (site.ctl(["--json", "devices"]).run().json()[0].take(), *keys(other).public());
+            (user.ctl(["--json", "devices"]).run().json()[0].take(), *keys(other).public());
         assert_eq!(device["signing_key"], real.signing_text());
         assert_eq!(device["sealing_key"], real.sealing_text());
     }
@@ -145,7 +145,7 @@ fn an_altered_forged_or_reflected_answer_allows_nothing() {
     let (request, denial, Message::Answer(mut answer)) = cheat.answer(&code, &["deny"]) else {
         unreachable!()
     };
-    answer.decision = Decision::Once;
+    answer.decision = Choice::Once;
     let (allow, server) = (Message::Answer(answer), keys(&cheat.server));
     let forged = [own_keys(), keys(&cheat.server)]
         .map(|signer| seal(&allow, &signer, server.public()).unwrap());

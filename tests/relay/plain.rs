@@ -2,7 +2,7 @@
 
 use approvald_harness::{Relay, Running, Runs, TestHome};
 use approvald_relay::protocol::{
-    Answer, Code, Decision, Greeting, Hello, Keys, Message, Opened, PublicKeys, Request, Role, now,
+    Answer, Choice, Code, Greeting, Hello, Keys, Message, Opened, PublicKeys, Request, Role, now,
     open, seal,
 };
 
@@ -40,7 +40,7 @@ impl Plain {
     }
 
     fn requester(relay: &Relay, laptop: &TestHome) -> (Self, Running) {
-        let code = Code::draw(relay.url.parse().unwrap());
+        let code = Code::random(relay.url.parse().unwrap());
         let accept = || drop(laptop.as_person(["accept", &code.to_string()]).ok());
         (Self::meet(relay, &code, Role::Requester, accept), laptop.listen())
     }
@@ -87,7 +87,7 @@ fn a_plain_approver_can_read_a_card_and_only_its_valid_answer_counts() {
     let (pair, code) = server.invite(&relay.url);
     let mut plain = Plain::meet(&relay, &code.parse().unwrap(), Role::Approver, || {});
     pair.finish().ok();
-    for (decision, ending) in [(Decision::Deny, "denied"), (Decision::Once, "allowed")] {
+    for (decision, ending) in [(Choice::Deny, "denied"), (Choice::Once, "allowed")] {
         let (asker, code) = server.queued(["--", PUSH]);
         let Opened { message: Message::Request(request), hash } = plain.receive() else {
             panic!("not a request")
@@ -103,11 +103,11 @@ fn a_plain_approver_can_read_a_card_and_only_its_valid_answer_counts() {
             answered_at: 0,
             approvald: None,
         };
-        let allow = Answer { decision: Decision::Once, ..valid.clone() };
+        let allow = Answer { decision: Choice::Once, ..valid.clone() };
         for answer in [
             Answer { request: "0".repeat(64), ..allow.clone() },
             Answer { id: "some other request".into(), ..allow.clone() },
-            Answer { decision: Decision::Session, ..allow },
+            Answer { decision: Choice::Session, ..allow },
             valid,
         ] {
             plain.send(&Message::Answer(answer));
@@ -126,13 +126,10 @@ fn a_plain_request_becomes_an_inert_card_and_gets_a_timed_allow_or_a_denial_when
     assert_eq!(card["details"][0]["segments"][0]["text"], "Run: ./deploy⟨U+001B⟩[2K⏎forged line");
     laptop.as_person(["approve", "1234", "--for", "timed"]).ok();
     let answer = plain.answer();
-    assert_eq!(
-        (answer.request, answer.decision, &*answer.via),
-        (hash, Decision::Session, "dialog")
-    );
+    assert_eq!((answer.request, answer.decision, &*answer.via), (hash, Choice::Session, "dialog"));
 
     plain.ask("5678", |request| request.expires = request.created + 6000);
-    assert_eq!(plain.answer().decision, Decision::Deny);
+    assert_eq!(plain.answer().decision, Choice::Deny);
 }
 
 #[test]
@@ -141,7 +138,7 @@ fn a_request_that_demands_a_fingerprint_is_refused_with_that_reason() {
     let (mut plain, mut listener) = Plain::requester(&relay, &laptop);
     plain.ask("1234", |request| request.biometry = true);
     let answer = plain.answer();
-    assert_eq!((answer.decision, &*answer.via), (Decision::Deny, "none"));
+    assert_eq!((answer.decision, &*answer.via), (Choice::Deny, "none"));
     assert!(answer.approvald.unwrap().note.contains("fingerprint"));
     assert!(listener.line().contains("demands a fingerprint"));
     laptop.ctl(["show", "1234"]).run().exits(1);

@@ -18,7 +18,7 @@ use approvald_sdk::{
 use walkdir::WalkDir;
 
 use self::{tally::Tally, transcript::History};
-use crate::{args::word, ask, ui::Ui};
+use crate::{ask, ui::Ui, values::word};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

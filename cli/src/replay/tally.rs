@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use approvald_sdk::proto::{Judgement, Verdict};
 use serde::Serialize;
 
-use crate::table::table;
+use crate::table::{LongCell, table};
 
 /// The rows that each list keeps.
 const TOP: usize = 10;
@@ -87,7 +87,7 @@ impl Tally {
             row("denied", self.denied, "is refused"),
         ];
         let mut text = format!("Judged {} shell commands. None was run.\n\n", self.commands);
-        text += &table(["VERDICT", "COMMANDS", "SHARE", "MEANING"], verdicts, "", false);
+        text += &table(["VERDICT", "COMMANDS", "SHARE", "MEANING"], verdicts, "", LongCell::Below);
         if !self.reasons.is_empty() {
             let row = |it: &Reason| [it.cause.clone(), it.cards.to_string(), it.example.clone()];
             text += "\n";
@@ -95,14 +95,18 @@ impl Tally {
                 ["WHY IT ASKS", "CARDS", "FOR EXAMPLE"],
                 self.reasons.iter().map(row),
                 "",
-                true,
+                LongCell::Cut,
             );
         }
         if !self.rules.is_empty() {
             let row = |it: &Suggestion| [it.cards.to_string(), it.covers.join("; ")];
             text += "\n";
-            text +=
-                &table(["CARDS", "WOULD GO IF YOU ALLOWED"], self.rules.iter().map(row), "", true);
+            text += &table(
+                ["CARDS", "WOULD GO IF YOU ALLOWED"],
+                self.rules.iter().map(row),
+                "",
+                LongCell::Cut,
+            );
             text += "\nA card offers each of these as \"Allow in this project\".\n";
         }
         if self.moved > 0 {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::{
     setup::plan::agrees,
-    table::{folder, local_time, table},
+    table::{LongCell, folder, local_time, table},
     ui::{self, Ui},
 };
 
@@ -143,7 +143,7 @@ fn list(ui: &Ui, records: &[Record]) -> Result<ExitCode> {
             ["ID", "WHEN", "PROJECT", "FILES", "COMMAND"],
             rows,
             "There is nothing to undo.",
-            true,
+            LongCell::Cut,
         )
     })
 }

@@ -10,18 +10,18 @@ use approvald_view::{Row, Span, Tone};
 
 use crate::{
     Exit,
-    link::{Call, News},
+    link::{News, Rpc},
     listing::{Listing, decider},
     queue::Queue,
     reader::Reader,
 };
 
-/// A key this soon after the card changed was meant for the one before. It outlasts the delay after
-/// which a held key starts to repeat.
-pub const SETTLING_MS: i64 = 700;
+/// How long answering keys are ignored after the card changes, since they were meant for the card
+/// before. It is longer than the delay after which a held key starts to repeat.
+pub const KEY_GUARD_MS: i64 = 700;
 const MESSAGE_MS: i64 = 6_000;
 const BELL_GAP_MS: i64 = 1_000;
-const KEPT_MISSED: usize = 8;
+const MAX_MISSED: usize = 8;
 
 /// What the screen shows.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -61,7 +61,7 @@ pub struct Inbox {
     pub missed: VecDeque<Row>,
     pub exit: Option<Exit>,
     /// Keys that answer or revoke are ignored until then.
-    pub deaf_until: i64,
+    pub ignore_keys_until: i64,
     message: Option<(Span, i64)>,
     bell_due: bool,
     rang_at: i64,
@@ -72,10 +72,11 @@ impl Inbox {
         Self { admitted, colour, connected: true, ..Self::default() }
     }
 
-    pub fn hear(&mut self, news: News, now: i64) -> Option<Call> {
+    pub fn hear(&mut self, news: News, now: i64) -> Option<Rpc> {
         match news {
             News::Connected { admitted } => {
-                (self.connected, self.admitted) = (true, admitted);
+                self.connected = true;
+                self.admitted = admitted;
                 self.queue.begin_watch();
             }
             News::Lost => self.connected = false,
@@ -93,7 +94,7 @@ impl Inbox {
             }
             News::Grants(grants) if self.view == View::Grants => {
                 if self.listing.set_grants(&grants, now) {
-                    self.deaf_until = now + SETTLING_MS;
+                    self.ignore_keys_until = now + KEY_GUARD_MS;
                 }
             }
             News::History(entries) if self.view == View::History => {
@@ -106,7 +107,7 @@ impl Inbox {
         None
     }
 
-    fn apply(&mut self, change: Change, now: i64) -> Option<Call> {
+    fn apply(&mut self, change: Change, now: i64) -> Option<Rpc> {
         match change {
             Change::Raised(card) => self.bell_due |= self.queue.add(card),
             Change::CaughtUp(_) => self.bell_due |= self.queue.catch_up(),
@@ -122,7 +123,7 @@ impl Inbox {
                 self.say(format!("Notice: {text}"), Tone::Caution, now);
                 self.keep(Row::labelled("Notice", text, Tone::Caution));
             }
-            Change::Settings(_) => return Some(Call::Status),
+            Change::Settings(_) => return Some(Rpc::Status),
             Change::AdmissionCode(_) => {}
         }
         self.follow_choice(now);
@@ -131,7 +132,7 @@ impl Inbox {
 
     fn keep(&mut self, row: Row) {
         self.missed.push_front(row);
-        self.missed.truncate(KEPT_MISSED);
+        self.missed.truncate(MAX_MISSED);
     }
 
     fn report(&mut self, settled: &Settled, now: i64) {
@@ -146,18 +147,18 @@ impl Inbox {
         let chosen = self.queue.chosen();
         if !self.reader.is_of(chosen) {
             self.reader = Reader::of(chosen);
-            self.deaf_until = now + SETTLING_MS;
+            self.ignore_keys_until = now + KEY_GUARD_MS;
         }
     }
 
-    /// The call that brings the open view up to date. The queue keeps itself so.
-    pub fn refresh(&self) -> Option<Call> {
+    /// The call that brings the open view up to date. The queue needs none, because it is watched.
+    pub fn refresh(&self) -> Option<Rpc> {
         match self.view {
             _ if !self.connected => None,
             View::Queue => None,
-            View::Sessions => Some(Call::Sessions),
-            View::Grants => Some(Call::Grants),
-            View::History => Some(Call::History),
+            View::Sessions => Some(Rpc::Sessions),
+            View::Grants => Some(Rpc::Grants),
+            View::History => Some(Rpc::History),
         }
     }
 

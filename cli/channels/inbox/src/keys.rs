@@ -6,8 +6,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use crate::{
     Exit,
-    inbox::{Draft, Inbox, SETTLING_MS, View},
-    link::Call,
+    inbox::{Draft, Inbox, KEY_GUARD_MS, View},
+    link::Rpc,
     listing::Listing,
 };
 
@@ -25,7 +25,7 @@ const REPEAT_MS: i64 = 150;
 const MAX_NOTE_BYTES: usize = 2_000;
 
 impl Inbox {
-    pub fn press(&mut self, key: KeyEvent, now: i64) -> Option<Call> {
+    pub fn press(&mut self, key: KeyEvent, now: i64) -> Option<Rpc> {
         let chord = key.modifiers.intersects(!KeyModifiers::SHIFT);
         match key.code {
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => {
@@ -33,7 +33,10 @@ impl Inbox {
             }
             _ if self.draft.is_some() => return self.press_in_note(key.code, chord, now),
             _ if chord => {}
-            _ if self.help => (self.help, self.deaf_until) = (false, now + SETTLING_MS),
+            _ if self.help => {
+                self.help = false;
+                self.ignore_keys_until = now + KEY_GUARD_MS;
+            }
             KeyCode::Char('q') => self.exit = Some(Exit::Quit),
             KeyCode::Char('u') if !self.admitted && self.connected => {
                 self.exit = Some(Exit::Unlock);
@@ -60,13 +63,14 @@ impl Inbox {
         }
     }
 
-    fn open(&mut self, view: usize, now: i64) -> Option<Call> {
-        (self.view, self.listing) = (View::ALL[view % View::ALL.len()], Listing::default());
-        self.deaf_until = now + SETTLING_MS;
+    fn open(&mut self, view: usize, now: i64) -> Option<Rpc> {
+        self.view = View::ALL[view % View::ALL.len()];
+        self.listing = Listing::default();
+        self.ignore_keys_until = now + KEY_GUARD_MS;
         self.refresh()
     }
 
-    fn press_in_queue(&mut self, code: KeyCode, now: i64) -> Option<Call> {
+    fn press_in_queue(&mut self, code: KeyCode, now: i64) -> Option<Rpc> {
         let details = self.reader.shows_details();
         match (code, step(code)) {
             (KeyCode::Char(' ') | KeyCode::PageDown, _) => self.reader.turn(1),
@@ -80,7 +84,7 @@ impl Inbox {
                 self.reader.set_details(None);
             }
             (KeyCode::Char('v') | KeyCode::Enter, _) => {
-                return self.queue.chosen().map(|card| Call::Details(card.id.clone()));
+                return self.queue.chosen().map(|card| Rpc::Details(card.id.clone()));
             }
             (KeyCode::Char('n'), _) => return self.answer(Reach::Unspecified, false, now),
             (KeyCode::Char('N'), _) => return self.answer(Reach::Unspecified, true, now),
@@ -88,21 +92,21 @@ impl Inbox {
             (KeyCode::Char(key), _) => match ALLOWS.iter().find(|allow| allow.0 == key) {
                 Some(&(_, reach)) => return self.answer(reach, false, now),
                 // Someone is typing into the wrong window.
-                None => self.deaf_until = now + SETTLING_MS,
+                None => self.ignore_keys_until = now + KEY_GUARD_MS,
             },
             _ => {}
         }
         None
     }
 
-    fn answer(&mut self, reach: Reach, with_note: bool, now: i64) -> Option<Call> {
+    fn answer(&mut self, reach: Reach, with_note: bool, now: i64) -> Option<Rpc> {
         let card = self.queue.chosen()?;
         let allows = reach != Reach::Unspecified;
         let offered = !allows || card.offer(reach).is_some();
         let answer = CardAnswer { reach: reach.into(), ..CardAnswer::to(card) };
         let code = card.code.clone();
 
-        let obstacle = if self.is_deaf(now) {
+        let obstacle = if self.is_too_soon(now) {
             "Too soon to count. Read the card, then press again."
         } else if !self.connected {
             "Not sent: approvald is away."
@@ -112,25 +116,22 @@ impl Inbox {
             "Locked: press u first."
         } else if allows && !self.reader.has_read(reach) {
             self.reader.turn(1);
-            self.deaf_until = now + REPEAT_MS;
+            self.ignore_keys_until = now + REPEAT_MS;
             "There was more to read. Press again to allow."
         } else if with_note {
             self.draft = Some(Draft { code, answer });
             return None;
         } else {
-            self.deaf_until = now + SETTLING_MS;
-            return Some(if self.admitted {
-                Call::Answer(answer)
-            } else {
-                Call::Refuse(answer.id)
-            });
+            self.ignore_keys_until = now + KEY_GUARD_MS;
+            return Some(if self.admitted { Rpc::Answer(answer) } else { Rpc::Refuse(answer.id) });
         };
         self.say(obstacle, Tone::Caution, now);
         None
     }
 
-    /// The note stays open if its card goes, or the rest of a sentence would answer the next cards.
-    fn press_in_note(&mut self, code: KeyCode, chord: bool, now: i64) -> Option<Call> {
+    /// The note stays open when its card leaves the queue. Otherwise the rest of the sentence that is
+    /// being typed would answer the next cards.
+    fn press_in_note(&mut self, code: KeyCode, chord: bool, now: i64) -> Option<Rpc> {
         let note = &mut self.draft.as_mut()?.answer.note;
         match code {
             KeyCode::Char('u') if chord => note.clear(),
@@ -144,25 +145,27 @@ impl Inbox {
                 self.say("Not sent: approvald is away.", Tone::Caution, now);
             }
             KeyCode::Enter | KeyCode::Esc => {
-                self.deaf_until = now + SETTLING_MS;
-                let draft = self.draft.take().filter(|_| code == KeyCode::Enter)?;
-                return Some(Call::Answer(draft.answer));
+                self.ignore_keys_until = now + KEY_GUARD_MS;
+                let draft = self.draft.take()?;
+                if code == KeyCode::Enter {
+                    return Some(Rpc::Answer(draft.answer));
+                }
             }
             _ => {}
         }
         None
     }
 
-    fn press_in_listing(&mut self, code: KeyCode, now: i64) -> Option<Call> {
+    fn press_in_listing(&mut self, code: KeyCode, now: i64) -> Option<Rpc> {
         match (code, step(code)) {
             (_, Some(by)) => self.listing.step(by),
             (KeyCode::Char(' ') | KeyCode::PageDown, _) => self.listing.step(10),
             (KeyCode::Char('b') | KeyCode::PageUp, _) => self.listing.step(-10),
             (KeyCode::Esc, _) => return self.open(0, now),
             (KeyCode::Char('r'), _) if self.view == View::Grants => {
-                if !self.is_deaf(now) {
-                    self.deaf_until = now + SETTLING_MS;
-                    return self.listing.chosen().map(|grant| Call::Revoke(grant.key.clone()));
+                if !self.is_too_soon(now) {
+                    self.ignore_keys_until = now + KEY_GUARD_MS;
+                    return self.listing.chosen().map(|grant| Rpc::Revoke(grant.key.clone()));
                 }
                 self.say("Too soon to count. Press again.", Tone::Caution, now);
             }
@@ -171,12 +174,13 @@ impl Inbox {
         None
     }
 
-    fn is_deaf(&mut self, now: i64) -> bool {
-        let deaf = now < self.deaf_until;
-        if deaf {
-            self.deaf_until = self.deaf_until.max(now + REPEAT_MS);
+    /// Whether a key comes too soon to count. If so, its repeats will not count either.
+    fn is_too_soon(&mut self, now: i64) -> bool {
+        let too_soon = now < self.ignore_keys_until;
+        if too_soon {
+            self.ignore_keys_until = self.ignore_keys_until.max(now + REPEAT_MS);
         }
-        deaf
+        too_soon
     }
 }
 

@@ -12,14 +12,14 @@ use tokio::{
     time::sleep,
 };
 
-const RETRY: Duration = Duration::from_millis(300);
+const RETRY_PAUSE: Duration = Duration::from_millis(300);
 /// The most news that is taken in between two frames.
-const BATCH: usize = 1024;
+const MAX_BATCH: usize = 1024;
 const HISTORY_ENTRIES: u32 = 200;
 
 /// Something to ask of the daemon.
 #[derive(Debug, PartialEq)]
-pub enum Call {
+pub enum Rpc {
     Answer(CardAnswer),
     Refuse(String),
     Details(String),
@@ -57,7 +57,7 @@ pub struct Link {
 
 impl Link {
     pub fn open(answerer: Answerer, admitted: bool) -> Self {
-        let (sender, receiver) = channel(BATCH);
+        let (sender, receiver) = channel(MAX_BATCH);
         let mut tasks = JoinSet::new();
         tasks.spawn(follow(answerer.clone(), admitted, sender.clone()));
         Self { answerer, sender, receiver, tasks }
@@ -66,12 +66,12 @@ impl Link {
     /// All the news that has come, waiting for some if need be. Safe to cancel.
     pub async fn news(&mut self) -> Vec<News> {
         let mut batch = Vec::new();
-        self.receiver.recv_many(&mut batch, BATCH).await;
+        self.receiver.recv_many(&mut batch, MAX_BATCH).await;
         batch
     }
 
     /// Starts a call. Its result comes as news.
-    pub fn call(&mut self, call: Option<Call>) {
+    pub fn call(&mut self, call: Option<Rpc>) {
         while self.tasks.try_join_next().is_some() {}
         let Some(call) = call else { return };
         let (answerer, sender) = (self.answerer.clone(), self.sender.clone());
@@ -83,19 +83,20 @@ impl Link {
     }
 }
 
-async fn make(answerer: &Answerer, call: Call) -> Result<Option<News>, Error> {
+async fn make(answerer: &Answerer, call: Rpc) -> Result<Option<News>, Error> {
     Ok(Some(match call {
-        // The watch reports these two.
-        Call::Answer(answer) => return answerer.answer(answer).await.map(|_| None),
-        Call::Refuse(id) => return answerer.refuse(&id).await.map(|_| None),
-        Call::Details(id) => News::Details(answerer.card(&id).await?.into()),
-        Call::Revoke(id) => answerer.revoke(&id).await.map(|()| News::Revoked)?,
-        Call::Status => News::Status(answerer.status().await?),
-        Call::Sessions => News::Sessions(answerer.sessions().await?),
-        Call::Grants => News::Grants(answerer.grants().await?),
-        Call::History => {
+        // The results of these two arrive through the watch.
+        Rpc::Answer(answer) => return answerer.answer(answer).await.map(|_| None),
+        Rpc::Refuse(id) => return answerer.refuse(&id).await.map(|_| None),
+        Rpc::Details(id) => News::Details(answerer.card(&id).await?.into()),
+        Rpc::Revoke(id) => answerer.revoke(&id).await.map(|()| News::Revoked)?,
+        Rpc::Status => News::Status(answerer.status().await?),
+        Rpc::Sessions => News::Sessions(answerer.sessions().await?),
+        Rpc::Grants => News::Grants(answerer.grants().await?),
+        Rpc::History => {
             let query = JournalQuery { limit: HISTORY_ENTRIES, ..JournalQuery::default() };
-            let (mut feed, mut entries) = (answerer.journal(query).await?, Vec::new());
+            let mut feed = answerer.journal(query).await?;
+            let mut entries = Vec::new();
             while let Some(entry) = feed.next().await? {
                 entries.push(entry);
             }
@@ -118,6 +119,6 @@ async fn follow(answerer: Answerer, mut admitted: bool, sender: Sender<News>) {
         } else if let Ok(renewed) = answerer.reconnect().await {
             admitted = renewed;
         }
-        sleep(RETRY).await;
+        sleep(RETRY_PAUSE).await;
     }
 }

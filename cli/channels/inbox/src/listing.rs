@@ -72,7 +72,8 @@ impl Listing {
     fn set(&mut self, items: Vec<Item>) -> bool {
         let chosen = self.chosen().map(|item| item.key.clone());
         let kept = items.iter().position(|item| Some(&item.key) == chosen.as_ref());
-        (self.chosen_at, self.items) = (kept.unwrap_or(self.chosen_at), items);
+        self.chosen_at = kept.unwrap_or(self.chosen_at);
+        self.items = items;
         self.step(0);
         chosen.is_some() && kept.is_none()
     }
@@ -191,15 +192,15 @@ fn entry(entry: &Entry, now: i64) -> Item {
         closer_look.push(Row::ours("Shortened: `approvalctl log` has all of it.", Tone::Caution));
     }
 
-    let mut ending = Row::labelled("Outcome", outcome.word(), tone);
+    let mut result = Row::labelled("Outcome", outcome.word(), tone);
     if let Some(by) = decider(entry.channel()) {
-        ending = ending.and(format!(" by {by}"), Tone::Plain);
+        result = result.and(format!(" by {by}"), Tone::Plain);
     }
-    ending.spans.extend([Span::new(" · ", Tone::Faint), view::risk(entry.risk())]);
+    result.spans.extend([Span::new(" · ", Tone::Faint), view::risk(entry.risk())]);
     if let Some(status) = entry.exit_status {
-        ending = ending.and(format!(" · exit status {status}"), Tone::Faint);
+        result = result.and(format!(" · exit status {status}"), Tone::Faint);
     }
-    closer_look.extend([Row::BLANK, ending]);
+    closer_look.extend([Row::BLANK, result]);
     let reasons = entry.reasons.iter().map(|reason| ("Why", reason));
     closer_look
         .extend(labelled([("Note", &entry.note), ("In", &entry.cwd)].into_iter().chain(reasons)));

@@ -13,8 +13,8 @@ pub struct Reader {
     height: usize,
     columns: usize,
     lines: Vec<Vec<Span>>,
-    /// For each allow, how many lines it rests on: the card, and what that allow covers.
-    rests_on: Vec<(Reach, usize)>,
+    /// For each allow, how many lines must be read first: the card, and what that allow covers.
+    must_read: Vec<(Reach, usize)>,
     /// The allows whose lines have all been on the screen.
     read: Vec<Reach>,
 }
@@ -37,7 +37,10 @@ impl Reader {
     }
 
     pub fn set_details(&mut self, whole: Option<Box<Card>>) {
-        (self.whole, self.top, self.columns) = (whole, 0, 0);
+        self.whole = whole;
+        self.top = 0;
+        // No screen has this width, so the next `show` lays the text out again.
+        self.columns = 0;
     }
 
     pub fn has_read(&self, reach: Reach) -> bool {
@@ -73,7 +76,7 @@ impl Reader {
         self.height = height;
         self.scroll(0);
         let bottom = self.lines.len().min(self.top + height);
-        for &(reach, lines) in &self.rests_on {
+        for &(reach, lines) in &self.must_read {
             if lines <= bottom && !self.read.contains(&reach) {
                 self.read.push(reach);
             }
@@ -92,16 +95,17 @@ impl Reader {
         lines.extend(wrap(account.as_slice()));
 
         let mut gap = Some(Vec::new());
-        self.rests_on.clear();
+        self.must_read.clear();
         for offer in &card.offers {
             let covers = wrap(&view::offers(card, |reach| reach == offer.reach()));
             if covers.is_empty() {
-                self.rests_on.push((offer.reach(), facts));
+                self.must_read.push((offer.reach(), facts));
             } else {
                 lines.extend(gap.take().into_iter().chain(covers));
-                self.rests_on.push((offer.reach(), lines.len()));
+                self.must_read.push((offer.reach(), lines.len()));
             }
         }
-        (self.lines, self.columns) = (lines, columns);
+        self.lines = lines;
+        self.columns = columns;
     }
 }

@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The smallest screen on which a card can be read.
-const LEAST: (u16, u16) = (40, 12);
+const MIN_COLUMNS: u16 = 40;
+const MIN_LINES: u16 = 12;
 
 const HELP: [(&str, &str); 14] = [
     ("y", "allow once"),
@@ -41,8 +42,8 @@ const HELP: [(&str, &str); 14] = [
 pub fn draw(frame: &mut Frame, inbox: &mut Inbox, now: i64) {
     let size = frame.area();
     let mut canvas = Canvas { buffer: frame.buffer_mut(), colour: inbox.colour };
-    if size.width < LEAST.0 || size.height < LEAST.1 {
-        let text = format!("The inbox needs {} columns and {} lines.", LEAST.0, LEAST.1);
+    if size.width < MIN_COLUMNS || size.height < MIN_LINES {
+        let text = format!("The inbox needs {MIN_COLUMNS} columns and {MIN_LINES} lines.");
         return canvas.put_rows(0..canvas.height(), &[Row::ours(text, Tone::Caution)]);
     }
     tabs(&mut canvas, inbox);
@@ -102,9 +103,10 @@ fn nothing_waits(canvas: &mut Canvas, lines: Range<usize>, inbox: &Inbox) {
 fn queue(canvas: &mut Canvas, lines: Range<usize>, inbox: &mut Inbox, now: i64) {
     let (cards, chosen_at) = (inbox.queue.cards(), inbox.queue.chosen_at());
     let Some(card) = inbox.queue.chosen() else { return };
-    let table_lines = match inbox.reader.shows_details() {
-        true => 0,
-        false => (lines.len() / 5).max(lines.len().saturating_sub(24)),
+    let table_lines = if inbox.reader.shows_details() {
+        0
+    } else {
+        (lines.len() / 5).max(lines.len().saturating_sub(24))
     };
     let shown = window(chosen_at, cards.len(), table_lines);
     let mut y = lines.start;
@@ -119,8 +121,8 @@ fn queue(canvas: &mut Canvas, lines: Range<usize>, inbox: &mut Inbox, now: i64) 
 
     let place = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
     let placed = Card { position: place(chosen_at + 1), total: place(cards.len()), ..card.clone() };
-    let (title, heading) =
-        ([Span::new(view::title(card), Tone::Strong)], view::heading(&placed, now));
+    let title = [Span::new(view::title(card), Tone::Strong)];
+    let heading = view::heading(&placed, now);
     if width(&title) + width(&heading.spans) + 2 <= canvas.columns() {
         canvas.put(0, y, &title);
         canvas.put_right(y, &heading.spans);

@@ -9,23 +9,23 @@ use ratatui::{Terminal, backend::TestBackend};
 
 use crate::{
     inbox::Inbox,
-    link::{Call, News},
+    link::{News, Rpc},
     screen,
 };
 
-struct Desk {
+struct Fixture {
     inbox: Inbox,
     size: (u16, u16),
     now: i64,
 }
 
-impl Desk {
+impl Fixture {
     /// An inbox whose cards have been on the screen for a second.
     fn with(cards: impl IntoIterator<Item = Card>) -> Self {
-        let mut desk = Self { inbox: Inbox::new(true, true), size: (80, 24), now: 10_000 };
-        cards.into_iter().for_each(|card| desk.change(Change::Raised(card)));
-        desk.now += 1_000;
-        desk
+        let mut fixture = Self { inbox: Inbox::new(true, true), size: (80, 24), now: 10_000 };
+        cards.into_iter().for_each(|card| fixture.change(Change::Raised(card)));
+        fixture.now += 1_000;
+        fixture
     }
 
     fn change(&mut self, change: Change) {
@@ -37,14 +37,14 @@ impl Desk {
         self.change(Change::Settled(Settled { id: id.into(), ..Settled::default() }));
     }
 
-    fn press_after(&mut self, pause_ms: i64, key: KeyCode) -> Option<Call> {
+    fn press_after(&mut self, pause_ms: i64, key: KeyCode) -> Option<Rpc> {
         self.now += pause_ms;
         let call = self.inbox.press(key.into(), self.now);
         self.screen();
         call
     }
 
-    fn type_text(&mut self, text: &str) -> Vec<Call> {
+    fn type_text(&mut self, text: &str) -> Vec<Rpc> {
         text.chars().filter_map(|key| self.press_after(120, KeyCode::Char(key))).collect()
     }
 
@@ -68,106 +68,106 @@ fn card(id: &str) -> Card {
     }
 }
 
-fn answer(id: &str, reach: Reach, note: &str) -> Option<Call> {
+fn answer(id: &str, reach: Reach, note: &str) -> Option<Rpc> {
     let answer = CardAnswer { reach: reach.into(), note: note.into(), ..CardAnswer::to(&card(id)) };
-    Some(Call::Answer(answer))
+    Some(Rpc::Answer(answer))
 }
 
 const Y: KeyCode = KeyCode::Char('y');
 
 #[test]
 fn a_key_meant_for_a_card_that_just_went_does_not_answer_the_next() {
-    let mut desk = Desk::with([card("a"), card("b")]);
-    desk.settle("a");
-    assert_eq!(desk.press_after(200, Y), None);
-    assert_eq!(desk.press_after(1_000, Y), answer("b", Reach::Once, ""));
+    let mut fixture = Fixture::with([card("a"), card("b")]);
+    fixture.settle("a");
+    assert_eq!(fixture.press_after(200, Y), None);
+    assert_eq!(fixture.press_after(1_000, Y), answer("b", Reach::Once, ""));
 }
 
 #[test]
 fn a_held_key_answers_one_card() {
-    let mut desk = Desk::with([card("a"), card("b")]);
-    assert!(desk.press_after(0, Y).is_some());
-    desk.settle("a");
-    assert_eq!(desk.press_after(660, Y), None);
-    assert!((0..100).all(|_| desk.press_after(40, Y).is_none()));
+    let mut fixture = Fixture::with([card("a"), card("b")]);
+    assert!(fixture.press_after(0, Y).is_some());
+    fixture.settle("a");
+    assert_eq!(fixture.press_after(660, Y), None);
+    assert!((0..100).all(|_| fixture.press_after(40, Y).is_none()));
 }
 
 #[test]
 fn a_command_typed_into_the_wrong_window_answers_nothing() {
     for command in ["ls -l", "git status", "python test.py", "cargo test"] {
-        assert_eq!(Desk::with([card("a")]).type_text(command), [], "{command}");
+        assert_eq!(Fixture::with([card("a")]).type_text(command), [], "{command}");
     }
 }
 
 #[test]
 fn pasted_text_is_never_taken_for_keys() {
-    let mut desk = Desk::with([card("a")]);
-    desk.inbox.paste("yes");
-    desk.type_text("N");
-    desk.inbox.paste("use\nmake clean");
-    let sent = desk.press_after(0, KeyCode::Enter);
+    let mut fixture = Fixture::with([card("a")]);
+    fixture.inbox.paste("yes");
+    fixture.type_text("N");
+    fixture.inbox.paste("use\nmake clean");
+    let sent = fixture.press_after(0, KeyCode::Enter);
     assert_eq!(sent, answer("a", Reach::Unspecified, "use make clean"));
 }
 
 #[test]
 fn a_note_whose_card_goes_cannot_answer_another() {
-    let mut desk = Desk::with([card("a"), card("b")]);
-    desk.type_text("Nno");
-    desk.settle("a");
-    desk.now += 5_000;
-    assert_eq!(desk.type_text("t yet"), []);
-    assert!(desk.screen().contains("That card has left the queue"));
-    assert_eq!(desk.press_after(0, KeyCode::Enter), answer("a", Reach::Unspecified, "not yet"));
+    let mut fixture = Fixture::with([card("a"), card("b")]);
+    fixture.type_text("Nno");
+    fixture.settle("a");
+    fixture.now += 5_000;
+    assert_eq!(fixture.type_text("t yet"), []);
+    assert!(fixture.screen().contains("That card has left the queue"));
+    assert_eq!(fixture.press_after(0, KeyCode::Enter), answer("a", Reach::Unspecified, "not yet"));
 }
 
 #[test]
 fn an_allow_waits_until_all_that_it_rests_on_has_been_on_the_screen() {
     let mut warnings = vec!["padding".to_owned(); 20];
     warnings.push("the last warning".into());
-    let mut desk = Desk::with([Card { warnings, ..card("a") }]);
-    assert!(!desk.screen().contains("the last warning"));
-    assert_eq!(desk.press_after(0, Y), None);
-    assert!(desk.screen().contains("the last warning"));
-    assert_eq!(desk.press_after(500, Y), answer("a", Reach::Once, ""));
+    let mut fixture = Fixture::with([Card { warnings, ..card("a") }]);
+    assert!(!fixture.screen().contains("the last warning"));
+    assert_eq!(fixture.press_after(0, Y), None);
+    assert!(fixture.screen().contains("the last warning"));
+    assert_eq!(fixture.press_after(500, Y), answer("a", Reach::Once, ""));
 }
 
 #[test]
 fn only_a_cards_own_offers_can_be_given() {
-    assert_eq!(Desk::with([card("a")]).type_text("A"), []);
+    assert_eq!(Fixture::with([card("a")]).type_text("A"), []);
 }
 
 #[test]
 fn a_locked_inbox_can_only_refuse() {
-    let mut desk = Desk::with([card("a")]);
-    desk.inbox.admitted = false;
-    assert_eq!(desk.type_text("yNn"), [Call::Refuse("a".into())]);
+    let mut fixture = Fixture::with([card("a")]);
+    fixture.inbox.admitted = false;
+    assert_eq!(fixture.type_text("yNn"), [Rpc::Refuse("a".into())]);
 }
 
 #[test]
 fn the_choice_stays_on_its_card_through_news_and_a_restart() {
-    let mut desk = Desk::with([card("a"), card("b"), card("c")]);
-    desk.type_text("jj");
-    desk.change(Change::Raised(card("d")));
-    desk.settle("a");
-    assert!(desk.inbox.take_bell(desk.now));
+    let mut fixture = Fixture::with([card("a"), card("b"), card("c")]);
+    fixture.type_text("jj");
+    fixture.change(Change::Raised(card("d")));
+    fixture.settle("a");
+    assert!(fixture.inbox.take_bell(fixture.now));
 
-    desk.inbox.hear(News::Connected { admitted: true }, desk.now);
-    [card("c"), card("d")].into_iter().for_each(|card| desk.change(Change::Raised(card)));
-    desk.change(Change::CaughtUp(Done {}));
-    assert_eq!(desk.press_after(2_000, Y), answer("c", Reach::Once, ""));
-    assert!(!desk.inbox.take_bell(desk.now), "no card is new");
+    fixture.inbox.hear(News::Connected { admitted: true }, fixture.now);
+    [card("c"), card("d")].into_iter().for_each(|card| fixture.change(Change::Raised(card)));
+    fixture.change(Change::CaughtUp(Done {}));
+    assert_eq!(fixture.press_after(2_000, Y), answer("c", Reach::Once, ""));
+    assert!(!fixture.inbox.take_bell(fixture.now), "no card is new");
 }
 
 #[test]
 fn every_view_draws_at_any_size_and_a_tiny_one_allows_nothing() {
     for width in [1, 20, 39, 40, 41, 72, 200] {
         for height in [1, 5, 11, 12, 13, 60] {
-            let mut desk = Desk::with([]);
-            desk.size = (width, height);
-            desk.change(Change::Raised(Card { preview: "日本語".repeat(40), ..card("a") }));
-            let allowed = (0..12).any(|_| desk.press_after(1_000, Y).is_some());
+            let mut fixture = Fixture::with([]);
+            fixture.size = (width, height);
+            fixture.change(Change::Raised(Card { preview: "日本語".repeat(40), ..card("a") }));
+            let allowed = (0..12).any(|_| fixture.press_after(1_000, Y).is_some());
             assert_eq!(allowed, width >= 40 && height >= 12, "{width}x{height}");
-            desk.type_text("2341?xN日本");
+            fixture.type_text("2341?xN日本");
         }
     }
 }

@@ -4,6 +4,7 @@
 //! The dialogs are drawn by zenity, kdialog or osascript.
 
 mod desktop;
+mod dialog;
 mod markup;
 mod page;
 #[cfg_attr(target_os = "macos", path = "platform/macos.rs")]
@@ -30,13 +31,14 @@ use tokio::{
 };
 
 use crate::{
-    desktop::{Desktop, Ending},
+    desktop::Desktop,
+    dialog::DialogEnd,
     page::{Choice, Page},
     schedule::Schedule,
 };
 
 /// How long the daemon honours an admission code.
-const CODE_LIFE: Duration = Duration::from_secs(60);
+const CODE_LIFETIME: Duration = Duration::from_secs(60);
 /// Notices that may be on their way to the screen at once. The inbox shows them all.
 const MAX_NOTICES: usize = 4;
 
@@ -69,7 +71,7 @@ struct Notifier<'a> {
 struct Dialog {
     /// The card that it shows. `None` for an admission code.
     card: Option<Card>,
-    ending: Pin<Box<dyn Future<Output = Ending>>>,
+    ending: Pin<Box<dyn Future<Output = DialogEnd>>>,
 }
 
 impl Notifier<'_> {
@@ -78,9 +80,9 @@ impl Notifier<'_> {
         let mut caught_up = false;
         loop {
             let idle = caught_up && self.open.is_none() && self.desktop.is_some();
-            let wait = idle.then(|| self.schedule.wait(now())).flatten();
+            let wait = if idle { self.schedule.wait(now()) } else { None };
             tokio::select! {
-                // A burst of changes is taken in whole before a dialog says "1 of 5".
+                // Read all waiting changes first, so that the "1 of 5" in a dialog is right.
                 biased;
                 change = changes.next() => match change?.ok_or(Error::Disconnected)?.change {
                     Some(Change::CaughtUp(_)) => caught_up = true,
@@ -111,8 +113,9 @@ impl Notifier<'_> {
             }
             Change::Settings(settings) => {
                 self.schedule.remind_every(settings.remind_secs);
-                // The daemon also sends these to ask for another look, and waits for the word.
-                let why_not = self.look().await;
+                // The daemon also sends the settings to have the desktop looked for again, and then
+                // waits for the announcement.
+                let why_not = self.find_desktop().await;
                 self.announce(why_not, "").await?;
             }
             Change::AdmissionCode(AdmissionCode { code, .. }) if code.is_empty() => {
@@ -121,7 +124,7 @@ impl Notifier<'_> {
             Change::AdmissionCode(code) => {
                 if let Some(desktop) = self.desktop.clone() {
                     let shown = async move { desktop.show_secret(&page::admission(&code)).await };
-                    self.show(None, CODE_LIFE, shown);
+                    self.show(None, CODE_LIFETIME, shown);
                 }
             }
             Change::Notice(text) => {
@@ -137,11 +140,12 @@ impl Notifier<'_> {
     }
 
     async fn show_next(&mut self) -> Result<(), Error> {
-        let (Some(desktop), Some(turn)) = (self.desktop.clone(), self.schedule.next(now())) else {
+        let (Some(desktop), Some(due)) = (self.desktop.clone(), self.schedule.next(now())) else {
             return Ok(());
         };
-        let (card, mut details) = (turn.card, Vec::new());
-        if turn.page > 0 {
+        let card = due.card;
+        let mut details = Vec::new();
+        if due.page > 0 {
             match self.answerer.card(&card.id).await {
                 Ok(whole) => details = whole.details,
                 Err(Error::NotFound(_)) => {
@@ -151,7 +155,7 @@ impl Notifier<'_> {
                 Err(error) => return Err(error),
             }
         }
-        let page = Page::new(Card { details, ..card.clone() }, turn.page, turn.interrupted, now());
+        let page = Page::new(Card { details, ..card.clone() }, due.page, due.interrupted, now());
         // No dialog program can be raised or updated, so the reminder replaces the dialog.
         self.show(Some(card), self.schedule.reminder(), async move { desktop.ask(&page).await });
         Ok(())
@@ -161,9 +165,9 @@ impl Notifier<'_> {
         &mut self,
         card: Option<Card>,
         life: Duration,
-        shown: impl Future<Output = Ending> + 'static,
+        shown: impl Future<Output = DialogEnd> + 'static,
     ) {
-        let ending = async move { timeout(life, shown).await.unwrap_or(Ending::Unanswered) };
+        let ending = async move { timeout(life, shown).await.unwrap_or(DialogEnd::Unanswered) };
         self.open = Some(Dialog { card, ending: Box::pin(ending) });
     }
 
@@ -171,19 +175,19 @@ impl Notifier<'_> {
         self.open.take_if(|open| open.card.as_ref().is_some_and(|card| card.id == card_id));
     }
 
-    async fn conclude(&mut self, card: Card, ending: Ending) -> Result<(), Error> {
+    async fn conclude(&mut self, card: Card, ending: DialogEnd) -> Result<(), Error> {
         match ending {
-            Ending::Chosen(Choice::Deny) => self.answer(&card, Reach::Unspecified).await?,
-            Ending::Chosen(Choice::Allow(reach)) => self.answer(&card, reach).await?,
-            Ending::Chosen(Choice::Turn(page)) => self.schedule.turn_to(&card.id, page),
-            Ending::Chosen(Choice::Later) => self.schedule.put_off(&card.id, now()),
-            Ending::Hasty => self.schedule.stand_back(&card.id, now()),
-            Ending::Unanswered => {}
-            Ending::Failed(failure) => {
+            DialogEnd::Chosen(Choice::Deny) => self.answer(&card, Reach::Unspecified).await?,
+            DialogEnd::Chosen(Choice::Allow(reach)) => self.answer(&card, reach).await?,
+            DialogEnd::Chosen(Choice::Turn(page)) => self.schedule.turn_to(&card.id, page),
+            DialogEnd::Chosen(Choice::Later) => self.schedule.put_off(&card.id, now()),
+            DialogEnd::TooSoon => self.schedule.pause_for_typing(&card.id, now()),
+            DialogEnd::Unanswered => {}
+            DialogEnd::Failed(failure) => {
                 // Standard error is the daemon's log.
                 let _ = writeln!(io::stderr(), "notifier: card {}: {failure}", card.code);
                 let failed_on = self.desktop.take();
-                if let Some(why_not) = self.look().await {
+                if let Some(why_not) = self.find_desktop().await {
                     self.announce(Some(why_not), "").await?;
                 }
                 // After a new login the card gets another try, on the new desktop.
@@ -208,7 +212,7 @@ impl Notifier<'_> {
     }
 
     /// Looks for the desktop again, and says why if there is none.
-    async fn look(&mut self) -> Option<String> {
+    async fn find_desktop(&mut self) -> Option<String> {
         let found = platform::find(self.home).await;
         let why_not = found.as_ref().err().map(ToString::to_string);
         self.desktop = found.ok();
@@ -228,7 +232,7 @@ impl Notifier<'_> {
     }
 }
 
-async fn ended(open: &mut Option<Dialog>) -> Ending {
+async fn ended(open: &mut Option<Dialog>) -> DialogEnd {
     match open {
         Some(dialog) => dialog.ending.as_mut().await,
         None => pending().await,

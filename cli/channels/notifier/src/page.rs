@@ -2,11 +2,13 @@
 
 use approvald_base::text::clip;
 use approvald_sdk::{Card, Reach, proto::AdmissionCode};
-use approvald_view::{self as view, Row, Span, Terminal, Tone};
+use approvald_view::{self as view, Marks, Row, Span, Terminal, Tone};
 
 /// A dialog neither wraps nor scrolls, so its text is cut into pages that fit a small laptop.
 const COLUMNS: usize = 84;
 const LINES: usize = 22;
+/// The alert on macOS shows only plain text.
+const MARKS: Marks = if cfg!(target_os = "macos") { Marks::Carets } else { Marks::Painted };
 const ELSEWHERE: &str = "`approvalctl watch` has notes and the wider grants";
 
 /// What a button does.
@@ -41,7 +43,7 @@ impl Page {
     /// One page of `card`, from 0: first come those of its summary, and then those of its details.
     /// Allows are offered from the end of the summary on, so none can be given with a part unseen.
     pub fn new(mut card: Card, number: usize, interrupted: bool, now: i64) -> Self {
-        let wrap = |rows: &[Row]| view::wrap(rows, COLUMNS, crate::platform::MARKS);
+        let wrap = |rows: &[Row]| view::wrap(rows, COLUMNS, MARKS);
         let details = std::mem::take(&mut card.details);
         let mut lines = wrap(&view::body(&card, "press Details"));
         let summary_pages = lines.len().div_ceil(LINES);
@@ -82,7 +84,10 @@ impl Page {
                 (true, false) => ("Details", Choice::Turn(number + 1)),
                 (true, true) => ("Back", Choice::Turn(summary_pages - 1)),
             },
-            allows: (card.offers.iter().filter(|offer| on_offer(offer.reach())))
+            allows: card
+                .offers
+                .iter()
+                .filter(|offer| on_offer(offer.reach()))
                 .map(|offer| (offer.label.clone(), Choice::Allow(offer.reach())))
                 .collect(),
         }

@@ -26,11 +26,11 @@ pub struct Program {
     pub notify: fn(&str) -> Vec<String>,
 }
 
-/// What a program's ending says.
+/// What a program's exit status and output say.
 #[derive(Debug, Eq, PartialEq)]
 pub enum Reply {
     /// The person chose.
     Chose(Choice),
-    /// The person closed the dialog, or else the program failed: it ends alike for both.
+    /// The person closed the dialog, or else the program failed: it exits the same way for both.
     ClosedOrFailed,
 }

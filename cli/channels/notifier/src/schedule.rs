@@ -10,14 +10,14 @@ const TYPING_PAUSE_MS: i64 = 2_000;
 /// The waiting cards, oldest first.
 #[derive(Default)]
 pub struct Schedule {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<Scheduled>,
     remind_secs: u32,
     /// The card that keeps the dialog until it is answered or put off.
     current: Option<String>,
     quiet_until: i64,
 }
 
-struct Entry {
+struct Scheduled {
     card: Card,
     due_at: i64,
     page: usize,
@@ -25,7 +25,7 @@ struct Entry {
 }
 
 /// A card whose dialog is due.
-pub struct Turn {
+pub struct Due {
     /// The card, with its present place in the queue.
     pub card: Card,
     /// The page that the person has turned to.
@@ -41,17 +41,19 @@ impl Schedule {
 
     /// The time between reminders. Without reminders, a dialog stays until its card goes.
     pub fn reminder(&self) -> Duration {
-        Duration::from_secs(if self.remind_secs == 0 { u32::MAX } else { self.remind_secs }.into())
+        let seconds = if self.remind_secs == 0 { u32::MAX } else { self.remind_secs };
+        Duration::from_secs(seconds.into())
     }
 
     /// Adds a card, or replaces the one with its id.
     pub fn add(&mut self, card: Card) {
         if let Some(known) = self.entry(&card.id) {
-            (known.card, known.page) = (card, 0);
+            known.card = card;
+            known.page = 0;
             return;
         }
         let due_at = if card.shown_elsewhere { card.created_at + self.reminder_ms() } else { 0 };
-        self.entries.push_back(Entry { card, due_at, page: 0, interruptions: 0 });
+        self.entries.push_back(Scheduled { card, due_at, page: 0, interruptions: 0 });
     }
 
     pub fn remove(&mut self, id: &str) {
@@ -62,6 +64,9 @@ impl Schedule {
 
     /// How long until a dialog is due, if any card waits.
     pub fn wait(&self, now: i64) -> Option<Duration> {
+        if self.entries.is_empty() {
+            return None;
+        }
         let mut due_at = i64::MAX;
         for entry in &self.entries {
             due_at = due_at.min(entry.due_at);
@@ -70,24 +75,26 @@ impl Schedule {
             }
         }
         let wait = u64::try_from(due_at.max(self.quiet_until) - now).unwrap_or(0);
-        (!self.entries.is_empty()).then_some(Duration::from_millis(wait))
+        Some(Duration::from_millis(wait))
     }
 
     /// The card to show now: the one that was last shown, or else the oldest that is due.
-    pub fn next(&mut self, now: i64) -> Option<Turn> {
+    pub fn next(&mut self, now: i64) -> Option<Due> {
+        if now < self.quiet_until {
+            return None;
+        }
         let due = || self.entries.iter().zip(1..).filter(|(entry, _)| entry.due_at <= now);
         let (entry, position) = due()
             .find(|(entry, _)| Some(&entry.card.id) == self.current.as_ref())
-            .or_else(|| due().next())
-            .filter(|_| self.quiet_until <= now)?;
+            .or_else(|| due().next())?;
         let total = u32::try_from(self.entries.len()).unwrap_or(u32::MAX);
-        let turn = Turn {
+        let shown = Due {
             card: Card { position, total, ..entry.card.clone() },
             page: entry.page,
             interrupted: entry.interruptions > 0,
         };
-        self.current = Some(turn.card.id.clone());
-        Some(turn)
+        self.current = Some(shown.card.id.clone());
+        Some(shown)
     }
 
     pub fn turn_to(&mut self, id: &str, page: usize) {
@@ -100,12 +107,13 @@ impl Schedule {
     pub fn put_off(&mut self, id: &str, now: i64) {
         let due_at = now + self.reminder_ms();
         if let Some(entry) = self.entry(id) {
-            (entry.due_at, entry.page) = (due_at, 0);
+            entry.due_at = due_at;
+            entry.page = 0;
         }
     }
 
     /// The person is typing: keeps every dialog away for a while.
-    pub fn stand_back(&mut self, id: &str, now: i64) {
+    pub fn pause_for_typing(&mut self, id: &str, now: i64) {
         let longest = self.reminder_ms();
         if let Some(entry) = self.entry(id) {
             let pause = TYPING_PAUSE_MS << entry.interruptions.min(4);
@@ -118,7 +126,7 @@ impl Schedule {
         i64::try_from(self.reminder().as_millis()).unwrap_or(0)
     }
 
-    fn entry(&mut self, id: &str) -> Option<&mut Entry> {
+    fn entry(&mut self, id: &str) -> Option<&mut Scheduled> {
         self.entries.iter_mut().find(|entry| entry.card.id == id)
     }
 }
@@ -137,11 +145,11 @@ mod tests {
     }
 
     fn next(schedule: &mut Schedule, now: i64) -> Option<(String, u32, u32)> {
-        schedule.next(now).map(|Turn { card, .. }| (card.id, card.position, card.total))
+        schedule.next(now).map(|Due { card, .. }| (card.id, card.position, card.total))
     }
 
     #[test]
-    fn an_empty_agenda_sets_no_timer() {
+    fn an_empty_schedule_sets_no_timer() {
         assert_eq!(schedule(&[]).wait(0), None);
     }
 
@@ -173,10 +181,10 @@ mod tests {
     #[test]
     fn typing_keeps_every_dialog_away_for_longer_each_time() {
         let mut schedule = schedule(&[("a", false), ("b", false)]);
-        schedule.stand_back("a", 0);
+        schedule.pause_for_typing("a", 0);
         assert_eq!(next(&mut schedule, 1_999), None);
         assert!(schedule.next(2_000).unwrap().interrupted);
-        schedule.stand_back("a", 2_000);
+        schedule.pause_for_typing("a", 2_000);
         assert_eq!(schedule.wait(2_000), Some(Duration::from_secs(4)));
     }
 }

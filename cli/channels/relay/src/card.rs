@@ -51,7 +51,7 @@ pub fn describe(card: &Card) -> Request {
     }
 }
 
-/// The card that `request` describes. Its text is the sender's, for the daemon to make escaped.
+/// The card that `request` describes. Its text is as the sender wrote it, and the daemon escapes it.
 pub fn read(request: &Request) -> Card {
     let whole = request.approvald.as_ref().and_then(|extra| from_b64u::<Vec<u8>>(&extra.card));
     let whole = whole.and_then(|bytes| Card::decode(bytes.as_slice()).ok());
@@ -131,10 +131,10 @@ fn plain_lines(card: &Card) -> (String, Vec<String>) {
     (shortened(&card.preview, SUMMARY_UNITS), detail)
 }
 
-/// At most `most` rows of `lines`, each behind a mark so that it cannot pass for a line of ours.
-fn quoted(lines: &[Line], most: usize) -> Vec<String> {
+/// At most `max_rows` rows of `lines`, each behind a mark so that it cannot pass for a line of ours.
+fn quoted(lines: &[Line], max_rows: usize) -> Vec<String> {
     let mut rows = Vec::new();
-    for line in lines.iter().take(most) {
+    for line in lines.iter().take(max_rows) {
         let text = line.text();
         let mut rest = text.as_str();
         let mut mark = match line.kind() {
@@ -143,10 +143,11 @@ fn quoted(lines: &[Line], most: usize) -> Vec<String> {
             LineKind::Removed => '-',
             LineKind::Note => '·',
         };
-        while rows.len() < most && (mark != '↳' || !rest.is_empty()) {
+        while rows.len() < max_rows && (mark != '↳' || !rest.is_empty()) {
             let row = first_units(rest, LINE_UNITS - 2);
             rows.push(format!("{mark} {row}"));
-            (mark, rest) = ('↳', &rest[row.len()..]);
+            mark = '↳';
+            rest = &rest[row.len()..];
         }
     }
     rows
@@ -170,7 +171,8 @@ fn cut(card: &mut Card) {
         cut_parts(card);
     }
     let warning = format!(
-        "This card was cut to fit through the relay. `approvalctl show {}` on the machine that asks has it all.",
+        "This card was cut to fit through the relay. \
+         `approvalctl show {}` on the machine that asks has it all.",
         card.code
     );
     card.warnings.insert(0, warning);
@@ -210,7 +212,8 @@ fn cut_text(text: &mut String, bytes: usize) {
 }
 
 fn cut_list(list: &mut Vec<String>, bytes: usize) {
-    let (all, mut room) = (list.len(), bytes);
+    let all = list.len();
+    let mut room = bytes;
     list.retain_mut(|item| {
         cut_text(item, bytes / 4);
         room = room.saturating_sub(item.len() + 4);

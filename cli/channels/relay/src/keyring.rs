@@ -34,17 +34,17 @@ pub fn load(home: &Home) -> Result<Keys, Error> {
     }
 }
 
-/// The keys for a new pairing. They are drawn once, and never replaced.
-pub fn load_or_draw(home: &Home) -> Result<Keys, Error> {
+/// The keys for a new pairing. They are made once, and never replaced.
+pub fn load_or_create(home: &Home) -> Result<Keys, Error> {
     let directory = directory(home)?;
     let path = directory.join("keys");
     if !path.exists() {
-        draw(&directory, &path).map_err(Error::file(&path))?;
+        create(&directory, &path).map_err(Error::file(&path))?;
     }
     load(home)
 }
 
-fn draw(directory: &Path, path: &Path) -> io::Result<()> {
+fn create(directory: &Path, path: &Path) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(directory)?;
     file.write_all(&*Zeroizing::new(rand::random::<[u8; 64]>()))?;
     file.as_file().sync_all()?;
@@ -61,14 +61,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn keys_are_private_drawn_once_and_never_replaced() {
+    fn keys_are_private_made_once_and_never_replaced() {
         let dir = tempfile::tempdir().unwrap();
         let (home, path) = (Home::at(dir.path()), dir.path().join("relay/keys"));
         assert!(matches!(load(&home), Err(Error::BadKeys(_))));
-        assert_eq!(load_or_draw(&home).unwrap().public(), load_or_draw(&home).unwrap().public());
+        assert_eq!(
+            load_or_create(&home).unwrap().public(),
+            load_or_create(&home).unwrap().public()
+        );
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         fs::write(&path, [1; 63]).unwrap();
-        assert!(matches!(load_or_draw(&home), Err(Error::BadKeys(_))));
+        assert!(matches!(load_or_create(&home), Err(Error::BadKeys(_))));
         assert_eq!(fs::read(path).unwrap(), [1; 63]);
     }
 }

@@ -11,9 +11,10 @@ use tokio::time::timeout;
 
 use crate::{
     Error, keyring,
-    mailbox::{Client, Url},
+    mailbox::Client,
     protocol::{
-        Code, Greeting, Hello, HelloExtra, PublicKeys, Rendezvous, Role, encoding::first_units, now,
+        Code, Greeting, Hello, HelloExtra, PublicKeys, Rendezvous, Role, Url,
+        encoding::first_units, now,
     },
 };
 
@@ -52,9 +53,9 @@ pub struct Invitation {
 }
 
 impl Invitation {
-    /// Draws a code, and leaves this machine's hello under it.
+    /// Makes a code, and leaves this machine's hello under it.
     pub async fn post(home: &Home, relay: Url, name: &str) -> Result<Self, Error> {
-        let meeting = Meeting::new(home, Code::draw(relay))?;
+        let meeting = Meeting::new(home, Code::random(relay))?;
         let hello = meeting.hello(Role::Requester, name, None);
         meeting.client.post(&meeting.rendezvous.to_approver, &hello).await?;
         Ok(Self { meeting, hello })
@@ -68,7 +69,8 @@ impl Invitation {
     /// Waits for the first machine to use the code, through any outage of the relay.
     pub async fn accepted(&self, within: Duration) -> Result<Paired, Error> {
         let Meeting { client, rendezvous, keys, .. } = &self.meeting;
-        let (mut reader, mut outage) = (client.follow(&rendezvous.to_requester), None);
+        let mut reader = client.follow(&rendezvous.to_requester);
+        let mut outage = None;
         let wait = async {
             loop {
                 match reader.next().await {
@@ -104,7 +106,7 @@ impl Invitation {
     pub async fn close(self) {
         let Meeting { client, rendezvous, .. } = self.meeting;
         let closed = rendezvous.write(&Greeting::Closed);
-        // Without this the code is dead all the same: nobody reads the reply to it.
+        // A failure does no harm: the code no longer works, because nobody reads replies to it.
         let _ = timeout(CLOSING_WAIT, client.post(&rendezvous.to_approver, &closed)).await;
     }
 }
@@ -149,8 +151,8 @@ struct Meeting {
 
 impl Meeting {
     fn new(home: &Home, code: Code) -> Result<Self, Error> {
-        let (client, keys) =
-            (Client::new(code.relay.clone())?, *keyring::load_or_draw(home)?.public());
+        let client = Client::new(code.relay.clone())?;
+        let keys = *keyring::load_or_create(home)?.public();
         Ok(Self { rendezvous: code.rendezvous(), code, client, keys })
     }
 

@@ -1,4 +1,4 @@
-//! The sealed line to one paired machine.
+//! The encrypted connection to one paired machine.
 
 use std::{future::pending, sync::Arc};
 
@@ -22,7 +22,7 @@ pub struct Peer {
     failures: u32,
 }
 
-/// What has happened on the line.
+/// The result of a read or a post.
 pub enum Traffic {
     /// A read has ended. It gives only what the paired machine signed.
     Read(Result<Vec<Opened>, Error>),

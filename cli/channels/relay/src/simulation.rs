@@ -1,4 +1,4 @@
-//! An outbox and a desk, joined by a relay that is as unkind as a test likes, on a made-up clock.
+//! An outbox and a tracker, joined by a relay that is as unkind as a test likes, on a made-up clock.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use crate::{
     link::outbox::Outbox,
-    listen::desk::{Desk, Effect, Post},
+    listen::tracker::{Effect, Post, Tracker},
     mailbox::BOX_MESSAGES,
     protocol::{Message, Opened},
 };
@@ -33,7 +33,7 @@ struct World {
     outbox: Outbox,
     waiting: BTreeMap<String, Card>,
     answers: Vec<CardAnswer>,
-    desk: Desk,
+    tracker: Tracker,
     /// The card ids in the approver's queue, by request id.
     shown: BTreeMap<String, String>,
     raised: Vec<String>,
@@ -59,7 +59,7 @@ impl World {
             outbox: Outbox::new(device(extended), "key".into(), "host".into(), START),
             waiting: BTreeMap::new(),
             answers: Vec::new(),
-            desk: Desk::new(device(extended)),
+            tracker: Tracker::new(device(extended)),
             shown: BTreeMap::new(),
             raised: Vec::new(),
             disk: Vec::new(),
@@ -92,7 +92,7 @@ impl World {
         self.shown.remove(&id);
         let decision =
             proto::Decision { outcome: outcome.into(), reach: reach.into(), ..Default::default() };
-        let effect = self.desk.decided(&id, Some(&decision), self.now + self.skew);
+        let effect = self.tracker.decided(&id, Some(&decision), self.now + self.skew);
         self.perform(effect);
     }
 
@@ -110,7 +110,7 @@ impl World {
                         serde_json::to_string(&Message::Answer(answer)).unwrap(),
                     );
                     self.disk.push((id.clone(), text.clone(), forget_at));
-                    self.desk.keep(id, text, forget_at, true);
+                    self.tracker.keep(id, text, forget_at, true);
                 }
                 Effect::Tell(text) => self.told.push(text),
             }
@@ -141,11 +141,11 @@ impl World {
     }
 
     fn restart_listener(&mut self) {
-        (self.desk, self.shown) = (Desk::new(device(self.extended)), BTreeMap::new());
+        (self.tracker, self.shown) = (Tracker::new(device(self.extended)), BTreeMap::new());
         self.disk
             .iter()
             .cloned()
-            .for_each(|(id, text, forget_at)| self.desk.keep(id, text, forget_at, false));
+            .for_each(|(id, text, forget_at)| self.tracker.keep(id, text, forget_at, false));
         self.rewind(0);
     }
 
@@ -175,8 +175,8 @@ impl World {
                     .next(self.now)
                     .inspect(|_| self.outbox.posted(Err("it is down".into()), self.now));
                 self.outbox.read(Err("it is down".into()), self.now);
-                let posting = self.desk.next(self.now + self.skew).is_some();
-                self.desk.disrupted(posting);
+                let posting = self.tracker.next(self.now + self.skew).is_some();
+                self.tracker.disrupted(posting);
                 continue;
             }
             while let Some(message) = self.outbox.next(self.now) {
@@ -185,9 +185,9 @@ impl World {
             }
             if self.listening {
                 let unread = self.read(0);
-                let effects = self.desk.read(unread, self.now + self.skew);
+                let effects = self.tracker.read(unread, self.now + self.skew);
                 self.perform(effects);
-                while let Some(post) = self.desk.next(self.now + self.skew) {
+                while let Some(post) = self.tracker.next(self.now + self.skew) {
                     let message = match post {
                         Post::Sealed(text) => serde_json::from_str(&text).unwrap(),
                         Post::Holding(holding) => Message::Holding(holding),

@@ -1,7 +1,5 @@
 //! What a card says, and in which order.
 
-use std::time::SystemTime;
-
 use approvald_base::text::{clip, duration};
 use approvald_sdk::{
     Card, Reach,
@@ -15,12 +13,6 @@ const NAME_COLUMNS: usize = 32;
 
 /// The label of the agent's own account of a call, which ends a card's [`body`].
 pub const AGENT_SAYS: &str = "Agent says";
-
-/// The present, as cards give times: Unix milliseconds.
-pub fn now() -> i64 {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
-}
 
 /// Whole seconds from `now` to `deadline`, rounded up.
 pub fn seconds_left(deadline: i64, now: i64) -> u64 {
@@ -78,8 +70,8 @@ pub fn heading(card: &Card, now: i64) -> Row {
 /// person how to see what an excerpt leaves out, as in "press v".
 pub fn body(card: &Card, for_details: &str) -> Vec<Row> {
     let whole = !card.details.is_empty();
-    let mut rows: Vec<Row> =
-        if whole { &card.details } else { &card.excerpt }.iter().map(input).collect();
+    let lines = if whole { &card.details } else { &card.excerpt };
+    let mut rows: Vec<Row> = lines.iter().map(input).collect();
     if card.shortened && !whole {
         rows.push(Row::ours(format!("Shortened: {for_details} to see all of it."), Tone::Caution));
     }
@@ -88,7 +80,9 @@ pub fn body(card: &Card, for_details: &str) -> Vec<Row> {
     let mut list = |label, texts: &[String], tone| {
         rows.extend(texts.iter().map(|text| Row::labelled(label, text, tone)));
     };
-    let credentials: Vec<_> = (card.credentials.iter())
+    let credentials: Vec<_> = card
+        .credentials
+        .iter()
         .map(|set| format!("{}: {}", set.name, set.variables.join(", ")))
         .collect();
     list("At stake", &card.consequences, Tone::Strong);

@@ -4,7 +4,7 @@
 //! screen lines, and a surface only paints each [`Tone`]. [`Terminal`] does all of that for plain
 //! output.
 //!
-//! The left margin is ours alone. Every screen line that holds a request's text starts with a gutter
+//! Only approvald writes in the left margin. Every screen line that holds a request's text starts with a gutter
 //! or with the label column, so that no input, wrapped or padded, can pass for a line of ours.
 
 mod card;
@@ -12,7 +12,8 @@ mod row;
 mod terminal;
 mod wrap;
 
-pub use card::{AGENT_SAYS, body, deny_label, heading, now, offers, risk, seconds_left, title};
+pub use approvald_base::clock::now_millis as now;
+pub use card::{AGENT_SAYS, body, deny_label, heading, offers, risk, seconds_left, title};
 pub use row::{Margin, Row, Span, Tone};
 pub use terminal::Terminal;
 pub use wrap::{Marks, wrap};

@@ -23,21 +23,25 @@ pub fn wrap(rows: &[Row], columns: usize, marks: Marks) -> Vec<Vec<Span>> {
     for row in rows {
         let (first, later) = margins(row.margin, above);
         above = row.margin;
-        let indent = first.text.chars().map(most_columns).sum();
+        let indent = first.text.chars().map(max_columns).sum();
         let room = columns.saturating_sub(indent).max(2);
         let cells: Vec<Cell> =
             row.spans.iter().flat_map(|span| span.text.chars().map(|c| (c, span.tone))).collect();
 
-        let (mut rest, mut margin) = (cells.as_slice(), &first);
+        let mut rest = cells.as_slice();
+        let mut margin = &first;
         loop {
             let (line, after) = rest.split_at(line_end(rest, room));
             lines.push(spans(margin, line));
             if marks == Marks::Carets {
                 lines.extend(carets(margin, line));
             }
-            (rest, margin) = (after, &later);
-            // A space at a break means nothing in a sentence. In input it may.
-            if let ([(' ', _), after @ ..], Margin::None | Margin::Label(_)) = (rest, row.margin) {
+            rest = after;
+            margin = &later;
+            // Drop the space at which a sentence breaks. In a command it may matter, so it stays.
+            if !matches!(row.margin, Margin::Gutter(_))
+                && let [(' ', _), after @ ..] = rest
+            {
                 rest = after;
             }
             if rest.is_empty() {
@@ -66,7 +70,7 @@ fn margins(margin: Margin, above: Margin) -> (Span, Span) {
 
 /// The most that any terminal gives a character. Terminals disagree on emoji and on East Asian
 /// "ambiguous" widths, and a line that overflowed would go on in the margin.
-fn most_columns(character: char) -> usize {
+fn max_columns(character: char) -> usize {
     match character {
         '\u{fe0f}' => 1,
         // Ligatures, long dashes and cuneiform count as one column, and fonts draw them across many.
@@ -82,11 +86,13 @@ fn most_columns(character: char) -> usize {
 
 /// How many cells go on the next line: all that fit, or up to a space in the line's second half.
 fn line_end(cells: &[Cell], room: usize) -> usize {
-    let (mut used, mut after_space) = (0, None);
+    let mut used = 0;
+    let mut after_space = None;
     for (at, &(character, _)) in cells.iter().enumerate() {
-        used += most_columns(character);
+        used += max_columns(character);
         if used > room {
-            return if character == ' ' { at } else { after_space.unwrap_or(at) }.max(1);
+            let end = if character == ' ' { at } else { after_space.unwrap_or(at) };
+            return end.max(1);
         }
         if character == ' ' && used > room / 2 {
             after_space = Some(at + 1);
@@ -100,7 +106,12 @@ fn spans(margin: &Span, cells: &[Cell]) -> Vec<Span> {
         text: run.iter().map(|&(character, _)| character).collect(),
         tone: run[0].1,
     });
-    (!margin.text.is_empty()).then(|| margin.clone()).into_iter().chain(runs).collect()
+    let mut spans = Vec::new();
+    if !margin.text.is_empty() {
+        spans.push(margin.clone());
+    }
+    spans.extend(runs);
+    spans
 }
 
 /// The line that points at the risky cells. It has no gutter, so input cannot imitate it.

@@ -66,7 +66,10 @@ pub(crate) fn permission(call: &Value, agent: &str, cwd: &Path) -> Request {
                 accesses.push(other);
             }
         }
-        (!accesses.is_empty()).then(|| Request::new(Kind::Files(Files { accesses }), cwd))
+        if accesses.is_empty() {
+            return None;
+        }
+        Some(Request::new(Kind::Files(Files { accesses }), cwd))
     };
     let known = match text(&call["kind"]) {
         "execute" if agent == "gemini-cli" && input.is_null() => gemini_command(call, cwd),
@@ -102,7 +105,8 @@ fn gemini_command(call: &Value, cwd: &Path) -> Option<Request> {
     let note = call["content"][0]["content"]["text"].as_str()?;
     let dir = match note.strip_prefix("[in ") {
         Some(rest) => rest.split_once(']').filter(|(_, rest)| !rest.contains(']'))?.0,
-        None => note.starts_with("[current working directory ").then_some("")?,
+        None if note.starts_with("[current working directory ") => "",
+        None => return None,
     };
     Some(Request::shell(call["title"].as_str()?, within(cwd, dir)))
 }

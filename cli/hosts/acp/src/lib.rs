@@ -29,7 +29,7 @@ use tokio::{
 use crate::proxy::{Effect, Input, Proxy};
 
 /// How long the agent and the last reports get, once the conversation is over.
-const FAREWELL: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why the proxy could not run.
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +78,7 @@ pub async fn run(
     loop {
         let input = match to_agent {
             Some(_) => inbox.recv().await,
-            None => timeout(FAREWELL, inbox.recv()).await.ok().flatten(),
+            None => timeout(SHUTDOWN_TIMEOUT, inbox.recv()).await.ok().flatten(),
         };
         let input = input.unwrap_or(Input::AgentGone);
         let over = matches!(input, Input::AgentGone);
@@ -88,11 +88,19 @@ pub async fn run(
         for effect in proxy.take(input) {
             match effect {
                 Effect::ToEditor(line) => drop(to_editor.send(line)),
-                Effect::ToAgent(line) => drop(to_agent.as_ref().map(|agent| agent.send(line))),
+                Effect::ToAgent(line) => {
+                    if let Some(agent) = &to_agent {
+                        let _ = agent.send(line);
+                    }
+                }
                 Effect::Ask(key, request) => {
                     asking.insert(key.clone(), tokio::spawn(daemon.clone().ask(key, *request)));
                 }
-                Effect::Withdraw(key) => asking.remove(&key).iter().for_each(JoinHandle::abort),
+                Effect::Withdraw(key) => {
+                    if let Some(task) = asking.remove(&key) {
+                        task.abort();
+                    }
+                }
                 Effect::Report(session, kind) => drop(reports.send((session, kind))),
                 Effect::Warn(text) => eprintln!("approvalctl: {text}"),
             }
@@ -102,8 +110,8 @@ pub async fn run(
         }
     }
     drop((to_agent, to_editor, reports, inbox));
-    let _ = timeout(FAREWELL, async { tokio::join!(editor_written, reported) }).await;
-    if timeout(FAREWELL, agent.wait()).await.is_err() {
+    let _ = timeout(SHUTDOWN_TIMEOUT, async { tokio::join!(editor_written, reported) }).await;
+    if timeout(SHUTDOWN_TIMEOUT, agent.wait()).await.is_err() {
         agent.kill().await.map_err(Error::Wait)?;
     }
     agent.wait().await.map_err(Error::Wait)
@@ -171,7 +179,7 @@ impl Daemon {
             if let Ok(asker) = self.asker().await
                 && let Ok(receipt) = asker.report(Some(session), kind).await
             {
-                let _ = self.inputs.send(Input::News(id, receipt.evidence)).await;
+                let _ = self.inputs.send(Input::Evidence(id, receipt.evidence)).await;
             }
         }
     }

@@ -8,7 +8,8 @@ pub(crate) const REFUSED: i32 = -32010;
 /// The protocol's code for a cancelled request.
 pub(crate) const CANCELLED: i32 = -32800;
 
-/// What routing needs to know. Reading no more lets through content that this parser would refuse.
+/// The members that routing needs. The rest is not parsed, so content that serde would refuse, such
+/// as half a surrogate pair, still passes through.
 #[derive(Deserialize)]
 pub(crate) struct Envelope {
     #[serde(default)]
@@ -21,7 +22,11 @@ pub(crate) struct Envelope {
 impl Envelope {
     /// `None` for anything but one object, and for an object with two ids or methods.
     pub(crate) fn of(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().filter(|_| line.trim_ascii_start().starts_with(b"{"))
+        // serde would also take an array for a struct.
+        if !line.trim_ascii_start().starts_with(b"{") {
+            return None;
+        }
+        serde_json::from_slice(line).ok()
     }
 }
 
@@ -67,7 +72,10 @@ pub(crate) fn remark(session: &str, text: &str) -> Vec<u8> {
 /// question, which only the person can answer.
 pub(crate) fn option<'a>(request: &'a Value, kind: &str) -> Option<&'a Value> {
     let mut options = items(&request["params"]["options"]).filter(|option| option["kind"] == kind);
-    options.next().filter(|_| options.next().is_none()).map(|option| &option["optionId"])
+    match (options.next(), options.next()) {
+        (Some(only), None) => Some(&only["optionId"]),
+        _ => None,
+    }
 }
 
 /// The answer to a permission request: an option, or else "cancelled".

@@ -1,6 +1,6 @@
 //! Where each message goes. This does no I/O: it takes an input and returns effects.
 
-mod gate;
+mod held;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +13,7 @@ use approvald_sdk::{
 };
 use serde_json::{Value, json};
 
-use self::gate::Held;
+use self::held::Held;
 use crate::{
     message::{self, Envelope, parse, text},
     session::Session,
@@ -33,7 +33,7 @@ pub(crate) enum Input {
     Queued(String, CardKind),
     Decided(String, Result<Box<Decision>, approvald_sdk::Error>),
     /// Budget evidence for the session of this id.
-    News(String, Vec<Evidence>),
+    Evidence(String, Vec<Evidence>),
 }
 
 /// Something to do.
@@ -82,7 +82,7 @@ impl Proxy {
             Input::Queued(key, CardKind::ToolCall) => self.prompt(&key),
             Input::Queued(..) => {}
             Input::Decided(key, decision) => self.settle(&key, decision),
-            Input::News(session, evidence) => self.pass_on(&session, &evidence),
+            Input::Evidence(session, evidence) => self.pass_on(&session, &evidence),
         }
         mem::take(&mut self.effects)
     }
@@ -128,7 +128,7 @@ impl Proxy {
             let result = &parse(line)["result"];
             match (result["terminalId"].as_str(), self.sessions.get_mut(&session)) {
                 (Some(terminal), Some(known)) => {
-                    drop(known.terminals.insert(terminal.into(), call))
+                    known.terminals.insert(terminal.into(), call);
                 }
                 _ => self.finished(&session, call, &result["exitCode"]),
             }
@@ -137,12 +137,13 @@ impl Proxy {
 
     fn hear_agent(&mut self, line: Vec<u8>) {
         let Some(Envelope { id, method }) = Envelope::of(&line) else {
-            // The editor's parser might find a request in it.
+            // It is not passed on, because the editor's parser might find a request in it.
             let start = String::from_utf8_lossy(&line[..line.len().min(200)]).into_owned();
             let warning = format!("dropped a line of the agent's that is no message: {start:?}");
-            return self
-                .effects
-                .extend((!start.trim().is_empty()).then_some(Effect::Warn(warning)));
+            if !start.trim().is_empty() {
+                self.effects.push(Effect::Warn(warning));
+            }
+            return;
         };
         let key = id.to_string();
         match method.as_str() {
@@ -202,7 +203,9 @@ impl Proxy {
                     self.finished(id, call.into(), &update["rawOutput"]["metadata"]["exit"]);
                 }
             }
-            ("tool_call" | "tool_call_update", _) => drop(session.learn(update)),
+            ("tool_call" | "tool_call_update", _) => {
+                session.learn(update);
+            }
             ("usage_update", _) => {
                 if let Some(usage) = session.cost(&update["cost"]) {
                     self.report(id, Kind::Usage(usage));

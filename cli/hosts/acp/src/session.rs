@@ -15,7 +15,7 @@ use crate::{actions::covers, message::text};
 pub(crate) struct Session {
     pub(crate) cwd: PathBuf,
     /// The tool calls under way, by id.
-    pub(crate) calls: HashMap<String, Call>,
+    pub(crate) calls: HashMap<String, AgentCall>,
     /// The request behind each of the editor's terminals, by terminal id.
     pub(crate) terminals: HashMap<String, String>,
     /// The cost reported so far. `None`: the agent reports none.
@@ -24,7 +24,7 @@ pub(crate) struct Session {
 
 /// One tool call of the agent's.
 #[derive(Default)]
-pub(crate) struct Call {
+pub(crate) struct AgentCall {
     /// All that the agent has said of it.
     pub(crate) fields: Value,
     /// The daemon has been asked about it.
@@ -35,7 +35,7 @@ pub(crate) struct Call {
 
 impl Session {
     /// Adds what `update` says to its call. Agents send each field once, wherever it suits them.
-    pub(crate) fn learn(&mut self, update: &Value) -> &mut Call {
+    pub(crate) fn learn(&mut self, update: &Value) -> &mut AgentCall {
         let call = self.calls.entry(text(&update["toolCallId"]).into()).or_default();
         for (key, value) in update.as_object().into_iter().flatten() {
             let known = &mut call.fields[key];
@@ -51,18 +51,28 @@ impl Session {
         call
     }
 
-    /// Whether `request` only carries out a call that the person has allowed. A command runs once.
+    /// Whether `request` only carries out a call that the person has allowed. An allow for a
+    /// command is used up by this, so that the command runs once.
     pub(crate) fn spends_allow(&mut self, request: &Request) -> bool {
-        let mut allows = self.calls.values_mut().map(|call| &mut call.allowed);
-        let allow = allows.find(|allow| allow.as_ref().is_some_and(|it| covers(it, request)));
-        allow.map(|allow| allow.take_if(|it| matches!(it.kind(), Some(Kind::Shell(_))))).is_some()
+        for call in self.calls.values_mut() {
+            if let Some(allowed) = &call.allowed
+                && covers(allowed, request)
+            {
+                if matches!(allowed.kind(), Some(Kind::Shell(_))) {
+                    call.allowed = None;
+                }
+                return true;
+            }
+        }
+        false
     }
 
     /// What a `usage_update` adds to the cost.
     pub(crate) fn cost(&mut self, cost: &Value) -> Option<Usage> {
         let dollars =
             cost["amount"].as_f64().filter(|it| cost["currency"] == "USD" && *it > 0.0)?;
-        let (total, before) = ((dollars * 1e6) as u64, self.usd_micros.unwrap_or_default());
+        let total = (dollars * 1e6) as u64;
+        let before = self.usd_micros.unwrap_or_default();
         self.usd_micros = Some(total.max(before));
         Some(Usage { usd_micros: total.saturating_sub(before), ..Usage::default() })
     }

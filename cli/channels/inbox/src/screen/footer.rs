@@ -72,11 +72,17 @@ fn note(draft: &Draft, inbox: &Inbox, columns: usize) -> (Vec<Span>, Vec<Span>) 
     let verb = if draft.answer.reach() == Reach::Unspecified { "Deny" } else { "Allow" };
     let mut line = vec![Span::new(format!("{verb} {} with the note: ", draft.code), Tone::Strong)];
     // The end of a long note stays in view.
-    let (text, mut room) = (escape(&draft.answer.note), columns.saturating_sub(width(&line) + 1));
-    let fits = |&(_, character): &(usize, char)| {
-        room.checked_sub(character.width().unwrap_or(1)).map(|left| room = left).is_some()
-    };
-    let start = text.char_indices().rev().take_while(fits).last().map_or(text.len(), |(at, _)| at);
+    let text = escape(&draft.answer.note);
+    let room = columns.saturating_sub(width(&line) + 1);
+    let mut start = text.len();
+    let mut used = 0;
+    for (at, character) in text.char_indices().rev() {
+        used += character.width().unwrap_or(1);
+        if used > room {
+            break;
+        }
+        start = at;
+    }
     line.extend([Span::new(&text[start..], Tone::Plain), Span::new("▏", Tone::Key)]);
 
     if inbox.reader.has_id(&draft.answer.id) {

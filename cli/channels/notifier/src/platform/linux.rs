@@ -14,24 +14,19 @@ use std::{
     time::Duration,
 };
 
+use approvald_base::programs;
 use approvald_sdk::Home;
-use approvald_view::Marks;
 use rustix::process::{Signal, geteuid, set_parent_process_death_signal};
 use tokio::{process::Command, time::timeout};
 
 use crate::{
-    desktop::{Desktop, is_the_accounts},
+    desktop::{Desktop, is_default_home},
     program::{kdialog, zenity},
 };
 
 type Environment = BTreeMap<&'static str, OsString>;
 
-pub const MARKS: Marks = Marks::Painted;
-
-/// `PATH` is never searched: a program that an agent put there could answer every card.
-const SYSTEM_DIRS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"];
-
-/// What a dialog needs to find the desktop and look at home on it. None of these loads code.
+/// What a dialog needs to find the desktop and match its look. None of these loads code.
 const VARIABLES: [&str; 10] = [
     "DISPLAY",
     "WAYLAND_DISPLAY",
@@ -47,7 +42,7 @@ const VARIABLES: [&str; 10] = [
 
 /// Why no dialog can be shown.
 #[derive(Debug, thiserror::Error)]
-pub enum Absence {
+pub enum NoDesktop {
     #[error(
         "no desktop was found; on one, run `systemctl --user import-environment DISPLAY \
          WAYLAND_DISPLAY XAUTHORITY`, or start approvald there"
@@ -58,20 +53,21 @@ pub enum Absence {
 }
 
 /// The desktop in the daemon's own environment, or else the one in the user manager's.
-pub async fn find(home: &Home) -> Result<Desktop, Absence> {
+pub async fn find(home: &Home) -> Result<Desktop, NoDesktop> {
     let mut environment = select(|name| env::var_os(name));
-    if !is_up(&environment) && is_the_accounts(home) {
+    if !is_up(&environment) && is_default_home(home) {
         environment = user_manager().await.unwrap_or_default();
     }
     if !is_up(&environment) {
-        return Err(Absence::NoDisplay);
+        return Err(NoDesktop::NoDisplay);
     }
 
-    let zenity = system_program("zenity").map(|path| (zenity::at(&path), path));
-    let kdialog = system_program("kdialog").map(|path| (&kdialog::PROGRAM, path));
+    // Only system folders are searched: a program that an agent put on `PATH` could answer every card.
+    let zenity = programs::installed("zenity").map(|path| (zenity::at(&path), path));
+    let kdialog = programs::installed("kdialog").map(|path| (&kdialog::PROGRAM, path));
     let on_kde = environment.get("XDG_CURRENT_DESKTOP").is_some_and(|name| name == "KDE");
     let found = if on_kde { kdialog.or(zenity) } else { zenity.or(kdialog) };
-    let (program, path) = found.ok_or(Absence::NoProgram)?;
+    let (program, path) = found.ok_or(NoDesktop::NoProgram)?;
 
     // Without an address, GTK and Qt would start a bus of their own and leave it running.
     let mut bus = OsString::from("unix:path=");
@@ -90,19 +86,20 @@ pub fn is_up(environment: &Environment) -> bool {
         let dir = environment.get("XDG_RUNTIME_DIR").map(PathBuf::from).unwrap_or_default();
         UnixStream::connect(dir.join(name)).is_ok()
     });
-    let x11 = || match environment.get("DISPLAY")?.to_str()?.rsplit_once(':')? {
-        ("" | "unix", screen) => {
-            let socket = format!("/tmp/.X11-unix/X{}", screen.split('.').next()?);
-            let hidden = SocketAddr::from_abstract_name(&socket).ok()?;
-            UnixStream::connect(socket)
-                .or_else(|_| UnixStream::connect_addr(&hidden))
-                .ok()
-                .map(drop)
-        }
-        // Forwarded over the network: only a dialog can tell.
-        _ => Some(()),
-    };
-    wayland || x11().is_some()
+    let display = environment.get("DISPLAY").and_then(|display| display.to_str());
+    wayland || display.is_some_and(is_x11_up)
+}
+
+fn is_x11_up(display: &str) -> bool {
+    let Some((host, screen)) = display.rsplit_once(':') else { return false };
+    if !matches!(host, "" | "unix") {
+        // It is forwarded over the network, so only showing a dialog can tell.
+        return true;
+    }
+    let number = screen.split_once('.').map_or(screen, |(number, _)| number);
+    let socket = format!("/tmp/.X11-unix/X{number}");
+    let connect_abstract = || UnixStream::connect_addr(&SocketAddr::from_abstract_name(&socket)?);
+    UnixStream::connect(&socket).is_ok() || connect_abstract().is_ok()
 }
 
 /// How long a process has run or waited for a processor. It must not have been reaped.
@@ -113,14 +110,15 @@ pub fn time_busy(pid: u32) -> Duration {
 
 /// Makes the dialog close even if this process is killed.
 #[expect(unsafe_code, reason = "the signal can only be set between fork and exec")]
-pub fn end_with_us(command: &mut Command) {
+pub fn kill_with_parent(command: &mut Command) {
     // SAFETY: the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
 
-/// A service starts before the desktop does, and a daemon that a hook started has no environment.
+/// The desktop's variables as systemd knows them. The daemon may lack them: a service starts before
+/// the desktop does, and a daemon that a hook started has no environment.
 async fn user_manager() -> Option<Environment> {
-    let mut command = Command::new(system_program("systemctl")?);
+    let mut command = Command::new(programs::installed("systemctl")?);
     command.args(["--user", "show-environment"]).stdin(Stdio::null()).kill_on_drop(true);
     command.env_clear().env("XDG_RUNTIME_DIR", format!("/run/user/{}", geteuid().as_raw()));
     let output = timeout(Duration::from_secs(1), command.output()).await.ok()?.ok()?;
@@ -138,10 +136,6 @@ fn listed(lines: &str) -> Environment {
 fn select(value: impl Fn(&str) -> Option<OsString>) -> Environment {
     let set = |name| Some((name, value(name).filter(|value| !value.is_empty())?));
     VARIABLES.into_iter().filter_map(set).collect()
-}
-
-fn system_program(name: &str) -> Option<PathBuf> {
-    SYSTEM_DIRS.iter().map(|dir| Path::new(dir).join(name)).find(|path| path.is_file())
 }
 
 #[cfg(test)]

@@ -3,16 +3,13 @@
 use std::{collections::BTreeMap, ffi::OsString, fs, os::unix::fs::MetadataExt, time::Duration};
 
 use approvald_sdk::Home;
-use approvald_view::Marks;
 use tokio::process::Command;
 
 use crate::{desktop::Desktop, program::osascript};
 
-pub const MARKS: Marks = Marks::Carets;
-
 /// Why no dialog can be shown.
 #[derive(Debug, thiserror::Error)]
-pub enum Absence {
+pub enum NoDesktop {
     #[error("this user is not logged in at the screen")]
     NoDisplay,
     #[error("a daemon with a home of its own shows no dialogs; set a passphrase for it")]
@@ -21,13 +18,13 @@ pub enum Absence {
 
 /// The screen, if this is the person's everyday daemon. No variable names a desktop here, so one
 /// with a home of its own, as in a test, gets none.
-pub async fn find(home: &Home) -> Result<Desktop, Absence> {
-    if !crate::desktop::is_the_accounts(home) {
-        return Err(Absence::PrivateHome);
+pub async fn find(home: &Home) -> Result<Desktop, NoDesktop> {
+    if !crate::desktop::is_default_home(home) {
+        return Err(NoDesktop::PrivateHome);
     }
     let environment = [("LC_ALL", "en_US.UTF-8".into())].into();
     if !is_up(&environment) {
-        return Err(Absence::NoDisplay);
+        return Err(NoDesktop::NoDisplay);
     }
     Ok(Desktop { program: &osascript::PROGRAM, path: "/usr/bin/osascript".into(), environment })
 }
@@ -44,4 +41,4 @@ pub fn time_busy(_: u32) -> Duration {
 }
 
 /// launchd ends a service's whole process group, dialogs included.
-pub fn end_with_us(_: &mut Command) {}
+pub fn kill_with_parent(_: &mut Command) {}

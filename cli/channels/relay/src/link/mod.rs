@@ -5,6 +5,7 @@ pub(crate) mod outbox;
 use std::{
     collections::{HashMap, HashSet},
     future::pending,
+    ops::ControlFlow,
     sync::Arc,
     time::Duration,
 };
@@ -24,7 +25,7 @@ use crate::{
     protocol::now,
 };
 
-/// How often time is looked at while a card waits.
+/// How often deadlines and repeats are checked while a card waits.
 const TICK: Duration = Duration::from_millis(250);
 
 /// Serves the daemon that started this process, until that daemon goes.
@@ -56,7 +57,7 @@ struct Link<'a> {
     devices_version: Option<u64>,
     /// The cards that the daemon has been told no approver can answer.
     reported: HashSet<String>,
-    /// Why the last pairing that could not be used could not.
+    /// The error of the last pairing that could not be used.
     unusable: String,
 }
 
@@ -64,7 +65,8 @@ impl Link<'_> {
     /// Follows the queue, and returns when it has to be read again from the start.
     async fn watch(&mut self) -> Result<(), DaemonError> {
         let mut changes = self.daemon.watch(false).await?;
-        // Until the daemon has named every waiting card, a list of them would withdraw the rest.
+        // The ids that the daemon has listed so far, or `None` once it has listed all. Nothing is
+        // posted before that, because a partial list would withdraw the other cards.
         let mut listed = Some(HashSet::new());
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -79,30 +81,52 @@ impl Link<'_> {
             }
             let waiting = self.approvers.iter().any(|(_, outbox)| !outbox.is_empty());
             tokio::select! {
-                change = changes.next() => match change?.ok_or(DaemonError::Disconnected)?.change {
-                    Some(Change::Settings(settings)) if self.devices_version != Some(settings.devices_version) => {
-                        self.devices_version = Some(settings.devices_version);
-                        self.list_approvers().await?;
-                        if listed.as_ref().is_none_or(|listed| !listed.is_empty()) {
-                            return Ok(());
-                        }
+                change = changes.next() => {
+                    let change = change?.ok_or(DaemonError::Disconnected)?.change;
+                    if self.apply(change, &mut listed).await?.is_break() {
+                        return Ok(());
                     }
-                    // A card without offers is one whose asker is not back after a restart.
-                    Some(Change::Raised(card)) if card.remote_host.is_empty() && !card.offers.is_empty() => {
-                        self.forward(&card.id).await?;
-                        if let Some(listed) = &mut listed { listed.insert(card.id); }
-                    }
-                    Some(Change::Settled(settled)) => self.keep(|id| id != settled.id),
-                    Some(Change::CaughtUp(_)) => {
-                        let listed = listed.take().unwrap_or_default();
-                        self.keep(|id| listed.contains(id));
-                    }
-                    _ => {}
-                },
+                }
                 (at, traffic) = traffic(&mut self.approvers) => self.hear(at, traffic).await?,
                 _ = ticks.tick(), if waiting => self.report().await?,
             }
         }
+    }
+
+    /// Takes in one change of the queue. Breaks if a new approver has missed cards, so that the
+    /// queue has to be read again.
+    async fn apply(
+        &mut self,
+        change: Option<Change>,
+        listed: &mut Option<HashSet<String>>,
+    ) -> Result<ControlFlow<()>, DaemonError> {
+        match change {
+            Some(Change::Settings(settings))
+                if self.devices_version != Some(settings.devices_version) =>
+            {
+                self.devices_version = Some(settings.devices_version);
+                self.list_approvers().await?;
+                if listed.as_ref().is_none_or(|listed| !listed.is_empty()) {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            // A card without offers is one whose asker is not back after a restart.
+            Some(Change::Raised(card))
+                if card.remote_host.is_empty() && !card.offers.is_empty() =>
+            {
+                self.forward(&card.id).await?;
+                if let Some(listed) = listed {
+                    listed.insert(card.id);
+                }
+            }
+            Some(Change::Settled(settled)) => self.keep(|id| id != settled.id),
+            Some(Change::CaughtUp(_)) => {
+                let listed = listed.take().unwrap_or_default();
+                self.keep(|id| listed.contains(id));
+            }
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
     }
 
     async fn list_approvers(&mut self) -> Result<(), DaemonError> {
@@ -174,7 +198,7 @@ impl Link<'_> {
         Ok(())
     }
 
-    /// Tells the daemon which cards have come to be out of every approver's reach, or back in it.
+    /// Tells the daemon which cards can no longer reach any approver, and which can again.
     async fn report(&mut self) -> Result<(), DaemonError> {
         let mut reasons: HashMap<String, Vec<String>> = HashMap::new();
         for (id, reason) in

@@ -17,7 +17,7 @@ use crate::{
     mailbox::BOX_MESSAGES,
     pairing::skew,
     protocol::{
-        Answer, Decision, Held, Holding, MAX_LIFETIME_MS, Message, Opened, Request, Waiting,
+        Answer, Choice, Held, Holding, MAX_LIFETIME_MS, Message, Opened, Request, Waiting,
         encoding::b64u,
     },
 };
@@ -28,7 +28,7 @@ pub const MAX_FORWARDED: usize = 1000;
 const WINDOW: usize = BOX_MESSAGES / 2;
 /// A request that the approver does not say it holds is posted this often.
 const REPEAT_MS: u64 = 30_000;
-/// An approver that lacks a younger request may simply not have read it yet.
+/// A request that was posted less than this long ago may have crossed the approver's list.
 const CROSSING_MS: u64 = 1000;
 const HEARTBEAT_MS: u64 = 5000;
 /// A card that outlasts one request gets a new one this often, so that each has time left.
@@ -47,7 +47,7 @@ pub struct Outbox {
     device: Device,
     from: String,
     host: String,
-    entries: VecDeque<Entry>,
+    entries: VecDeque<Forwarded>,
     /// The latest answers. After a restart of the daemon, one may come before its card does.
     heard: VecDeque<Answer>,
     started_at: i64,
@@ -64,12 +64,13 @@ struct Outage {
     cause: String,
 }
 
-struct Entry {
+/// One card, and the request that carries it.
+struct Forwarded {
     /// Only what an answer is checked against.
     card: Card,
     request: Request,
-    /// The hashes of the requests that were made for it. `None` if an earlier link may have sent
-    /// some to an approvald, which repeats its answer to those.
+    /// The hashes of the requests that were posted for it, of which an answer must name one. `None`
+    /// if they are not all known: a link before a restart may have posted others to an approvald.
     hashes: Option<Vec<String>>,
     posted_at: Option<i64>,
     held: bool,
@@ -125,7 +126,8 @@ impl Outbox {
         let at = self.entries.iter().position(|entry| entry.card.id == card.id);
         let entry = match at.map(|at| &mut self.entries[at]) {
             Some(entry) if entry.request.id == request.id => {
-                (entry.card, entry.request) = (card, request);
+                entry.card = card;
+                entry.request = request;
                 entry
             }
             _ => {
@@ -133,7 +135,7 @@ impl Outbox {
                 // A link before this one made the same first request, unless the card has changed.
                 let first = || vec![Message::Request(request.clone()).hash()];
                 let hashes = (created_at >= self.started_at || !self.device.extended).then(first);
-                self.entries.push_back_mut(Entry {
+                self.entries.push_back_mut(Forwarded {
                     card,
                     request,
                     hashes,
@@ -157,7 +159,8 @@ impl Outbox {
     pub fn next(&mut self, now: i64) -> Option<Message> {
         let heartbeat = !self.is_empty() && now.abs_diff(self.listed_at) >= HEARTBEAT_MS;
         if self.device.extended && (self.list_due || heartbeat) {
-            (self.list_due, self.listed_at) = (false, now);
+            self.list_due = false;
+            self.listed_at = now;
             let ids = self.entries.iter().take(MAX_FORWARDED).map(|entry| entry.request.id.clone());
             return Some(Message::Waiting(Waiting { ids: ids.collect() }));
         }
@@ -172,9 +175,12 @@ impl Outbox {
     /// Notes how a post ended.
     pub fn posted(&mut self, result: Result<(), String>, now: i64) {
         match result {
-            Ok(()) => (self.posting, self.reached_at) = (None, now),
+            Ok(()) => {
+                self.posting = None;
+                self.reached_at = now;
+            }
             Err(cause) => {
-                self.posting = Some(Outage::go_on(self.posting.take(), cause, now));
+                self.posting = Some(Outage::continued(self.posting.take(), cause, now));
                 self.send_again();
                 self.list_due = true;
             }
@@ -186,13 +192,14 @@ impl Outbox {
         let messages = match result {
             Ok(messages) => messages,
             Err(cause) => {
-                self.reading = Some(Outage::go_on(self.reading.take(), cause, now));
+                self.reading = Some(Outage::continued(self.reading.take(), cause, now));
                 self.send_again();
                 return Vec::new();
             }
         };
         self.reading = None;
-        let (mut answers, mut latest) = (Vec::new(), None);
+        let mut answers = Vec::new();
+        let mut latest = None;
         for Opened { message, .. } in messages {
             match message {
                 Message::Answer(answer) => answers.extend(self.answered(answer)),
@@ -207,19 +214,28 @@ impl Outbox {
     }
 
     /// The cards that should no longer wait for this approver, by id, each with the reason.
-    ///
-    /// A card that the relay has been up for outwaits any outage, to the end of its time.
     pub fn undeliverable(&self, now: i64) -> impl Iterator<Item = (&str, String)> {
-        let outage = self.posting.as_ref().or(self.reading.as_ref());
-        self.entries.iter().filter_map(move |Entry { card, obstacle, .. }| {
-            let fatal = outage.filter(|outage| {
-                let graceless = card.created_at > self.reached_at && now - card.created_at.max(outage.since) >= GRACE_MS;
-                graceless || card.expires_at - now <= LAST_CALL_MS
-            });
-            let name = &self.device.name;
-            let unreached = |Outage { cause, .. }: &Outage| format!("`{name}` cannot be asked, because {cause}; check the relay, and any tunnel to it");
-            Some((card.id.as_str(), obstacle.clone().or_else(|| fatal.map(unreached))?))
+        self.entries.iter().filter_map(move |Forwarded { card, obstacle, .. }| {
+            let reason = obstacle.clone().or_else(|| self.fatal_outage(card, now))?;
+            Some((card.id.as_str(), reason))
         })
+    }
+
+    /// Describes the outage of the relay, if `card` should stop waiting for its end.
+    ///
+    /// A card that was raised during the outage waits only briefly. An older one may be on the
+    /// approver's screen, so it waits until it is about to lapse.
+    fn fatal_outage(&self, card: &Card, now: i64) -> Option<String> {
+        let Outage { since, cause } = self.posting.as_ref().or(self.reading.as_ref())?;
+        let never_posted = card.created_at > self.reached_at;
+        let grace_is_over = never_posted && now - card.created_at.max(*since) >= GRACE_MS;
+        if !grace_is_over && card.expires_at - now > LAST_CALL_MS {
+            return None;
+        }
+        let name = &self.device.name;
+        Some(format!(
+            "`{name}` cannot be asked, because {cause}; check the relay, and any tunnel to it"
+        ))
     }
 
     /// The relay may have restarted, and lost what was in it.
@@ -247,11 +263,12 @@ impl Outbox {
         };
         for entry in self.entries.iter_mut().take(MAX_FORWARDED) {
             let held = requests.remove(&entry.request.id);
-            // One that came too late or too early may do when it is repeated.
+            // A request that came too late or too early may be accepted when it is repeated.
             entry.held = matches!(held, Some(Held::Shown | Held::Nobody | Held::Failed));
             entry.obstacle = match held {
                 Some(Held::Nobody) => Some(format!(
-                    "nobody can answer on `{name}`; run `approvalctl listen` there in a desktop session, or set a passphrase there and run `approvalctl watch`"
+                    "nobody can answer on `{name}`; run `approvalctl listen` there in a desktop \
+                     session, or set a passphrase there and run `approvalctl watch`"
                 )),
                 Some(Held::Failed) => Some(format!(
                     "`{name}` could not show the card; `approvalctl listen` there says why"
@@ -269,12 +286,12 @@ impl Outbox {
 }
 
 impl Outage {
-    fn go_on(earlier: Option<Self>, cause: String, now: i64) -> Self {
+    fn continued(earlier: Option<Self>, cause: String, now: i64) -> Self {
         Self { since: earlier.map_or(now, |outage| outage.since), cause }
     }
 }
 
-impl Entry {
+impl Forwarded {
     /// The request to post: the same one as before, unless that has aged.
     fn issue(&mut self, now: i64) -> Message {
         if now.abs_diff(self.request.created) >= RENEWAL_MS {
@@ -298,11 +315,15 @@ impl Entry {
         }
         let extra = answer.approvald.clone().unwrap_or_default();
         let reach = match answer.decision {
-            Decision::Deny => Reach::Unspecified,
-            Decision::Session => self.request.ttl_seconds.and(Some(Reach::Timed))?,
-            Decision::Once => Reach::from_word(&extra.reach).unwrap_or(Reach::Once),
+            Choice::Deny => Reach::Unspecified,
+            Choice::Session if self.request.ttl_seconds.is_none() => return None,
+            Choice::Session => Reach::Timed,
+            Choice::Once => Reach::from_word(&extra.reach).unwrap_or(Reach::Once),
         };
-        (reach == Reach::Unspecified || self.card.offer(reach).is_some()).then(|| CardAnswer {
+        if reach != Reach::Unspecified && self.card.offer(reach).is_none() {
+            return None;
+        }
+        Some(CardAnswer {
             reach: reach.into(),
             note: extra.note[..extra.note.floor_char_boundary(NOTE_BYTES)].into(),
             device: device.name.clone(),

@@ -1,8 +1,8 @@
 //! The listener: puts paired requesters' cards in this machine's queue, and returns the answers.
 
 mod answers;
-pub(crate) mod desk;
 mod source;
+pub(crate) mod tracker;
 
 use std::{
     convert::Infallible,
@@ -91,11 +91,13 @@ struct Listener<'a> {
 
 impl Listener<'_> {
     async fn watch(&mut self) -> Result<Infallible, Error> {
-        let (mut changes, mut sweeps) = (self.daemon.watch(false).await?, interval(SWEEP_EVERY));
+        let mut changes = self.daemon.watch(false).await?;
+        let mut sweeps = interval(SWEEP_EVERY);
         loop {
             tokio::select! {
                 change = changes.next() => {
-                    if let Some(Change::Settings(_)) = change?.ok_or(DaemonError::Disconnected)?.change {
+                    let change = change?.ok_or(DaemonError::Disconnected)?.change;
+                    if let Some(Change::Settings(_)) = change {
                         self.list_requesters().await?;
                     }
                 }

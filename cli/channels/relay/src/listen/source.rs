@@ -1,4 +1,4 @@
-//! Carries out what one requester's [`Desk`] decides.
+//! Carries out what one requester's [`Tracker`] decides.
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
@@ -11,7 +11,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::{
     Listener, News, Tell,
     answers::{Answers, Kept},
-    desk::{Desk, Effect, Post},
+    tracker::{Effect, Post, Tracker},
 };
 use crate::{
     Error,
@@ -23,7 +23,7 @@ use crate::{
 pub struct Source {
     device: Device,
     peer: Peer,
-    desk: Desk,
+    tracker: Tracker,
     asker: Asker,
     answers: Answers,
     tell: Tell,
@@ -40,14 +40,14 @@ impl Source {
         keys: Arc<Keys>,
         listener: &Listener,
     ) -> Result<Self, Error> {
-        let mut desk = Desk::new(device.clone());
+        let mut tracker = Tracker::new(device.clone());
         for Kept { id, sealed, forget_at, .. } in listener.answers.load(device, now()) {
-            desk.keep(id, sealed, forget_at, false);
+            tracker.keep(id, sealed, forget_at, false);
         }
         Ok(Self {
             device: device.clone(),
             peer: Peer::new(device, keys)?,
-            desk,
+            tracker,
             asker: listener.asker.clone(),
             answers: listener.answers.clone(),
             tell: listener.tell.clone(),
@@ -59,9 +59,9 @@ impl Source {
 
     pub async fn run(mut self) -> Infallible {
         loop {
-            // Before the first read, the desk would claim to lack what is in the box.
+            // Before the first read, the tracker would claim to lack what is in the box.
             if self.reachable.is_some() && self.peer.is_free() {
-                match self.desk.next(now()) {
+                match self.tracker.next(now()) {
                     Some(Post::Sealed(sealed)) => self.peer.post(Ok(sealed)),
                     Some(Post::Holding(holding)) => {
                         self.peer.post(self.peer.seal(&Message::Holding(holding)))
@@ -91,7 +91,7 @@ impl Source {
     fn hear(&mut self, traffic: Traffic) -> Vec<Effect> {
         match traffic {
             Traffic::Posted(Ok(())) => {}
-            Traffic::Posted(Err(_)) => self.desk.disrupted(true),
+            Traffic::Posted(Err(_)) => self.tracker.disrupted(true),
             Traffic::Read(Ok(messages)) => {
                 if self.reachable.replace(true) != Some(true) {
                     (self.tell)(News::Listening {
@@ -99,13 +99,13 @@ impl Source {
                         relay: self.device.relay.clone(),
                     });
                 }
-                return self.desk.read(messages, now());
+                return self.tracker.read(messages, now());
             }
             Traffic::Read(Err(error)) => {
                 if self.reachable.replace(false) != Some(false) {
                     self.problem(format!("{error}; trying again until it is back"));
                 }
-                self.desk.disrupted(false);
+                self.tracker.disrupted(false);
             }
         }
         Vec::new()
@@ -140,7 +140,7 @@ impl Source {
             Err(error) => self.problem(format!("a request could not be shown: {error}")),
         }
         self.settle(id, decision.as_ref().map_or(Outcome::Unattended, Decision::outcome));
-        self.desk.decided(id, decision.as_ref().ok(), now())
+        self.tracker.decided(id, decision.as_ref().ok(), now())
     }
 
     /// Ends a card's call, which takes the card out of the queue if it is still there.
@@ -164,7 +164,7 @@ impl Source {
         if let Err(error) = self.answers.save(&kept) {
             self.problem(format!("{error}; the answer is sent, but a restart would forget it"));
         }
-        self.desk.keep(kept.id, kept.sealed, forget_at, true);
+        self.tracker.keep(kept.id, kept.sealed, forget_at, true);
     }
 
     fn problem(&self, message: String) {

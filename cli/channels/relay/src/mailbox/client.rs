@@ -18,8 +18,8 @@ use hyper_util::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{BOX_MESSAGES, MAX_POST_BYTES, MAX_WAIT, Url};
-use crate::Error;
+use super::{BOX_MESSAGES, MAX_POST_BYTES, MAX_WAIT};
+use crate::{Error, protocol::Url};
 
 /// How long a reply may take, beyond any wait that was asked for.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub struct Client {
     http: Http,
 }
 
-/// Plain HTTP stands apart so that it needs no root certificates, which containers often lack.
+/// Plain HTTP has a client of its own, so that it needs no root certificates, which containers often lack.
 #[derive(Clone)]
 enum Http {
     Plain(legacy::Client<HttpConnector, Full<Bytes>>),
@@ -194,7 +194,8 @@ impl Reader {
 struct Cursor {
     client: Client,
     id: String,
-    /// `None` until a read has succeeded, which does not wait so that the news is prompt.
+    /// `None` until a read has succeeded. That first read does not wait for a message, so that the
+    /// caller learns at once that the relay is up.
     after: Option<i64>,
     not_before: Instant,
     failures: u32,
@@ -207,7 +208,8 @@ impl Cursor {
             sleep_until(self.not_before).await;
         }
         // A failure may have been a restart, after which the old cursor would skip new messages.
-        let (began, after) = (Instant::now(), self.after.take());
+        let after = self.after.take();
+        let began = Instant::now();
         self.failures = self.failures.saturating_add(1);
         let wait = after.map_or(Duration::ZERO, |_| MAX_WAIT);
         let Page { messages, next } = self.client.read(&self.id, after.unwrap_or(0), wait).await?;

@@ -3,14 +3,10 @@
 mod boxes;
 mod client;
 mod server;
-mod url;
-
 use std::time::Duration;
 
 pub use client::{Client, Page, Reader};
 pub use server::{DEFAULT_MEMORY_MIB, DEFAULT_PORT, Server};
-pub use url::Url;
-
 /// The messages that a box keeps. One more pushes out the oldest.
 pub const BOX_MESSAGES: usize = 64;
 /// The largest HTTP body of a post.

@@ -46,9 +46,9 @@ pub const DEFAULT_MEMORY_MIB: usize = 128;
 /// Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: u32 = 4096;
 const CONNECTION_BUFFER_BYTES: usize = 16 << 10;
-const HEADERS_TIME: Duration = Duration::from_secs(15);
+const HEADERS_TIMEOUT: Duration = Duration::from_secs(15);
 /// A connection is closed when this long has passed since its last request began.
-const REQUEST_TIME: Duration = Duration::from_secs(35);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -88,12 +88,13 @@ impl Server {
 
     /// Serves until it is dropped, which closes every connection.
     pub async fn run(self) -> Infallible {
-        let (mut connections, mut sweeps) = (JoinSet::new(), interval(SWEEP_EVERY));
+        let mut connections = JoinSet::new();
+        let mut sweeps = interval(SWEEP_EVERY);
         loop {
             let room = connections.len() < MAX_CONNECTIONS as usize;
             tokio::select! {
                 accepted = self.listener.accept(), if room => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(self.shared.clone().converse(stream))),
+                    Ok((stream, _)) => drop(connections.spawn(self.shared.clone().serve(stream))),
                     // Out of descriptors, which the next connection to close will mend.
                     Err(_) => sleep(ACCEPT_PAUSE).await,
                 },
@@ -119,7 +120,7 @@ impl Shared {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn converse(self, stream: TcpStream) {
+    async fn serve(self, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
         let began = Notify::new();
         let service = service_fn(|request| async {
@@ -129,10 +130,10 @@ impl Shared {
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEADERS_TIME)
+            .header_read_timeout(HEADERS_TIMEOUT)
             .max_buf_size(CONNECTION_BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        let stalled = async { while timeout(REQUEST_TIME, began.notified()).await.is_ok() {} };
+        let stalled = async { while timeout(REQUEST_TIMEOUT, began.notified()).await.is_ok() {} };
         tokio::select! {
             _ = connection => {}
             () = stalled => {}
@@ -162,7 +163,8 @@ impl Shared {
         }
 
         // A body is read to its end even when it is refused, so that the sender hears why.
-        let (mut text, mut length) = (Vec::new(), 0);
+        let mut text = Vec::new();
+        let mut length = 0;
         let mut share = self.boxes().reserve(0);
         while let Some(frame) = body.frame().await {
             let data = frame
@@ -178,7 +180,10 @@ impl Shared {
                         held.merge(more);
                         text.extend_from_slice(&data);
                     }
-                    Err(full) => (share, text) = (Err(full), Vec::new()),
+                    Err(full) => {
+                        share = Err(full);
+                        text = Vec::new();
+                    }
                 }
             }
         }

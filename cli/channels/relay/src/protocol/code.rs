@@ -8,11 +8,11 @@ use ring::hmac;
 use zeroize::Zeroizing;
 
 use super::{
-    NAME,
+    NAME, Url,
     encoding::{b64u, from_b64u},
     keys::derive,
 };
-use crate::{Error, mailbox::Url};
+use crate::Error;
 
 const PREFIX: &str = "hushpair1:";
 const SECRET_CHARACTERS: usize = 43;
@@ -36,7 +36,7 @@ pub struct Rendezvous {
 
 impl Code {
     /// A new random code.
-    pub fn draw(relay: Url) -> Self {
+    pub fn random(relay: Url) -> Self {
         Self { secret: Zeroizing::new(rand::random()), relay }
     }
 
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     fn code() -> String {
-        Code::draw("https://relay.example/a".parse().unwrap()).to_string()
+        Code::random("https://relay.example/a".parse().unwrap()).to_string()
     }
 
     #[test]

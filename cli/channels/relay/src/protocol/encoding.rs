@@ -49,7 +49,8 @@ pub fn canonical_object<'a>(members: impl Iterator<Item = (&'a str, String)>) ->
 /// Parses JSON whose writer may have cut a string inside a surrogate pair. The half becomes U+FFFD.
 pub fn parse<T: DeserializeOwned>(json: &str) -> Option<T> {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    let mut mended = String::with_capacity(json.len());
+    let mut rest = json;
     while let Some(at) = rest.find('\\') {
         let (plain, escape) = rest.split_at(at);
         let (length, lone) = match (unit(escape), escape.get(6..).and_then(unit)) {

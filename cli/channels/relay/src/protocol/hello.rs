@@ -86,12 +86,13 @@ impl Rendezvous {
     pub fn read(&self, text: &str) -> Option<Greeting> {
         let mut members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
         let mac: Vec<u8> = from_b64u(&parse::<String>(members.remove("mac")?.get())?)?;
-        // A name that ends in half a surrogate pair is no `Value`, and was signed as it stands.
+        // serde refuses a string that ends in half a surrogate pair. Such a member was signed as written.
         let covered = canonical_object(members.iter().map(|(name, raw)| {
             let value = serde_json::from_str(raw.get());
             (name.as_str(), value.map_or_else(|_| raw.get().into(), |value| canonical(&value)))
         }));
         hmac::verify(&self.mac_key, covered.as_bytes(), &mac).ok()?;
-        (parse::<String>(members.get("v")?.get())? == NAME).then(|| parse(&covered))?
+        let version: String = parse(members.get("v")?.get())?;
+        if version == NAME { parse(&covered) } else { None }
     }
 }

@@ -95,7 +95,7 @@ pub struct Answer {
     /// The request's hash.
     pub request: String,
     /// What the person chose.
-    pub decision: Decision,
+    pub decision: Choice,
     /// How the approver says it asked. approvald never says `biometry`.
     #[serde(default, deserialize_with = "unchecked")]
     pub via: String,
@@ -110,7 +110,7 @@ pub struct Answer {
 /// The protocol's three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Decision {
+pub enum Choice {
     /// Allow this call.
     Once,
     /// Allow it for `ttlSeconds`: a timed grant, despite the name.

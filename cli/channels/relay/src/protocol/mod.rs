@@ -6,16 +6,20 @@ mod envelope;
 mod hello;
 mod keys;
 mod message;
+mod url;
 #[cfg(test)]
 mod vectors;
 
+/// The time as the protocol writes it: Unix milliseconds.
+pub use approvald_base::clock::now_millis as now;
 pub use code::{Code, Rendezvous};
 pub use envelope::{Opened, open, seal};
 pub use hello::{Greeting, Hello, HelloExtra, Role};
 pub use keys::{Keys, PublicKeys};
 pub use message::{
-    Answer, AnswerExtra, Decision, Held, Holding, Message, Request, RequestExtra, Waiting,
+    Answer, AnswerExtra, Choice, Held, Holding, Message, Request, RequestExtra, Waiting,
 };
+pub use url::Url;
 
 /// The protocol's name, which also begins each of its labels.
 pub const NAME: &str = "hush/relay/v1";
@@ -27,9 +31,3 @@ pub const MAX_LIFETIME_MS: i64 = 600_000;
 pub const MAX_AHEAD_MS: i64 = 300_000;
 /// The longest timed grant that a request can offer, in seconds.
 pub const MAX_TTL_SECS: u32 = 86_400;
-
-/// The time as the protocol writes it: Unix milliseconds.
-pub fn now() -> i64 {
-    let elapsed = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    i64::try_from(elapsed.as_millis()).unwrap_or(i64::MAX)
-}

@@ -74,7 +74,8 @@ impl Proxy {
             return self.go_ahead(&message);
         }
         if method != PERMISSION {
-            (request.call, request.tool) = (new_id(), method.into());
+            request.call = new_id();
+            request.tool = method.into();
         }
         request.session = self.daemon_session(session_id);
         request.search_path = std::env::var("PATH").unwrap_or_default();
@@ -88,7 +89,7 @@ impl Proxy {
         if held.request.own_prompt() == OwnPrompt::Showing
             && !mem::replace(&mut held.prompting, true)
         {
-            // After "always" the agent would stop asking, and nothing of its kind be judged again.
+            // Leave out "always": the agent would stop asking, and approvald would not see such calls.
             let mut message = held.message.clone();
             let options = &mut message["params"]["options"];
             *options = items(options).filter(|it| it["kind"] != "allow_always").cloned().collect();

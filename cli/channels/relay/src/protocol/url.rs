@@ -12,7 +12,7 @@ use crate::Error;
 pub struct Url(String);
 
 impl Url {
-    pub(super) fn is_https(&self) -> bool {
+    pub(crate) fn is_https(&self) -> bool {
         self.0.starts_with("https:")
     }
 }

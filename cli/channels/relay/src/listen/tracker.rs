@@ -1,4 +1,4 @@
-//! One requester's cards as this machine has them. Pure: the caller gives the time.
+//! Tracks what has become of one requester's cards on this machine. Pure: the caller gives the time.
 //!
 //! The relay may repeat any message, so each request is remembered for as long as it could wait.
 
@@ -16,7 +16,7 @@ use crate::{
     mailbox::BOX_MESSAGES,
     pairing::skew,
     protocol::{
-        Answer, AnswerExtra, Decision, Held, Holding, MAX_AHEAD_MS, MAX_LIFETIME_MS, MAX_TTL_SECS,
+        Answer, AnswerExtra, Choice, Held, Holding, MAX_AHEAD_MS, MAX_LIFETIME_MS, MAX_TTL_SECS,
         Message, Opened, Request, encoding::first_units,
     },
 };
@@ -29,15 +29,16 @@ const NOTE_UNITS: usize = 4000;
 const NO_FINGERPRINT: &str = "the request demands a fingerprint, and approvald cannot check one";
 
 /// What a requester has sent, and has been told.
-pub struct Desk {
+pub struct Tracker {
     device: Device,
-    entries: HashMap<String, Entry>,
+    entries: HashMap<String, Tracked>,
     /// The ids of the answers to post, in order.
     outgoing: VecDeque<String>,
     holding_due: bool,
 }
 
-struct Entry {
+/// One request.
+struct Tracked {
     stage: Stage,
     /// As far as is known here, the requester still waits for it.
     wanted: bool,
@@ -54,11 +55,11 @@ enum Stage {
 /// Something for the caller to do.
 #[derive(Debug)]
 pub enum Effect {
-    /// Put a card in the queue, and pass its end to [`Desk::decided`].
+    /// Put a card in the queue, and pass its end to [`Tracker::decided`].
     Raise { id: String, card: Box<Card>, seconds: u32 },
     /// Take the card of this request out of the queue.
     Withdraw(String),
-    /// Seal the answer, and pass it to [`Desk::keep`] with this time.
+    /// Seal the answer, and pass it to [`Tracker::keep`] with this time.
     Answer(Answer, i64),
     /// Tell the person why a request was not shown.
     Tell(String),
@@ -70,7 +71,7 @@ pub enum Post {
     Holding(Holding),
 }
 
-impl Desk {
+impl Tracker {
     pub fn new(device: Device) -> Self {
         Self { device, entries: HashMap::new(), outgoing: VecDeque::new(), holding_due: true }
     }
@@ -82,7 +83,8 @@ impl Desk {
         });
         let last_list =
             messages.iter().rposition(|opened| matches!(opened.message, Message::Waiting(_)));
-        let (mut arrived, mut effects) = (Vec::<(Request, String)>::new(), Vec::new());
+        let mut arrived = Vec::<(Request, String)>::new();
+        let mut effects = Vec::new();
         for (at, Opened { message, hash }) in messages.into_iter().enumerate() {
             match message {
                 Message::Request(request) if self.is_well_formed(&request) => {
@@ -117,14 +119,14 @@ impl Desk {
         let ended = decision.map(|decision| (decision.outcome(), decision.reach()));
         let note = decision.map_or("", |decision| first_units(&decision.note, NOTE_UNITS));
         let (decision, reach, via) = match ended {
-            Some((Outcome::Allowed, Reach::Timed)) => (Decision::Session, "", "dialog"),
-            Some((Outcome::Allowed, Reach::Once)) => (Decision::Once, "", "dialog"),
+            Some((Outcome::Allowed, Reach::Timed)) => (Choice::Session, "", "dialog"),
+            Some((Outcome::Allowed, Reach::Once)) => (Choice::Once, "", "dialog"),
             Some((Outcome::Allowed, reach)) if reach != Reach::Unspecified => {
-                (Decision::Once, reach.word(), "dialog")
+                (Choice::Once, reach.word(), "dialog")
             }
-            Some((Outcome::Denied, _)) => (Decision::Deny, "", "dialog"),
+            Some((Outcome::Denied, _)) => (Choice::Deny, "", "dialog"),
             // The protocol has no other way to say that no answer will come.
-            _ if !self.device.extended => (Decision::Deny, "", "none"),
+            _ if !self.device.extended => (Choice::Deny, "", "none"),
             // Another approvald is told the cause, and its other channels can still answer.
             other => {
                 entry.stage = Stage::Unanswered(match other {
@@ -148,15 +150,17 @@ impl Desk {
         }
         self.entries.insert(
             id,
-            Entry { stage: Stage::Answered { sealed, posted_at: 0 }, wanted: new, forget_at },
+            Tracked { stage: Stage::Answered { sealed, posted_at: 0 }, wanted: new, forget_at },
         );
     }
 
     /// The next message to post, which then counts as on its way.
     pub fn next(&mut self, now: i64) -> Option<Post> {
         while let Some(id) = self.outgoing.pop_front() {
-            if let Some(Entry {
-                stage: Stage::Answered { sealed, posted_at }, wanted: true, ..
+            if let Some(Tracked {
+                stage: Stage::Answered { sealed, posted_at },
+                wanted: true,
+                ..
             }) = self.entries.get_mut(&id)
             {
                 *posted_at = now;
@@ -204,7 +208,7 @@ impl Desk {
         self.entries.retain(|id, entry| {
             entry.wanted = waiting.contains(id);
             match (&entry.stage, entry.wanted) {
-                // It waits after all. Once it is missed in `Holding`, it is sent again.
+                // It waits after all. Forget it, so that the requester sees it missing and resends it.
                 (Stage::Withdrawn, true) => return false,
                 (Stage::Showing { .. }, false) => {
                     effects.push(Effect::Withdraw(id.clone()));
@@ -220,7 +224,7 @@ impl Desk {
     }
 
     fn answer_again(&mut self, id: &String, now: i64) {
-        if let Some(Entry { stage: Stage::Answered { posted_at, .. }, wanted, .. }) =
+        if let Some(Tracked { stage: Stage::Answered { posted_at, .. }, wanted, .. }) =
             self.entries.get_mut(id)
         {
             *wanted = true;
@@ -243,7 +247,8 @@ impl Desk {
             Some((
                 Held::Late,
                 format!(
-                    "it expired {ago} ago; if it was only just sent, this machine's clock is ahead of that of `{name}`, so set both clocks"
+                    "it expired {ago} ago; if it was only just sent, this machine's clock is \
+                     ahead of that of `{name}`, so set both clocks"
                 ),
             ))
         } else {
@@ -271,7 +276,7 @@ impl Desk {
         } else if biometry {
             let extra = AnswerExtra { note: NO_FINGERPRINT.into(), ..AnswerExtra::default() };
             let refusal =
-                Effect::Answer(answer(&id, &hash, Decision::Deny, "none", extra, now), forget_at);
+                Effect::Answer(answer(&id, &hash, Choice::Deny, "none", extra, now), forget_at);
             (Stage::Unanswered(Held::Failed), vec![tell(NO_FINGERPRINT), refusal])
         } else if showing.count() >= MAX_FORWARDED {
             // It is not remembered, so it is taken when it is repeated and there is room.
@@ -288,7 +293,7 @@ impl Desk {
                 }],
             )
         };
-        self.entries.insert(id, Entry { stage, wanted: true, forget_at });
+        self.entries.insert(id, Tracked { stage, wanted: true, forget_at });
         effects
     }
 }
@@ -296,7 +301,7 @@ impl Desk {
 fn answer(
     id: &str,
     hash: &str,
-    decision: Decision,
+    decision: Choice,
     via: &str,
     extra: AnswerExtra,
     now: i64,
