@@ -41,20 +41,20 @@ struct Conversation {
     editor: End,
     agent: End,
     proxy: Child,
-    site: TestHome,
+    user: TestHome,
 }
 
 impl Conversation {
     /// Starts the proxy and opens a session. The agent's program relays to its standard error.
-    fn on(site: TestHome, flags: &[&str]) -> Self {
+    fn on(user: TestHome, flags: &[&str]) -> Self {
         let ((editor, stdio), (agent, stderr)) = (End::pair(), End::pair());
-        let mut proxy = site.ctl(["acp"]);
+        let mut proxy = user.ctl(["acp"]);
         proxy.args(flags).args(["--", "sh", "-c", "cat <&2 & cat >&2; kill $!; exit 3"]);
         let proxy =
             proxy.stdin(stdio.try_clone().unwrap()).stdout(stdio).stderr(stderr).spawn().unwrap();
-        let mut this = Self { editor, agent, proxy, site };
+        let mut this = Self { editor, agent, proxy, user };
         this.editor
-            .say(json!({"id": 1, "method": "session/new", "params": {"cwd": this.site.project}}));
+            .say(json!({"id": 1, "method": "session/new", "params": {"cwd": this.user.project}}));
         this.agent.hear();
         this.agent.say(json!({"id": 1, "result": {"sessionId": "s"}}));
         this.editor.hear();
@@ -78,7 +78,7 @@ impl Conversation {
     }
 
     fn approve(&self) {
-        self.site.as_person(["approve", self.site.cards(1)[0]["code"].as_str().unwrap()]).ok();
+        self.user.as_person(["approve", self.user.cards(1)[0]["code"].as_str().unwrap()]).ok();
     }
 }
 
@@ -119,11 +119,11 @@ fn the_policy_answers_what_it_can_without_the_editor() {
 fn file_and_terminal_requests_reach_the_editor_only_if_allowed() {
     let mut talk = Conversation::on(TestHome::new(), &[]);
     let (inside, outside) =
-        (talk.site.project.join("new.txt"), talk.site.user_home.join(".bashrc"));
+        (talk.user.project.join("new.txt"), talk.user.user_home.join(".bashrc"));
     for (id, method, params, allowed) in [
         (1, "fs/write_text_file", json!({"path": outside, "content": "x"}), false),
         (2, "fs/write_text_file", json!({"path": inside, "content": "x"}), true),
-        (3, "fs/read_text_file", json!({"path": talk.site.user_home.join(".ssh/id_rsa")}), false),
+        (3, "fs/read_text_file", json!({"path": talk.user.user_home.join(".ssh/id_rsa")}), false),
         (4, "fs/read_text_file", json!({}), false),
         (5, "terminal/create", json!({"command": "rm", "args": ["-rf", "sub"]}), false),
         (6, "terminal/create", json!({"command": "ls; rm -rf sub"}), false),
@@ -139,7 +139,7 @@ fn file_and_terminal_requests_reach_the_editor_only_if_allowed() {
     talk.editor.hear();
     talk.editor.say(json!({"id": 8, "result": {"exitCode": 2}}));
     eventually("the exit status", || {
-        talk.site.log().pop().filter(|entry| entry["exit_status"] == 2)
+        talk.user.log().pop().filter(|entry| entry["exit_status"] == 2)
     });
 }
 
@@ -170,31 +170,31 @@ fn the_first_answer_wins_and_the_call_is_not_asked_about_again() {
 
     talk.ask_to_run(3, "rm -rf other");
     talk.editor.hear();
-    talk.site.cards(1);
+    talk.user.cards(1);
     talk.editor.say(json!({"id": 3, "result": {"outcome": {"optionId": "reject_once"}}}));
     assert_eq!(talk.agent.hear()["id"], 3, "the late answer to the first was dropped");
-    talk.site.cards(0);
+    talk.user.cards(0);
 
     talk.request(4, "terminal/create", json!({"command": "rm -rf sub"}));
-    talk.site.cards(1);
+    talk.user.cards(1);
 }
 
 #[test]
 fn cancelling_the_turn_withdraws_its_cards() {
     let mut talk = Conversation::on(TestHome::with_passphrase(), &["--cards-only"]);
     talk.ask_to_run(1, "rm -rf sub");
-    talk.site.cards(1);
+    talk.user.cards(1);
     talk.editor.say(json!({"method": "session/cancel", "params": {"sessionId": "s"}}));
     assert_eq!(talk.agent.hear()["method"], "session/cancel");
     assert_eq!(talk.agent.hear()["result"]["outcome"]["outcome"], "cancelled");
-    talk.site.cards(0);
+    talk.user.cards(0);
 }
 
 #[test]
 fn without_a_daemon_requests_are_refused() {
-    let site = TestHome::new();
-    fs::create_dir_all(site.home.lock_file()).unwrap();
-    let mut talk = Conversation::on(site, &[]);
+    let user = TestHome::new();
+    fs::create_dir_all(user.home.lock_file()).unwrap();
+    let mut talk = Conversation::on(user, &[]);
     talk.request(1, "terminal/create", json!({"command": "ls"}));
     assert!(talk.agent.line().contains("could not start"));
 }

@@ -1,7 +1,10 @@
 //! What each kind of grant covers, and when it ends.
 #![cfg(test)]
 
-use std::{fs, thread, time::Duration};
+use std::{
+    fs, thread,
+    time::{Duration, Instant},
+};
 
 use approvald_harness::{Running, Runs, TestHome, eventually};
 
@@ -88,9 +91,19 @@ async fn a_timed_grant_covers_only_the_same_credential_sets() {
 #[test]
 fn a_timed_grant_expires() {
     let site = TestHome::with_passphrase();
-    site.config("approval.ttl_secs = 1");
-    grant(&site, "timed", PUSH);
-    thread::sleep(Duration::from_millis(1100));
+    // On a busy machine a short grant can end before it is tried. Then a longer one is given.
+    let mut ttl = Duration::from_secs(1);
+    loop {
+        site.config(&format!("approval.ttl_secs = {}", ttl.as_secs()));
+        let before_grant = Instant::now();
+        grant(&site, "timed", PUSH);
+        if is_covered(&site, "s", PUSH) {
+            break;
+        }
+        assert!(before_grant.elapsed() >= ttl, "the grant ended before its time");
+        ttl *= 2;
+    }
+    thread::sleep(ttl + Duration::from_millis(100));
     assert!(!is_covered(&site, "s", PUSH));
     assert!(grants(&site).is_empty());
 }

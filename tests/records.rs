@@ -10,8 +10,8 @@ use approvald_sdk::{
 };
 use serde_json::Value;
 
-fn inputs(site: &TestHome, filters: &[&str]) -> Vec<Value> {
-    site.ctl(["log"])
+fn inputs(user: &TestHome, filters: &[&str]) -> Vec<Value> {
+    user.ctl(["log"])
         .args(filters)
         .run()
         .ok()
@@ -23,12 +23,12 @@ fn inputs(site: &TestHome, filters: &[&str]) -> Vec<Value> {
 
 #[tokio::test]
 async fn log_filters_by_time_session_project_agent_outcome_risk_and_id() {
-    let site = TestHome::new();
-    let asker = site.asker().await;
-    fs::create_dir(site.user_home.join("other")).unwrap();
+    let user = TestHome::new();
+    let asker = user.asker().await;
+    fs::create_dir(user.user_home.join("other")).unwrap();
     let ask = |command, agent, dir: &str| {
         asker.ask(
-            Request::shell(command, site.user_home.join(dir))
+            Request::shell(command, user.user_home.join(dir))
                 .in_session(Session::new(agent, agent)),
         )
     };
@@ -36,25 +36,25 @@ async fn log_filters_by_time_session_project_agent_outcome_risk_and_id() {
     ask("git reset --hard", "claude", "project").await.unwrap();
     ask("pwd", "gemini", "other").await.unwrap();
 
-    assert_eq!(inputs(&site, &["--session", "codex"]), ["ls"]);
-    assert_eq!(inputs(&site, &["--agent", "gemini"]), ["pwd"]);
-    assert_eq!(inputs(&site, &["--project", "."]), ["ls", "git reset --hard"]);
-    assert_eq!(inputs(&site, &["--outcome", "denied,unattended"]), ["git reset --hard"]);
-    assert_eq!(inputs(&site, &["--risk", "medium"]), ["git reset --hard"]);
-    assert_eq!(inputs(&site, &["--since", "1h", "--limit", "1"]), ["pwd"]);
-    assert_eq!(inputs(&site, &["--before", "2"]), ["ls"]);
-    assert!(inputs(&site, &["--until", "2020-01-01"]).is_empty());
-    assert_eq!(inputs(&site, &[&first.id]), ["ls"]);
-    assert_eq!(inputs(&site, &[&first.code])[0], "ls");
-    site.ctl(["log", "no-such-id"]).run().exits(1);
-    site.ctl(["log", "--since", "01/02/2027"]).run().exits(64).says("2027-01-02");
+    assert_eq!(inputs(&user, &["--session", "codex"]), ["ls"]);
+    assert_eq!(inputs(&user, &["--agent", "gemini"]), ["pwd"]);
+    assert_eq!(inputs(&user, &["--project", "."]), ["ls", "git reset --hard"]);
+    assert_eq!(inputs(&user, &["--outcome", "denied,unattended"]), ["git reset --hard"]);
+    assert_eq!(inputs(&user, &["--risk", "medium"]), ["git reset --hard"]);
+    assert_eq!(inputs(&user, &["--since", "1h", "--limit", "1"]), ["pwd"]);
+    assert_eq!(inputs(&user, &["--before", "2"]), ["ls"]);
+    assert!(inputs(&user, &["--until", "2020-01-01"]).is_empty());
+    assert_eq!(inputs(&user, &[&first.id]), ["ls"]);
+    assert_eq!(inputs(&user, &[&first.code])[0], "ls");
+    user.ctl(["log", "no-such-id"]).run().exits(1);
+    user.ctl(["log", "--since", "01/02/2027"]).run().exits(64).says("2027-01-02");
 }
 
 #[tokio::test]
 async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
-    let site = TestHome::new();
-    let asker = site.asker().await;
-    let decision = asker.ask(Request::shell("ls missing", &site.project)).await.unwrap();
+    let user = TestHome::new();
+    let asker = user.asker().await;
+    let decision = asker.ask(Request::shell("ls missing", &user.project)).await.unwrap();
     asker
         .report(None, event::Kind::Finished(Finished { call: decision.id, exit_status: Some(2) }))
         .await
@@ -62,8 +62,8 @@ async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
     let input_json = r#"{"path": "a.txt", "content": "line one\nline two"}"#.into();
     let tool =
         action::Kind::Tool(ToolCall { server: "files".into(), name: "write".into(), input_json });
-    asker.ask(Request::new(tool, &site.project)).await.unwrap();
-    let log = site.log();
+    asker.ask(Request::new(tool, &user.project)).await.unwrap();
+    let log = user.log();
     assert_eq!(log[0]["exit_status"], 2);
     let input = log[1]["input"].as_str().unwrap();
     assert!(
@@ -74,25 +74,25 @@ async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
 
 #[test]
 fn log_and_export_can_be_followed_from_a_cursor() {
-    let site = TestHome::new();
-    site.ctl(["ask", "--", "ls"]).run().ok();
-    site.ctl(["ask", "--", "cat README.md"]).run().ok();
+    let user = TestHome::new();
+    user.ctl(["ask", "--", "ls"]).run().ok();
+    user.ctl(["ask", "--", "cat README.md"]).run().ok();
     let (mut log, mut export) = (
-        site.ctl(["log", "-f", "-n", "1"]).start(),
-        site.ctl(["audit", "export", "--after", "1", "--follow"]).start(),
+        user.ctl(["log", "-f", "-n", "1"]).start(),
+        user.ctl(["audit", "export", "--after", "1", "--follow"]).start(),
     );
     assert_eq!((&log.json()["input"], &export.json()["seq"]), (&"cat README.md".into(), &2.into()));
-    site.ctl(["ask", "--", "pwd"]).run().ok();
+    user.ctl(["ask", "--", "pwd"]).run().ok();
     assert_eq!((&log.json()["input"], &export.json()["seq"]), (&"pwd".into(), &3.into()));
 }
 
 #[test]
 fn the_timeline_is_chained_and_holds_no_argument_or_path() {
-    let site = TestHome::new();
+    let user = TestHome::new();
     for command in ["cat README.md", "./private-tool --private-flag", "cat sub/keep.txt"] {
-        site.ctl(["ask", "--session", "private-session", "--", command]).run();
+        user.ctl(["ask", "--session", "private-session", "--", command]).run();
     }
-    let shown = site.ctl(["audit", "show", "--limit", "0"]).run().ok();
+    let shown = user.ctl(["audit", "show", "--limit", "0"]).run().ok();
     assert!(
         !["private", "README", "keep", "/"].iter().any(|word| shown.stdout.contains(word)),
         "{}",
@@ -103,11 +103,11 @@ fn the_timeline_is_chained_and_holds_no_argument_or_path() {
         (&links[0]["programs"][0], &links[1]["prev"], &links[2]["prev"]),
         (&"cat".into(), &links[0]["hash"], &links[1]["hash"])
     );
-    assert_eq!(site.ctl(["--json", "audit", "verify"]).run().ok().json()["head"], links[2]["hash"]);
+    assert_eq!(user.ctl(["--json", "audit", "verify"]).run().ok().json()["head"], links[2]["hash"]);
 
-    site.config("audit.enabled = false");
-    site.ctl(["ask", "--", "pwd"]).run().ok();
-    assert_eq!((site.ctl(["audit", "export"]).run().ok().lines().len(), site.log().len()), (3, 4));
+    user.config("audit.enabled = false");
+    user.ctl(["ask", "--", "pwd"]).run().ok();
+    assert_eq!((user.ctl(["audit", "export"]).run().ok().lines().len(), user.log().len()), (3, 4));
 }
 
 fn copy(from: &Path, to: &Path) {
@@ -123,10 +123,10 @@ fn copy(from: &Path, to: &Path) {
 /// `tests/stores/v1` is never rewritten: every later release must open it, whole.
 #[test]
 fn a_version_1_home_opens_whole() {
-    let site = TestHome::new();
+    let user = TestHome::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/v1");
-    copy(&fixture.join("home"), site.home.state_dir());
-    let log = site.log();
+    copy(&fixture.join("home"), user.home.state_dir());
+    let log = user.log();
     let expected = fs::read_to_string(fixture.join("log.jsonl")).unwrap();
     assert_eq!(
         log.len(),
@@ -141,21 +141,21 @@ fn a_version_1_home_opens_whole() {
     }
     assert_eq!(log.last().unwrap()["outcome"], "lapsed");
     assert!(
-        site.ctl(["audit", "export"])
+        user.ctl(["audit", "export"])
             .run()
             .ok()
             .stdout
             .starts_with(&fs::read_to_string(fixture.join("audit.jsonl")).unwrap())
     );
-    site.ctl(["audit", "verify"]).run().ok();
+    user.ctl(["audit", "verify"]).run().ok();
     assert_eq!(
-        inputs(&site, &["--session", "first", "--outcome", "denied"]),
+        inputs(&user, &["--session", "first", "--outcome", "denied"]),
         ["git push --force origin main"]
     );
-    let budget = site.ctl(["--json", "budget", "show", "--session", "first"]).run().ok().json();
+    let budget = user.ctl(["--json", "budget", "show", "--session", "first"]).run().ok().json();
     assert_eq!(
         (&budget["meters"][0]["used"], &budget["extensions"]),
         (&1_234_567.into(), &1.into())
     );
-    site.as_person(["budget", "extend", "--session", "first"]).ok();
+    user.as_person(["budget", "extend", "--session", "first"]).ok();
 }

@@ -27,25 +27,25 @@ impl Screen {
     }
 }
 
-async fn raise(site: &TestHome, asker: &Asker, command: &str, session: usize) -> Pending {
-    let request = Request::shell(command, &site.project);
+async fn raise(user: &TestHome, asker: &Asker, command: &str, session: usize) -> Pending {
+    let request = Request::shell(command, &user.project);
     let mut pending = asker.start(request.in_session(Session::new("bench", session.to_string())));
     pending.next().await.unwrap();
     pending
 }
 
 pub fn run() {
-    let site = TestHome::with_passphrase();
-    (0..200).for_each(|n| site.write(format!("tree/{}/{n}", n % 10), "text\n"));
-    site.command("git").args(["add", "tree"]).run().ok();
+    let user = TestHome::with_passphrase();
+    (0..200).for_each(|n| user.write(format!("tree/{}/{n}", n % 10), "text\n"));
+    user.command("git").args(["add", "tree"]).run().ok();
     block_on(async {
         let (pty, pts) = pty_process::open().unwrap();
         pty.resize(Size::new(24, 80)).unwrap();
-        let watch = site.ctl(["watch", "--locked"]);
+        let watch = user.ctl(["watch", "--locked"]);
         let command = Command::new(watch.get_program()).args(watch.get_args()).kill_on_drop(true);
         let watch = command.spawn(pts).unwrap();
         let mut screen = Screen { pty, terminal: vt100::Parser::new(24, 80, 0) };
-        let asker = site.asker().await;
+        let asker = user.asker().await;
 
         for (what, command) in [
             ("from the request to the screen", "git push origin main"),
@@ -55,7 +55,7 @@ pub fn run() {
             for _ in 0..ROUNDS {
                 screen.shows("Nothing waits").await;
                 let start = Instant::now();
-                let _pending = raise(&site, &asker, command, 0).await;
+                let _pending = raise(&user, &asker, command, 0).await;
                 screen.shows(&format!("│ {command}")).await;
                 samples.push(start.elapsed());
             }
@@ -66,7 +66,7 @@ pub fn run() {
         screen.shows("Nothing waits").await;
         for n in 1..=CARDS + ROUNDS {
             let start = Instant::now();
-            waiting.push(raise(&site, &asker, &format!("git push origin b{n}"), n % 5).await);
+            waiting.push(raise(&user, &asker, &format!("git push origin b{n}"), n % 5).await);
             screen.shows(&format!("Queue ({n})")).await;
             samples.extend((n > CARDS).then(|| start.elapsed()));
         }

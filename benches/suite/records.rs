@@ -19,30 +19,30 @@ const CALLS_A_SESSION: usize = 500;
 const IDLE: Duration = Duration::from_secs(20);
 
 /// A command of everyday length, in sessions of everyday length.
-async fn decide(site: &TestHome, asker: &Asker, n: usize) -> Duration {
+async fn decide(user: &TestHome, asker: &Asker, n: usize) -> Duration {
     let line = format!(
         "grep -rn 'fn handle_{}' sub --include='*.rs' | head -20 && sed -n '1,{n}p' README.md",
         new_id()
     );
-    let request = Request::shell(line, &site.project)
+    let request = Request::shell(line, &user.project)
         .in_session(Session::new("bench", format!("session-{}", n / CALLS_A_SESSION)));
     let start = Instant::now();
     assert!(asker.ask(request).await.unwrap().outcome().goes_ahead());
     start.elapsed()
 }
 
-fn deciding(what: &str, site: &TestHome, first: usize) {
+fn deciding(what: &str, user: &TestHome, first: usize) {
     block_on(async {
-        let (asker, mut samples) = (site.asker().await, Vec::new());
+        let (asker, mut samples) = (user.asker().await, Vec::new());
         for n in first..first + 1000 {
-            samples.push(decide(site, &asker, n).await);
+            samples.push(decide(user, &asker, n).await);
         }
         spread(what, samples);
     });
 }
 
-fn memory(what: &str, site: &TestHome) {
-    figure(what, format_args!("{:.1} MB", resident_mb(site.daemon_pid())));
+fn memory(what: &str, user: &TestHome) {
+    figure(what, format_args!("{:.1} MB", resident_mb(user.daemon_pid())));
 }
 
 /// The processor time that a process has used, in all its threads. Linux only.
@@ -61,8 +61,8 @@ fn cpu_time(pid: u32) -> Option<Duration> {
 }
 
 fn grow_to(decisions: usize) {
-    let site = TestHome::new();
-    let pid = site.daemon_pid();
+    let user = TestHome::new();
+    let pid = user.daemon_pid();
     sleep(Duration::from_secs(1));
     let before = cpu_time(pid);
     sleep(IDLE);
@@ -72,38 +72,38 @@ fn grow_to(decisions: usize) {
             format_args!("{:.1?}", after.saturating_sub(before)),
         );
     }
-    memory("idle on a new store: memory", &site);
-    deciding("a decision on a new store", &site, 0);
-    let oldest = site.log()[0]["id"].as_str().unwrap().to_owned();
+    memory("idle on a new store: memory", &user);
+    deciding("a decision on a new store", &user, 0);
+    let oldest = user.log()[0]["id"].as_str().unwrap().to_owned();
 
     let filling = timed(|| {
         block_on(async {
-            let asker = site.asker().await;
+            let asker = user.asker().await;
             let caller = async |caller| {
                 for n in (1000 + caller..decisions - 1000).step_by(CALLERS) {
-                    decide(&site, &asker, n).await;
+                    decide(&user, &asker, n).await;
                 }
             };
             join_all((0..CALLERS).map(caller)).await;
         });
     });
     figure(&format!("making {decisions} decisions"), format_args!("{filling:.1?}"));
-    deciding("a decision after that", &site, decisions - 1000);
-    memory("memory", &site);
-    let used = output(Command::new("du").arg("-sk").arg(site.home.state_dir()), b"");
+    deciding("a decision after that", &user, decisions - 1000);
+    memory("memory", &user);
+    let used = output(Command::new("du").arg("-sk").arg(user.home.state_dir()), b"");
     let kib: usize = used.split_whitespace().next().unwrap().parse().unwrap();
     figure("disk", format_args!("{} bytes a decision", kib * 1024 / decisions));
 
     let start = |what| {
         figure(
             what,
-            format_args!("{:.1?}", timed(|| drop(output(&mut site.ctl(["ask", "--", "ls"]), b"")))),
+            format_args!("{:.1?}", timed(|| drop(output(&mut user.ctl(["ask", "--", "ls"]), b"")))),
         )
     };
-    site.kill_daemon();
+    user.kill_daemon();
     start("from SIGKILL to the next decision");
-    memory("memory after that start", &site);
-    site.ctl(["stop"]).run().ok();
+    memory("memory after that start", &user);
+    user.ctl(["stop"]).run().ok();
     start("from a clean stop to the next decision");
     for (what, filter) in [
         ("a page of log", &[][..]),
@@ -111,14 +111,14 @@ fn grow_to(decisions: usize) {
         ("the oldest request, by id", &[&oldest]),
         ("a filter that matches nothing", &["--outcome", "lapsed"]),
     ] {
-        time(what, 20, |_| drop(output(site.ctl(["log"]).args(filter), b"")));
+        time(what, 20, |_| drop(output(user.ctl(["log"]).args(filter), b"")));
     }
     figure(
         "audit verify",
-        format_args!("{:.1?}", timed(|| drop(site.ctl(["audit", "verify"]).output()))),
+        format_args!("{:.1?}", timed(|| drop(user.ctl(["audit", "verify"]).output()))),
     );
-    site.ctl(["audit", "export"]).stdout(std::process::Stdio::null()).status().unwrap();
-    memory("memory after verifying and exporting everything", &site);
+    user.ctl(["audit", "export"]).stdout(std::process::Stdio::null()).status().unwrap();
+    memory("memory after verifying and exporting everything", &user);
 }
 
 pub fn run() {
@@ -130,7 +130,7 @@ pub fn run_million() {
 }
 
 /// Times one caller while `abuse` goes on in another thread. It says when it has begun.
-fn beside(what: &str, site: &TestHome, abuse: impl AsyncFnOnce(oneshot::Sender<()>) + Send) {
+fn beside(what: &str, user: &TestHome, abuse: impl AsyncFnOnce(oneshot::Sender<()>) + Send) {
     let ((begin, begun), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -142,27 +142,27 @@ fn beside(what: &str, site: &TestHome, abuse: impl AsyncFnOnce(oneshot::Sender<(
             })
         });
         begun.blocking_recv().unwrap();
-        deciding(what, site, 0);
+        deciding(what, user, 0);
         drop(stop);
     });
-    site.cards(0);
+    user.cards(0);
 }
 
 pub fn run_crowded() {
-    let site = &TestHome::with_passphrase();
+    let user = &TestHome::with_passphrase();
     let flood = |line: String| {
-        Request::shell(line, &site.project).in_session(Session::new("flood", "flood"))
+        Request::shell(line, &user.project).in_session(Session::new("flood", "flood"))
     };
-    deciding("a decision, alone", site, 0);
-    beside("beside 900 clients that send nothing", site, async |begin| {
+    deciding("a decision, alone", user, 0);
+    beside("beside 900 clients that send nothing", user, async |begin| {
         let _silent: Vec<_> =
-            (0..900).map(|_| UnixStream::connect(site.home.ask_socket()).unwrap()).collect();
+            (0..900).map(|_| UnixStream::connect(user.home.ask_socket()).unwrap()).collect();
         begin.send(()).unwrap();
         std::future::pending().await
     });
-    beside("beside 1,000 waiting cards and a stuck watcher", site, async |begin| {
-        let _unread = Answerer::connect(&site.home).await.unwrap().watch(false).await.unwrap();
-        let asker = site.asker().await;
+    beside("beside 1,000 waiting cards and a stuck watcher", user, async |begin| {
+        let _unread = Answerer::connect(&user.home).await.unwrap().watch(false).await.unwrap();
+        let asker = user.asker().await;
         let mut calls: Vec<_> =
             (0..1000).map(|n| asker.start(flood(format!("git push origin {n}")))).collect();
         join_all(calls.iter_mut().map(|call| call.next())).await;
@@ -173,8 +173,8 @@ pub fn run_crowded() {
         ("beside a session with 200 calls always open", 0),
         ("the same, with 60 KB commands", 60_000),
     ] {
-        beside(what, site, async |begin| {
-            let asker = site.asker().await;
+        beside(what, user, async |begin| {
+            let asker = user.asker().await;
             let caller = async |_| {
                 loop {
                     let decision = asker
@@ -187,5 +187,5 @@ pub fn run_crowded() {
             join_all((0..200).map(caller)).await;
         });
     }
-    memory("memory after that", site);
+    memory("memory after that", user);
 }

@@ -38,9 +38,9 @@ impl Machines {
 
 /// The whole card with this code, once it waits.
 #[track_caller]
-fn shown(site: &TestHome, code: &str) -> Value {
+fn shown(user: &TestHome, code: &str) -> Value {
     approvald_harness::eventually("a remote card", || {
-        Some(site.ctl(["--json", "show", code]).run())
+        Some(user.ctl(["--json", "show", code]).run())
             .filter(|show| show.code == 0)
             .map(|show| show.json())
     })

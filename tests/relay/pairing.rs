@@ -12,7 +12,7 @@ fn both_sides_show_the_same_safety_number_and_list_each_other() {
     let code = std::iter::repeat_with(|| pair.line()).find(|line| line.starts_with("hushpair1:"));
     let accepted = laptop.as_person(["accept", &code.unwrap()]).ok();
 
-    let listed = |site: &TestHome| site.ctl(["--json", "devices"]).run().ok().json()[0].take();
+    let listed = |user: &TestHome| user.ctl(["--json", "devices"]).run().ok().json()[0].take();
     let requester = listed(&laptop);
     let number = requester["safety_number"].as_str().unwrap();
     accepted.says(number);
@@ -54,7 +54,7 @@ fn a_pairing_outlasts_a_restart_of_the_relay_and_of_the_daemon() {
 fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
     let (relay, server, laptop) = (Relay::start(), TestHome::new(), TestHome::new());
     let (pair, code) = server.invite(&relay.url);
-    let accept = |site: &TestHome, code: &str| site.ctl(["accept", "--name", "first", code]).run();
+    let accept = |user: &TestHome, code: &str| user.ctl(["accept", "--name", "first", code]).run();
     accept(&laptop, &code.replacen(':', ":x", 1)).exits(64).says("mistyped: it has 44 characters");
     // The second piece must not look like a flag.
     let (head, tail) = code.split_at(20 + code[20..].find(|next| next != '-').unwrap());
@@ -75,11 +75,11 @@ fn a_code_that_is_mistyped_expired_used_or_its_makers_own_is_named_as_such() {
 
 #[test]
 fn a_relay_that_is_remote_and_plain_or_absent_or_something_else_is_named_as_such() {
-    let (mut relay, site) = (Relay::start(), TestHome::new());
-    let pair = |url: &str| site.ctl(["pair", "--relay", url]).run();
+    let (mut relay, user) = (Relay::start(), TestHome::new());
+    let pair = |url: &str| user.ctl(["pair", "--relay", url]).run();
     pair("http://relay.invalid:8787").exits(64).says("plain HTTP");
     pair(&format!("{}/elsewhere", relay.url)).exits(1).says("no mailbox there");
-    site.ctl(["relay", "serve", "--port", &relay.port.to_string()]).run().exits(1).says("in use");
+    user.ctl(["relay", "serve", "--port", &relay.port.to_string()]).run().exits(1).says("in use");
     relay.process = None;
     pair(&relay.url).exits(1).says("is unreachable: Connection refused");
 }

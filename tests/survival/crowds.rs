@@ -11,12 +11,12 @@ use tokio::time::{sleep, timeout};
 
 #[tokio::test]
 async fn of_racing_answers_and_deadlines_exactly_one_decides_each_request() {
-    let (site, mut random) = (TestHome::with_passphrase(), seeded(0));
-    let (yes, no) = (site.person().await, site.person().await);
-    let anyone = Answerer::connect(&site.home).await.unwrap();
+    let (user, mut random) = (TestHome::with_passphrase(), seeded(0));
+    let (yes, no) = (user.person().await, user.person().await);
+    let anyone = Answerer::connect(&user.home).await.unwrap();
     let race = async |(asker, [lapses, allow, deny, refuse]): (&Asker, [u64; 4])| {
         let lapses = lapses % 2 == 0;
-        let request = Request::shell("git push origin main", &site.project);
+        let request = Request::shell("git push origin main", &user.project);
         let mut call =
             asker.start(Request { timeout_secs: if lapses { 1 } else { 600 }, ..request });
         let Step::Queued(card) = call.next().await.unwrap() else { panic!("no card") };
@@ -50,12 +50,12 @@ async fn of_racing_answers_and_deadlines_exactly_one_decides_each_request() {
         (decision.id.clone(), decision.outcome().word())
     };
 
-    let (askers, mut heard) = (join_all((0..200).map(|_| site.asker())).await, Vec::new());
+    let (askers, mut heard) = (join_all((0..200).map(|_| user.asker())).await, Vec::new());
     for _ in 0..rounds(2) {
         let delays = std::iter::repeat_with(|| [0; 4].map(|_| random.random_range(0..4)));
         heard.extend(join_all(askers.iter().zip(delays).map(&race)).await);
     }
-    let log = site.log();
+    let log = user.log();
     let recorded = log[1..].iter().map(|entry| {
         (entry["id"].as_str().unwrap().to_owned(), entry["outcome"].as_str().unwrap())
     });
@@ -65,19 +65,19 @@ async fn of_racing_answers_and_deadlines_exactly_one_decides_each_request() {
 
 #[tokio::test]
 async fn frozen_readers_silent_clients_and_a_flooding_session_hold_nobody_else_up() {
-    let site = TestHome::with_passphrase();
-    let mut frozen = site.ctl(["--json", "log", "--follow"]).start();
+    let user = TestHome::with_passphrase();
+    let mut frozen = user.ctl(["--json", "log", "--follow"]).start();
     frozen.line();
     kill_process(Pid::from_child(&frozen.child), Signal::STOP).unwrap();
-    let mut unread = Answerer::connect(&site.home).await.unwrap().watch(false).await.unwrap();
-    let sockets = [site.home.ask_socket(), site.home.answer_socket()];
+    let mut unread = Answerer::connect(&user.home).await.unwrap().watch(false).await.unwrap();
+    let sockets = [user.home.ask_socket(), user.home.answer_socket()];
     let mut silent: Vec<_> =
         sockets.iter().cycle().take(300).map(|path| UnixStream::connect(path).unwrap()).collect();
     silent[..100].iter_mut().for_each(|client| client.write_all(b"PRI * HTTP/2.0\r\n").unwrap());
 
-    let flooder = site.asker().await;
+    let flooder = user.asker().await;
     let flood = async |n: usize| {
-        let request = Request::shell(format!("git push origin {n}"), &site.project)
+        let request = Request::shell(format!("git push origin {n}"), &user.project)
             .in_session(Session::new("flood", "flood"));
         let mut call = flooder.start(Request { timeout_secs: 3600, ..request });
         (call.next().await.unwrap(), call)
@@ -87,12 +87,12 @@ async fn frozen_readers_silent_clients_and_a_flooding_session_hold_nobody_else_u
     assert_eq!(refused.count(), 100);
 
     let others = async {
-        let (asker, person) = (site.asker().await, site.person().await);
+        let (asker, person) = (user.asker().await, user.person().await);
         assert_eq!(
-            asker.ask(Request::shell("ls", &site.project)).await.unwrap().outcome(),
+            asker.ask(Request::shell("ls", &user.project)).await.unwrap().outcome(),
             Outcome::Allowed
         );
-        let mut call = asker.start(Request::shell("git push", &site.project));
+        let mut call = asker.start(Request::shell("git push", &user.project));
         let Step::Queued(card) = call.next().await.unwrap() else { panic!("no card") };
         person.allow(&card, Reach::Once).await.unwrap();
         assert_eq!(call.decision(|_| {}).await.unwrap().outcome(), Outcome::Allowed);

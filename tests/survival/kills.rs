@@ -9,11 +9,11 @@ use rustix::process::{Pid, Signal, kill_process};
 
 #[test]
 fn kills_under_load_lose_no_decision_and_allow_nothing_that_waited() {
-    let (site, mut random) = (TestHome::with_passphrase(), seeded(0));
-    site.ctl(["stop"]).run().ok();
-    let load = Load::on(&site);
+    let (user, mut random) = (TestHome::with_passphrase(), seeded(0));
+    user.ctl(["stop"]).run().ok();
+    let load = Load::on(&user);
     for _ in 0..rounds(20) {
-        let mut daemon = site.command(program("approvald")).args(site.home.flags()).start();
+        let mut daemon = user.command(program("approvald")).args(user.home.flags()).start();
         // The other kills land while it starts, recovers, or takes its askers back.
         if random.random_ratio(2, 3) {
             load.await_answer();
@@ -21,34 +21,34 @@ fn kills_under_load_lose_no_decision_and_allow_nothing_that_waited() {
         sleep(Duration::from_micros(random.random_range(0..80_000)));
         assert!(daemon.is_running(), "{:#?}", daemon.finish());
     }
-    let _daemon = site.daemon([]);
-    println!("{}", load.check(&site));
+    let _daemon = user.daemon([]);
+    println!("{}", load.check(&user));
 }
 
 #[test]
 fn a_kill_while_the_store_is_first_made_leaves_one_that_opens() {
     let mut random = seeded(0);
     for _ in 0..rounds(20) {
-        let site = TestHome::new();
-        let daemon = site.command(program("approvald")).args(site.home.flags()).start();
-        while !site.home.state_dir().join("store").exists() {
+        let user = TestHome::new();
+        let daemon = user.command(program("approvald")).args(user.home.flags()).start();
+        while !user.home.state_dir().join("store").exists() {
             sleep(Duration::from_micros(200));
         }
         sleep(Duration::from_micros(random.random_range(0..5000)));
         drop(daemon);
-        site.ctl(["ask", "--", "ls"]).run().ok();
-        assert_eq!(site.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
+        user.ctl(["ask", "--", "ls"]).run().ok();
+        assert_eq!(user.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
     }
 }
 
 #[tokio::test]
 async fn a_daemon_that_was_frozen_past_a_deadline_honours_neither_card_nor_grant() {
-    let site = TestHome::with_passphrase();
-    site.config("[approval]\nttl_secs = 5");
-    let (asker, person) = (site.asker().await, site.person().await);
-    let daemon = Pid::from_raw(site.daemon_pid().cast_signed()).unwrap();
+    let user = TestHome::with_passphrase();
+    user.config("[approval]\nttl_secs = 5");
+    let (asker, person) = (user.asker().await, user.person().await);
+    let daemon = Pid::from_raw(user.daemon_pid().cast_signed()).unwrap();
     let raise = async |line: &str| {
-        let request = Request::shell(line, &site.project).in_session(Session::new("test", "s"));
+        let request = Request::shell(line, &user.project).in_session(Session::new("test", "s"));
         let mut call = asker.start(Request { timeout_secs: 5, ..request });
         let Step::Queued(card) = call.next().await.unwrap() else { panic!("no card for {line}") };
         (call, card)

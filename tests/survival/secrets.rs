@@ -33,7 +33,7 @@ const CARRIERS: [&str; 14] = [
     "'{\"apiKey\": \"MARK\"}'",
 ];
 
-fn requests(site: &TestHome, text: &str) -> Vec<Request> {
+fn requests(user: &TestHome, text: &str) -> Vec<Request> {
     let file = |access: Access, path: String, content: &str| {
         let (new_text, old_text) = (content.into(), content.into());
         Kind::Files(Files {
@@ -69,9 +69,9 @@ fn requests(site: &TestHome, text: &str) -> Vec<Request> {
         ..Request::shell("git push", format!("/srv/ {text}")).in_session(Session::new(text, text))
     };
     let plain = actions
-        .map(|action| Request::new(action, &site.project))
+        .map(|action| Request::new(action, &user.project))
         .into_iter()
-        .chain(lines.map(|line| Request::shell(line, &site.project)));
+        .chain(lines.map(|line| Request::shell(line, &user.project)));
     plain.map(|request| request.in_session(Session::new("test", "s"))).chain([labelled]).collect()
 }
 
@@ -95,14 +95,14 @@ fn leaks_under(path: &Path) -> Vec<String> {
 
 #[tokio::test]
 async fn no_planted_secret_is_in_any_byte_of_the_state_a_log_or_an_export() {
-    let site = TestHome::new();
-    let daemon = site.daemon([("APPROVALD_LOG", "trace")]);
-    site.as_person(["passphrase"]).ok();
-    let (asker, person) = (site.asker().await, site.person().await);
+    let user = TestHome::new();
+    let daemon = user.daemon([("APPROVALD_LOG", "trace")]);
+    user.as_person(["passphrase"]).ok();
+    let (asker, person) = (user.asker().await, user.person().await);
     let (mut waiting, mut found, mut count) = (Vec::new(), Vec::new(), 0);
     for carrier in CARRIERS {
         let text = carrier.replace('·', "").replace("MARK", MARK);
-        for request in requests(&site, &text) {
+        for request in requests(&user, &text) {
             count += 1;
             let mut call = asker.start(request);
             let Step::Queued(card) = call.next().await.unwrap() else { continue };
@@ -117,25 +117,25 @@ async fn no_planted_secret_is_in_any_byte_of_the_state_a_log_or_an_export() {
             waiting.push(call);
         }
         let unknown_set =
-            Request { credential_sets: vec![text.clone()], ..Request::shell("ls", &site.project) };
+            Request { credential_sets: vec![text.clone()], ..Request::shell("ls", &user.project) };
         found.extend(leaks(
             "an error",
             asker.ask(unknown_set).await.unwrap_err().to_string().as_bytes(),
         ));
     }
-    found.extend(leaks_under(site.home.state_dir()));
+    found.extend(leaks_under(user.home.state_dir()));
 
-    site.config(&format!("[shell]\napi_token = \"{MARK}\" oops"));
-    site.ctl(["ask", "--", "ls"]).run().exits(1);
+    user.config(&format!("[shell]\napi_token = \"{MARK}\" oops"));
+    user.ctl(["ask", "--", "ls"]).run().exits(1);
     for command in [&["log", "--limit", "0"][..], &["audit", "export"], &["status"], &["grants"]] {
-        let output = site.ctl(["--json"]).args(command).run();
+        let output = user.ctl(["--json"]).args(command).run();
         assert!(!output.stdout.is_empty());
         found.extend(leaks(command[0], (output.stdout + &output.stderr).as_bytes()));
     }
-    fs::remove_file(site.home.config_file()).unwrap();
-    site.ctl(["stop"]).run().ok();
+    fs::remove_file(user.home.config_file()).unwrap();
+    user.ctl(["stop"]).run().ok();
     found.extend(leaks("the daemon's log", daemon.finish().says("Asking/Ask").stderr.as_bytes()));
-    found.extend(leaks_under(site.home.state_dir()));
+    found.extend(leaks_under(user.home.state_dir()));
     found.sort();
     found.dedup();
     assert!(found.is_empty(), "{}", found.join("\n"));

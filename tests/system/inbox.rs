@@ -1,6 +1,10 @@
 //! `approvalctl watch` in a real terminal: tmux, at 80 by 24.
 
-use std::{process::Command, thread::sleep, time::Duration};
+use std::{
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use approvald_harness::{PASSPHRASE, Running, Runs, TestHome, eventually};
 use approvald_sdk::{
@@ -9,18 +13,20 @@ use approvald_sdk::{
 };
 
 const PUSH: &str = "git push origin main";
-/// Longer than the time for which the inbox ignores keys after its card changes.
+/// How long the inbox ignores keys after its card changes.
+const KEY_GUARD: Duration = Duration::from_millis(700);
+/// Longer than that.
 const READING: Duration = Duration::from_millis(900);
 
 struct Inbox {
-    site: TestHome,
+    user: TestHome,
 }
 
 impl Inbox {
     /// Runs `line` in a terminal, with `"$@"` standing for `approvalctl watch`.
     fn with(line: &str) -> Self {
-        let inbox = Self { site: TestHome::with_passphrase() };
-        let watch = inbox.site.ctl(["watch"]);
+        let inbox = Self { user: TestHome::with_passphrase() };
+        let watch = inbox.user.ctl(["watch"]);
         let mut tmux = inbox.tmux(["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
         tmux.args(["sh", "-c", &format!("{line}; echo ended $?; exec cat"), "sh"]);
         tmux.arg(watch.get_program()).args(watch.get_args()).run().ok();
@@ -34,8 +40,8 @@ impl Inbox {
     }
 
     fn tmux<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
-        let mut command = self.site.command("tmux");
-        command.arg("-uS").arg(self.site.user_home.join("tmux")).args(args);
+        let mut command = self.user.command("tmux");
+        command.arg("-uS").arg(self.user.user_home.join("tmux")).args(args);
         command
     }
 
@@ -64,7 +70,7 @@ impl Inbox {
     }
 
     fn ask(&self, command: &str) -> (Running, String) {
-        self.site.queued(["--session", "s", "--", command])
+        self.user.queued(["--session", "s", "--", command])
     }
 
     fn state(&self, format: &str) -> String {
@@ -87,7 +93,7 @@ fn each_key_gives_its_own_answer() {
         let (asker, code) = inbox.ask(&format!("curl https://{reach}.invalid/"));
         inbox.answer(&code, key);
         asker.finish().ok();
-        assert_eq!(inbox.site.log().pop().unwrap()["reach"], reach);
+        assert_eq!(inbox.user.log().pop().unwrap()["reach"], reach);
     }
     let (asker, code) = inbox.ask(PUSH);
     inbox.answer(&code, "n");
@@ -99,7 +105,7 @@ fn each_key_gives_its_own_answer() {
 fn a_new_card_rings_and_counts_down_until_it_lapses() {
     let inbox = Inbox::open();
     inbox.tmux(["new-window", "cat"]).run().ok();
-    let (_asker, code) = inbox.site.queued(["--timeout", "10", "--", PUSH]);
+    let (_asker, code) = inbox.user.queued(["--timeout", "10", "--", PUSH]);
     eventually("the bell", || inbox.state("#{session_alerts}").contains('!').then_some(()));
     inbox.tmux(["last-window"]).run().ok();
     let first = inbox.shows(" s left");
@@ -110,14 +116,29 @@ fn a_new_card_rings_and_counts_down_until_it_lapses() {
 #[test]
 fn a_second_press_does_not_answer_the_next_card() {
     let inbox = Inbox::open();
-    let ((first, one), (mut second, two)) = (inbox.ask(PUSH), inbox.ask("git push origin next"));
-    inbox.shows("1 of 2");
-    sleep(READING);
-    inbox.keys(&["y", "y", "y"]);
-    assert_eq!(first.finish().ok().json()["code"], one);
-    inbox.shows(&format!("code {two}"));
-    sleep(READING);
-    assert!(second.is_running());
+    eventually("a second press that comes within the guard", || {
+        let (first, one) = inbox.ask(PUSH);
+        let (mut second, two) = inbox.ask("git push origin next");
+        inbox.shows(&format!("code {one}"));
+        sleep(READING);
+        let first_press = Instant::now();
+        inbox.keys(&["y"]);
+        first.finish().ok();
+        inbox.shows(&format!("code {two}"));
+        inbox.keys(&["y"]);
+        let was_ignored = eventually("the second press to be ignored or taken", || {
+            let was_ignored = inbox.shows("Queue").contains("Too soon to count");
+            (was_ignored || !second.is_running()).then_some(was_ignored)
+        });
+        if !was_ignored {
+            // A busy machine can delay the press until it rightly counts. Then this tries again.
+            assert!(first_press.elapsed() >= KEY_GUARD, "a second press answered the next card");
+            return None;
+        }
+        inbox.answer(&two, "n");
+        assert_eq!(second.finish().exits(1).json()["outcome"], "denied");
+        Some(())
+    });
 }
 
 #[tokio::test]
@@ -129,7 +150,7 @@ async fn a_note_goes_with_a_denial_or_with_the_answer_to_a_question() {
     assert_eq!(asker.finish().exits(1).json()["note"], "try 日本 y");
 
     let question = Kind::Question(Question { text: "Which port?".into() });
-    let mut pending = inbox.site.asker().await.start(Request::new(question, &inbox.site.project));
+    let mut pending = inbox.user.asker().await.start(Request::new(question, &inbox.user.project));
     let Step::Queued(card) = pending.next().await.unwrap() else { panic!("no card") };
     inbox.shows("The agent has a question");
     inbox.answer(&card.code, "Y");
@@ -141,12 +162,12 @@ async fn a_note_goes_with_a_denial_or_with_the_answer_to_a_question() {
 #[tokio::test]
 async fn an_edit_shows_as_a_diff() {
     let inbox = Inbox::open();
-    inbox.site.write("../.bashrc", "same\nold\n");
-    let path = inbox.site.user_home.join(".bashrc").display().to_string();
+    inbox.user.write("../.bashrc", "same\nold\n");
+    let path = inbox.user.user_home.join(".bashrc").display().to_string();
     let (old_text, new_text) = ("same\nold\n".into(), "same\n新しい\n".into());
     let edit = FileAccess { path, access: Access::Edit.into(), old_text, new_text };
-    let request = Request::new(Kind::Files(Files { accesses: vec![edit] }), &inbox.site.project);
-    let mut pending = inbox.site.asker().await.start(request);
+    let request = Request::new(Kind::Files(Files { accesses: vec![edit] }), &inbox.user.project);
+    let mut pending = inbox.user.asker().await.start(request);
     pending.next().await.unwrap();
     inbox.shows("   │ same\n - │ old\n + │ 新しい\n");
 }
@@ -171,7 +192,7 @@ fn grants_can_be_revoked_and_sessions_and_history_read() {
     inbox.answer(&code, "t");
     asker.finish().ok();
     let report = ["budget", "report", "--session", "s", "--usd-micros", "1200000"];
-    inbox.site.ctl(report).run().ok();
+    inbox.user.ctl(report).run().ok();
     inbox.keys(&["2"]);
     assert!(inbox.shows("$1.20 of $5.00").contains("auto"));
     inbox.keys(&["4"]);
@@ -189,7 +210,7 @@ fn the_inbox_survives_a_daemon_restart_and_stays_admitted() {
     let inbox = Inbox::open();
     let (asker, code) = inbox.ask(PUSH);
     inbox.shows(&format!("code {code}"));
-    inbox.site.kill_daemon();
+    inbox.user.kill_daemon();
     let _later = inbox.ask("git push origin next");
     inbox.shows("1 of 2");
     inbox.shows("y allow once");

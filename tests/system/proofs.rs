@@ -9,6 +9,10 @@ const CHANGING: &str = "bind chmod chown connect creat fchmod fchmodat fchown fc
     linkat mkdir mkdirat mknodat rename renameat renameat2 rmdir symlink symlinkat truncate unlink \
     unlinkat utimensat";
 
+/// The programs whose examples may go untraced, because CI does not install them. Any other program
+/// that is missing fails the test.
+const OPTIONAL: &str = "fd gh rtk sw_vers tree";
+
 /// The catalogue's `allow` examples.
 fn allowed_examples() -> Vec<String> {
     let mut examples = Vec::new();
@@ -24,8 +28,8 @@ fn allowed_examples() -> Vec<String> {
     examples
 }
 
-/// The calls of `command` that a proof rules out. `None`: a program of it is not installed.
-fn violations(site: &TestHome, command: &str) -> Option<Vec<String>> {
+/// The calls of `command` that a proof rules out. The error names a program that is not installed.
+fn violations(site: &TestHome, command: &str) -> Result<Vec<String>, String> {
     let log = site.user_home.join("trace");
     let traced =
         format!("trace=execve,open,openat,{}", CHANGING.replace(' ', ",")).replace(',', ",?");
@@ -35,8 +39,9 @@ fn violations(site: &TestHome, command: &str) -> Option<Vec<String>> {
         "-c",
         command,
     ]);
-    if strace.run().stderr.contains("command not found") {
-        return None;
+    let stderr = strace.run().stderr;
+    if let Some((before, _)) = stderr.split_once(": command not found") {
+        return Err(before.rsplit(' ').next().unwrap().to_owned());
     }
     let named: BTreeSet<&str> = command.split([' ', '\'', '/']).chain(["bash"]).collect();
     let forbidden = |line: &&str| {
@@ -54,7 +59,7 @@ fn violations(site: &TestHome, command: &str) -> Option<Vec<String>> {
             call => !harmless && CHANGING.split(' ').any(|it| it == call),
         }
     };
-    Some(fs::read_to_string(log).unwrap().lines().filter(forbidden).map(str::to_owned).collect())
+    Ok(fs::read_to_string(log).unwrap().lines().filter(forbidden).map(str::to_owned).collect())
 }
 
 /// The programs that a line names, and those that the system's own wrappers start.
@@ -88,9 +93,15 @@ fn what_is_proved_read_only_writes_nothing_connects_nowhere_and_starts_no_other_
         if !causes.all(|cause| cause == "read-only") {
             continue;
         }
-        if let Some(found) = violations(&site, &example) {
-            traced += 1;
-            faults.extend(found.into_iter().map(|call| format!("{example}: {call}")));
+        match violations(&site, &example) {
+            Ok(found) => {
+                traced += 1;
+                faults.extend(found.into_iter().map(|call| format!("{example}: {call}")));
+            }
+            Err(missing) if OPTIONAL.split(' ').any(|name| name == missing) => {}
+            Err(missing) => {
+                faults.push(format!("{example}: install {missing}, or list it as optional"))
+            }
         }
     }
     println!("traced {traced} examples");

@@ -12,19 +12,19 @@ fn listening(port: u16, process: Running) -> Running {
 }
 
 /// An SSH server on loopback that only forwards ports, for this user with a key of the test's.
-fn sshd(site: &TestHome, port: u16) -> Running {
+fn sshd(user: &TestHome, port: u16) -> Running {
     for key in ["host", "user"] {
-        site.command("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).run().ok();
+        user.command("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).run().ok();
     }
-    let dir = site.project.display();
-    site.write(
+    let dir = user.project.display();
+    user.write(
         "known_hosts",
         format!(
             "[127.0.0.1]:{port} {}",
-            fs::read_to_string(site.project.join("host.pub")).unwrap()
+            fs::read_to_string(user.project.join("host.pub")).unwrap()
         ),
     );
-    site.write(
+    user.write(
         "sshd_config",
         format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {dir}/host\nAuthorizedKeysFile {dir}/user.pub\n\
@@ -34,7 +34,7 @@ fn sshd(site: &TestHome, port: u16) -> Running {
     );
     // As root, sshd needs the empty directory that its service would make.
     let _ = fs::create_dir("/run/sshd");
-    listening(port, site.command("/usr/sbin/sshd").args(["-D", "-e", "-f", "sshd_config"]).start())
+    listening(port, user.command("/usr/sbin/sshd").args(["-D", "-e", "-f", "sshd_config"]).start())
 }
 
 #[test]

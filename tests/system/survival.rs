@@ -102,89 +102,89 @@ impl Drop for Disk {
 #[test]
 fn power_cuts_lose_no_decision_and_allow_nothing_that_waited() {
     let (disk, mut random) = (Disk::new(1024), seeded(0));
-    let site = TestHome::under(&disk.mount);
+    let user = TestHome::under(&disk.mount);
     Command::new("sync").arg("-f").arg(&disk.mount).run().ok();
     // From here on, nothing is saved unless approvald syncs it: not the store, nor the passphrase.
-    let daemon = site.daemon([]);
-    site.as_person(["passphrase"]).ok();
+    let daemon = user.daemon([]);
+    user.as_person(["passphrase"]).ok();
     disk.cut_power(daemon);
 
-    let load = Load::on(&site);
+    let load = Load::on(&user);
     for _ in 0..rounds(5) {
-        let daemon = site.daemon([]);
+        let daemon = user.daemon([]);
         load.await_answer();
         sleep(Duration::from_micros(random.random_range(0..400_000)));
         disk.cut_power(daemon);
     }
-    let _daemon = site.daemon([]);
-    println!("{}", load.check(&site));
+    let _daemon = user.daemon([]);
+    println!("{}", load.check(&user));
 }
 
 /// A cut finds the lack of this too seldom for the test above to guard it.
 #[test]
 fn every_sync_that_sled_makes_reaches_the_drive() {
-    let site = TestHome::new();
-    let mut traced = site.command("strace");
+    let user = TestHome::new();
+    let mut traced = user.command("strace");
     traced.args(["-f", "-e", "trace=sync_file_range,fdatasync"]).arg(program("approvald"));
-    let daemon = traced.args(site.home.flags()).start();
-    eventually("the daemon to listen", || site.is_listening().then_some(()));
-    site.ctl(["stop"]).run().ok();
+    let daemon = traced.args(user.home.flags()).start();
+    eventually("the daemon to listen", || user.is_listening().then_some(()));
+    user.ctl(["stop"]).run().ok();
     assert!(!daemon.finish().says("fdatasync(").stderr.contains("sync_file_range("));
 }
 
 #[test]
 fn on_a_full_disk_calls_are_refused_with_the_cause_until_there_is_room() {
     let disk = Disk::new(32);
-    let site = TestHome::under(&disk.mount);
-    site.as_person(["passphrase"]).ok();
-    let (pid, (waiting, code)) = (site.daemon_pid(), site.queued(["--", PUSH]));
+    let user = TestHome::under(&disk.mount);
+    user.as_person(["passphrase"]).ok();
+    let (pid, (waiting, code)) = (user.daemon_pid(), user.queued(["--", PUSH]));
     let filler = disk.fill();
     for line in ["ls", PUSH] {
-        site.ctl(["ask", "--", line]).run().exits(1).says("is full");
+        user.ctl(["ask", "--", line]).run().exits(1).says("is full");
     }
-    site.ctl(["hook", "claude"])
-        .run_with(site.claude_payload("s", "ls").to_string())
+    user.ctl(["hook", "claude"])
+        .run_with(user.claude_payload("s", "ls").to_string())
         .says("deny")
         .says("is full");
-    site.as_person(["approve", &code]).exits(1).says("is full");
+    user.as_person(["approve", &code]).exits(1).says("is full");
     assert_eq!(waiting.finish().exits(1).says("is full").json()["outcome"], "blocked");
-    assert_eq!(site.log().len(), 1);
+    assert_eq!(user.log().len(), 1);
 
     fs::remove_file(filler).unwrap();
-    eventually("calls to pass", || (site.ctl(["ask", "--", "ls"]).run().code == 0).then_some(()));
-    assert_eq!(site.daemon_pid(), pid);
-    site.ctl(["audit", "verify"]).run().ok();
+    eventually("calls to pass", || (user.ctl(["ask", "--", "ls"]).run().code == 0).then_some(()));
+    assert_eq!(user.daemon_pid(), pid);
+    user.ctl(["audit", "verify"]).run().ok();
 }
 
 #[test]
 fn a_daemon_that_must_start_on_a_full_disk_names_the_cause_and_keeps_its_store() {
     let disk = Disk::in_memory(16);
-    let site = TestHome::under(&disk.mount);
-    site.ctl(["ask", "--", "ls"]).run().ok();
-    site.kill_daemon();
+    let user = TestHome::under(&disk.mount);
+    user.ctl(["ask", "--", "ls"]).run().ok();
+    user.kill_daemon();
     // The log has no block left in which to say why.
-    File::create(site.home.log_file()).unwrap();
+    File::create(user.home.log_file()).unwrap();
     let filler = disk.fill();
-    let refused = site.ctl(["ask", "--", "ls"]).run().says("is full");
+    let refused = user.ctl(["ask", "--", "ls"]).run().says("is full");
     assert_ne!(refused.code, 0);
 
     fs::remove_file(filler).unwrap();
-    eventually("calls to pass", || (site.ctl(["ask", "--", "ls"]).run().code == 0).then_some(()));
-    assert_eq!(site.log().len(), 2);
+    eventually("calls to pass", || (user.ctl(["ask", "--", "ls"]).run().code == 0).then_some(()));
+    assert_eq!(user.log().len(), 2);
 }
 
 #[test]
 fn a_clock_that_is_set_back_lengthens_no_card_and_no_grant() {
-    let site = TestHome::with_passphrase();
-    site.config("[approval]\nttl_secs = 5");
-    site.ctl(["stop"]).run().ok();
-    let clock = site.project.join("clock");
+    let user = TestHome::with_passphrase();
+    user.config("[approval]\nttl_secs = 5");
+    user.ctl(["stop"]).run().ok();
+    let clock = user.project.join("clock");
     let set_clock = |offset| {
-        site.write("clock.new", offset);
+        user.write("clock.new", offset);
         fs::rename(clock.with_extension("new"), &clock).unwrap();
     };
     let start = || {
-        site.daemon(
+        user.daemon(
             crate::clock::variables()
                 .into_iter()
                 .chain([("FAKETIME_TIMESTAMP_FILE", clock.to_str().unwrap())]),
@@ -193,15 +193,15 @@ fn a_clock_that_is_set_back_lengthens_no_card_and_no_grant() {
     set_clock("+0");
     let daemon = start();
 
-    let (granted, code) = site.queued(["--session", "s", "--", PUSH]);
-    site.as_person(["approve", &code, "--for", "timed"]).ok();
+    let (granted, code) = user.queued(["--session", "s", "--", PUSH]);
+    user.as_person(["approve", &code, "--for", "timed"]).ok();
     granted.finish().ok();
-    let (waiting, _) = site.queued(["--timeout", "5", "--", PUSH]);
+    let (waiting, _) = user.queued(["--timeout", "5", "--", PUSH]);
     set_clock("-1d");
     assert_eq!(waiting.finish().json()["outcome"], "lapsed");
-    let entry = site.log().pop().unwrap();
+    let entry = user.log().pop().unwrap();
     assert!(entry["at"].as_str() < entry["asked_at"].as_str(), "the clock did not move: {entry}");
-    let (waiting, _) = site.queued(["--session", "s", "--timeout", "5", "--", PUSH]);
+    let (waiting, _) = user.queued(["--session", "s", "--timeout", "5", "--", PUSH]);
 
     // Frozen, the asker cannot start a daemon of its own with the true time.
     let asker = Pid::from_child(&waiting.child);

@@ -1,4 +1,5 @@
-//! Askers and a person who keep a daemon busy through its deaths, and note all that it tells them.
+//! Askers and a person who keep a daemon busy while it is killed and restarted,
+//! and note all that it tells them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -58,11 +59,12 @@ struct Clients {
 }
 
 impl Load {
-    /// Starts the clients of a site that has [`PASSPHRASE`].
-    pub fn on(site: &TestHome) -> Self {
-        let (ledger, (stop, stopped)) = (Arc::<Mutex<Ledger>>::default(), oneshot::channel());
-        let home = site.home.clone().launching(Launch::Never);
-        let clients = Clients { home, project: site.project.clone(), ledger: ledger.clone() };
+    /// Starts the clients of a home that has [`PASSPHRASE`].
+    pub fn on(user: &TestHome) -> Self {
+        let ledger = Arc::<Mutex<Ledger>>::default();
+        let (stop, stopped) = oneshot::channel();
+        let home = user.home.clone().launching(Launch::Never);
+        let clients = Clients { home, project: user.project.clone(), ledger: ledger.clone() };
         let work = async move || {
             tokio::select! {
                 _ = join_all((0..ASKERS).map(|asker| clients.ask(asker))) => {}
@@ -84,11 +86,11 @@ impl Load {
         eventually("an answer to be taken", || (answers() > before).then_some(()));
     }
 
-    /// Holds the running daemon to all that has been heard so far. Returns a summary of that.
+    /// Checks that the journal holds every decision that a client has heard. Returns a summary.
     #[track_caller]
-    pub fn check(&self, site: &TestHome) -> String {
+    pub fn check(&self, user: &TestHome) -> String {
         let heard = self.ledger.lock().unwrap().heard.clone();
-        let (log, mut journal) = (site.log(), HashMap::<_, Vec<_>>::new());
+        let (log, mut journal) = (user.log(), HashMap::<_, Vec<_>>::new());
         let Ledger { guarded, allowed, answers, .. } = self.ledger.lock().unwrap().clone();
         for (entry, seq) in log.iter().zip(1..) {
             assert_eq!(entry["seq"], seq, "the journal has a gap");
@@ -106,8 +108,8 @@ impl Load {
             assert_eq!(outcomes.len(), 1, "the card {id} ended twice: {outcomes:?}");
             assert!(!outcomes[0].goes_ahead() || allowed.contains(*id), "nobody allowed {id}");
         }
-        assert_eq!(site.ctl(["--json", "audit", "verify"]).run().ok().json()["intact"], true);
-        assert_eq!(site.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
+        assert_eq!(user.ctl(["--json", "audit", "verify"]).run().ok().json()["intact"], true);
+        assert_eq!(user.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
         let large =
             log.iter().filter(|entry| entry["input"].as_str().unwrap().len() > 4096).count();
         format!(
@@ -144,8 +146,8 @@ impl Clients {
             );
             let mut request = Request::shell(line, &self.project)
                 .in_session(Session::new(fate, format!("{number}-{fate}")));
-            (request.id, request.timeout_secs) =
-                (id.clone(), if fate == "ignore" { 1 } else { 600 });
+            request.id = id.clone();
+            request.timeout_secs = if fate == "ignore" { 1 } else { 600 };
             if is_guarded {
                 self.ledger.lock().unwrap().guarded.insert(id.clone());
             }

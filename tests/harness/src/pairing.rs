@@ -1,4 +1,4 @@
-//! A relay, and sites that are paired through one.
+//! A relay, and homes that are paired through one.
 
 use std::{net::TcpListener, process::Command};
 
@@ -51,7 +51,7 @@ impl TestHome {
         (pair, code)
     }
 
-    /// Makes a new site with a passphrase the approver `laptop` of this one, which has no channel yet.
+    /// Makes a new home with a passphrase the approver `laptop` of this one, which has no channel yet.
     /// This one reaches the relay at `ours`, and the new one at `theirs`.
     #[track_caller]
     pub fn pair_laptop(&self, ours: &str, theirs: &str) -> Self {

@@ -19,7 +19,7 @@ use crate::{Output, Running, Runs, eventually};
 /// The passphrase of [`TestHome::with_passphrase`].
 pub const PASSPHRASE: &str = "correct horse";
 
-/// The path of `approvald` or `approvalctl`, as cargo has just built it.
+/// The path of one of the package's executables, such as `approvalctl`, as cargo has just built it.
 pub fn program(name: &str) -> PathBuf {
     env::var_os(format!("CARGO_BIN_EXE_{name}"))
         .unwrap_or_else(|| panic!("run this through cargo"))
@@ -45,33 +45,33 @@ impl Default for TestHome {
 }
 
 impl TestHome {
-    /// A site where nobody can answer cards.
+    /// A home where nobody can answer cards.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A site in a new directory under `parent`.
+    /// A home in a new directory under `parent`.
     pub fn under(parent: &Path) -> Self {
         let root = tempfile::Builder::new().prefix("approvald-").tempdir_in(parent).unwrap();
         let user_home = root.path().canonicalize().unwrap().join("home");
         let launch =
             Launch::Approvalctl { program: Some(program("approvalctl")), inherit_env: false };
         let home = Home::at(user_home.join(".approvald")).for_user(&user_home).launching(launch);
-        let site = Self { project: user_home.join("project"), user_home, home, _root: root };
-        site.write("README.md", "# Sample\n");
-        site.write("sub/keep.txt", "keep\n");
-        site.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+        let user = Self { project: user_home.join("project"), user_home, home, _root: root };
+        user.write("README.md", "# Sample\n");
+        user.write("sub/keep.txt", "keep\n");
+        user.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         for step in [&["init", "-qb", "main"][..], &["add", "."], &["commit", "-qm", "Start"]] {
-            site.command("git").args(step).run().ok();
+            user.command("git").args(step).run().ok();
         }
-        site
+        user
     }
 
-    /// A site whose cards wait, and can be answered with [`PASSPHRASE`].
+    /// A home whose cards wait, and can be answered with [`PASSPHRASE`].
     pub fn with_passphrase() -> Self {
-        let site = Self::new();
-        site.as_person(["passphrase"]).ok();
-        site
+        let user = Self::new();
+        user.as_person(["passphrase"]).ok();
+        user
     }
 
     /// Writes a file, at a path relative to the project.
@@ -88,7 +88,7 @@ impl TestHome {
         fs::rename(new, self.home.config_file()).unwrap();
     }
 
-    /// Any program, in the project, with the site's environment.
+    /// Any program, in the project, with this home's environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs([
@@ -100,7 +100,7 @@ impl TestHome {
         command
     }
 
-    /// `approvalctl` for this site.
+    /// `approvalctl` for this home.
     pub fn ctl(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = self.command(program("approvalctl"));
         command.args(self.home.flags()).args(args);
