@@ -1,5 +1,6 @@
 //! The names and places that need care. The judge and the sandbox both read them from here.
 
+pub mod path;
 pub mod toolchains;
 mod workspace;
 

@@ -1,21 +1,25 @@
 //! The record of one request's analysis, and the ways to add effects to it.
 
-use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::rc::Rc;
 
-use crate::effect::{Arg, Doubt, Effect, HOLE, Step, Target, Usage, cite};
-use crate::fs_view::FsView;
-use crate::secret_scan::{Hazard, Sweep};
-use crate::zone::{join, normalise, text};
-use crate::{Access, Action, Cause, Context, FileAccess, Impact, Node, Request};
+use approvald_base::places::path::{normalise, text};
+
+use crate::arg::{Arg, Doubt, HOLE, cite};
+use crate::cause::Cause;
+use crate::context::Context;
+use crate::facts::holds_secret;
+use crate::facts::{Discovery, Node};
+use crate::fs::{FsView, Hazard, Sweep};
+use crate::impact::Impact;
+use crate::request::{Action, Request};
+use crate::step::{Effect, Step, Target, Usage};
+use crate::stream::Stream;
 
 /// The steps, words and loop turns that one request may take to analyse.
 const FUEL: usize = 20_000;
 
-/// One request's analysis, in progress or complete.
+/// The steps that one request has been found to take, and the file system as they leave it.
 pub(crate) struct Analysis<'a> {
     pub request: &'a Request,
     pub context: &'a Context<'a>,
@@ -27,24 +31,6 @@ pub(crate) struct Analysis<'a> {
     pub programs: Vec<PathBuf>,
     /// The names of the catalogued programs.
     pub program_names: Vec<&'static str>,
-    /// The shell functions that the line has defined.
-    pub functions: HashMap<String, Rc<rable::Node>>,
-    /// The variables that arithmetic has changed.
-    pub counters: HashSet<String>,
-    /// Directories whose untracked files the line has staged, nested repositories among them.
-    pub staged: Vec<String>,
-    /// Some part of the line goes on while later ones run.
-    pub racing: bool,
-    /// A shell has been told to print the commands that it runs.
-    pub traces: bool,
-    /// A secret variable has been tested for being empty.
-    pub probed: bool,
-    /// The directory entries that have been compared with rules.
-    pub compared: Cell<usize>,
-    /// How deep the commands now being read are nested.
-    pub depth: usize,
-    /// What parsing has cost so far.
-    pub parse_cost: usize,
     /// The limit that the request has passed.
     pub limit: Option<&'static str>,
     /// Where safe files were found, and how many paths had changed by then.
@@ -53,85 +39,11 @@ pub(crate) struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    /// Finds out what a request does.
-    pub fn of(request: &'a Request, context: &'a Context<'a>) -> Self {
-        let mut this = Self::new(request, context);
-        let mut part = |text: &str, effect| this.step(text, 0..0, None, |this| this.add(effect));
-        let plain = |cause: Cause| Effect::Plain(cause, format!("The call {}.", cause.predicate()));
-        match &request.action {
-            Action::Shell { command, .. } => this.shell_line(command),
-            Action::Files(accesses) => accesses.iter().for_each(|access| this.file_access(access)),
-            Action::Fetch { urls } if urls.is_empty() => {
-                part("web search", Effect::Tool("web_search".into()))
-            }
-            Action::Fetch { urls } => {
-                urls.iter().for_each(|url| {
-                    this.step(url, 0..0, None, |this| this.contacts(&Arg::known(url), false))
-                });
-            }
-            Action::Tool { server, name } if server.is_empty() => {
-                part(name, Effect::Tool(name.clone()))
-            }
-            Action::Tool { server, name } => part(name, Effect::Tool(format!("{server}/{name}"))),
-            Action::Credential(kind) if context.settings.require.contains(kind) => {
-                part("credential", plain(Cause::Credential))
-            }
-            Action::Credential(_) => {
-                part(
-                    "credential",
-                    Effect::Plain(
-                        Cause::Answered,
-                        "`require` does not list this kind of use.".into(),
-                    ),
-                );
-            }
-            Action::Question => part("question", plain(Cause::Question)),
-            Action::Bookkeeping => part("bookkeeping", plain(Cause::Bookkeeping)),
-        }
-        if this.steps.is_empty() {
-            this.step("", 0..0, None, |this| {
-                this.say(Cause::Unanalysed, "The call names no file.")
-            });
-        }
-        if let Some(limit) = this.limit {
-            this.say(Cause::Unanalysed, format!("The call is not analysed: {limit}."));
-        }
-        this
-    }
-
-    fn file_access(&mut self, FileAccess { path, access }: &FileAccess) {
-        let cwd = self.request.cwd.to_str().filter(|cwd| cwd.starts_with('/'));
-        // Some hosts expand a tilde, and some take `..` off the name before they follow links.
-        let mut paths = vec![path.clone()];
-        paths.extend(
-            path.strip_prefix("~/")
-                .or((path == "~").then_some(""))
-                .map(|rest| join(self.context.home(), rest)),
-        );
-        paths.extend(cwd.filter(|_| path.contains("..")).map(|cwd| normalise(cwd, path)));
-        self.step(path, 0..0, None, |this| {
-            for path in paths.into_iter().map(Arg::known) {
-                let usage = match access {
-                    Access::Read => Usage::Read,
-                    Access::List => Usage::List,
-                    Access::Write => Usage::Replace,
-                    Access::Edit => Usage::Edit,
-                    Access::Delete => Usage::Delete,
-                    Access::Search => {
-                        this.sweeps(cwd, &path, &Sweep { skips_ignored: true, ..Sweep::default() });
-                        continue;
-                    }
-                };
-                this.uses(cwd, &path, usage);
-            }
-        });
-    }
-
     pub fn is_shell(&self) -> bool {
         matches!(self.request.action, Action::Shell { .. })
     }
 
-    fn new(request: &'a Request, context: &'a Context<'a>) -> Self {
+    pub fn new(request: &'a Request, context: &'a Context<'a>) -> Self {
         Self {
             request,
             context,
@@ -140,15 +52,6 @@ impl<'a> Analysis<'a> {
             current: 0,
             programs: Vec::new(),
             program_names: Vec::new(),
-            functions: HashMap::new(),
-            counters: HashSet::new(),
-            staged: Vec::new(),
-            racing: false,
-            traces: false,
-            probed: false,
-            compared: Cell::new(0),
-            depth: 0,
-            parse_cost: 0,
             limit: None,
             scanned_at: None,
             fuel: FUEL,
@@ -169,20 +72,11 @@ impl<'a> Analysis<'a> {
         self.fuel > FUEL / 2
     }
 
-    /// Runs `read` with a new step as the current one.
-    pub fn step<T>(
-        &mut self,
-        text: &str,
-        span: Range<usize>,
-        parent: Option<usize>,
-        read: impl FnOnce(&mut Self) -> T,
-    ) -> T {
+    /// Makes a new step the current one, and returns the one that was.
+    pub fn begin_step(&mut self, text: &str, span: Range<usize>, parent: Option<usize>) -> usize {
         self.spend(1 + text.len() / 256);
-        let outer = std::mem::replace(&mut self.current, self.steps.len());
         self.steps.push(Step { text: text.to_owned(), span, parent, ..Step::default() });
-        let result = read(self);
-        self.current = outer;
-        result
+        std::mem::replace(&mut self.current, self.steps.len() - 1)
     }
 
     pub fn current(&mut self) -> &mut Step {
@@ -292,13 +186,17 @@ impl<'a> Analysis<'a> {
 
     /// What stands for the files that `sweep` takes below `roots`, if none of them is a secret.
     pub fn safe_files(&mut self, cwd: Option<&str>, roots: &[Arg], sweep: &Sweep) -> Option<Arg> {
-        if self.guards_paths() {
-            roots.iter().for_each(|root| drop(self.uses(cwd, root, Usage::Read)));
+        if self.context.guards_paths() {
+            for root in roots.iter() {
+                self.uses(cwd, root, Usage::Read);
+            }
         }
         for root in roots {
             let (target, node) = self.target(cwd, root, true);
             let root = target.real.filter(|root| !self.context.is_secret(root))?;
-            (node != Node::Directory || self.fs.sweep(&root, sweep).is_ok()).then_some(())?;
+            if !(node != Node::Directory || self.fs.sweep(&root, sweep).is_ok()) {
+                return None;
+            }
         }
         let here = (cwd?.to_owned(), self.fs.changes());
         (*self.scanned_at.get_or_insert_with(|| here.clone()) == here)
@@ -310,5 +208,26 @@ impl<'a> Analysis<'a> {
         self.scanned_at.as_ref().is_some_and(|(dir, changes)| {
             Some(dir.as_str()) == cwd && *changes == self.fs.changes()
         })
+    }
+
+    /// What stands for the names that `stream` carries, when they are used in `cwd`.
+    pub fn named_files(&mut self, stream: &Stream, cwd: Option<&str>, splits: bool) -> Arg {
+        let Stream::Names(names) = stream else { return Arg::unknown(Doubt::Words) };
+        let sweep = Sweep { needs_plain_names: splits, ..names.sweep.clone() };
+        let plain = |root: &Arg| !root.text.contains(|c: char| c <= ' ' || "'\"\\*?[".contains(c));
+        let clean = cwd == Some(&names.cwd) && names.roots.iter().all(plain);
+        let safe = clean.then(|| self.safe_files(cwd, &names.roots, &sweep)).flatten();
+        safe.unwrap_or_else(|| sweep.any_file(Doubt::Words))
+    }
+
+    /// Adds that reading the resolved path `file` shows a credential, if it is a repository's
+    /// config and holds one.
+    fn reads_git_config(&mut self, file: &str) {
+        if let Some(tree) = file.strip_suffix("/.git/config")
+            && let Discovery::Found(repository) = self.fs.repository(tree)
+            && repository.settings.iter().any(|it| it.local && holds_secret(it))
+        {
+            self.say(Cause::Secret, format!("{} holds a credential.", cite(file)));
+        }
     }
 }

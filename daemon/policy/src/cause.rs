@@ -39,7 +39,7 @@ causes! {
     GitWrite       "git-write"        Allow   Low           "writes to the repository and discards nothing",
     AsksDaemon     "asks-approvald"   Allow   Low           "only asks approvald, which decides by itself",
     Query          "query"            Allow   Low           "only queries a local service",
-    Bookkeeping     "bookkeeping"      Allow   Low           "only touches the agent's own state",
+    Bookkeeping    "bookkeeping"      Allow   Low           "only touches the agent's own state",
     Answered       "answered"         Allow   Low           "is covered by a rule, a grant or a trust key",
 
     Code           "code"             Confine Medium        "runs code that cannot be seen through",

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-pub use approvald_base::places::Workspace;
+use crate::facts::Facts;
+use crate::mode::Mode;
+use crate::rule::{Rule, RuleAction, Subject};
+use crate::settings::{ProjectRules, Settings};
 
-use crate::{Facts, Mode, ProjectRules, Rule, Settings};
+pub use approvald_base::places::Workspace;
 
 /// The circumstances of one request.
 #[derive(Clone, Copy)]
@@ -59,4 +62,12 @@ pub enum Sandbox {
         /// The cause and its fix, as a sentence.
         cause: String,
     },
+}
+
+impl Context<'_> {
+    /// Whether a rule asks about or denies some path, so that harmless uses of paths count too.
+    pub(crate) fn guards_paths(&self) -> bool {
+        let mut rules = self.settings.rules.iter().chain(self.project.rules());
+        rules.any(|it| it.action != RuleAction::Allow && matches!(it.subject, Subject::Path(..)))
+    }
 }

@@ -127,3 +127,15 @@ pub struct Repository {
     /// The paths of the repositories that its index holds.
     pub nested: Vec<PathBuf>,
 }
+/// Whether a setting holds a token, or an address with a password.
+pub(crate) fn holds_secret(GitSetting { key, value, .. }: &GitSetting) -> bool {
+    let has_password = |text: &str| {
+        let authority = text.split_once("://").and_then(|it| it.1.split('/').next());
+        authority
+            .and_then(|it| it.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':') || user.len() > 30)
+    };
+    has_password(key)
+        || has_password(value)
+        || [".extraheader", ".token", ".password", ".smtppass"].iter().any(|end| key.ends_with(end))
+}

@@ -5,7 +5,9 @@ pub(crate) fn has_wildcard(pattern: &str) -> bool {
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
         match c {
-            '\\' => drop(chars.next()),
+            '\\' => {
+                chars.next();
+            }
             '*' | '?' => return true,
             '[' if chars.as_str().contains(']') => return true,
             '[' => return chars.as_str().contains(['*', '?']),
@@ -49,13 +51,15 @@ pub(crate) fn matches(mut pattern: &str, mut text: &str) -> bool {
         }
         let Some(c) = text.chars().next() else { return pattern.is_empty() };
         if let Some(rest) = match_one(pattern, c) {
-            (pattern, text) = (rest, &text[c.len_utf8()..]);
+            pattern = rest;
+            text = &text[c.len_utf8()..];
             continue;
         }
         let Some((after_star, from)) = retry else { return false };
         let mut skipped = from.chars();
         skipped.next();
-        (pattern, text) = (after_star, skipped.as_str());
+        pattern = after_star;
+        text = skipped.as_str();
         retry = Some((pattern, text));
     }
 }
@@ -80,7 +84,9 @@ fn match_class(class: &str, c: char) -> Option<(bool, &str)> {
     let members = class.strip_prefix(['!', '^']);
     let negated = members.is_some();
     let mut chars = members.unwrap_or(class).chars();
-    let (mut found, mut named, mut first) = (false, false, true);
+    let mut found = false;
+    let mut named = false;
+    let mut first = true;
     loop {
         let low = match chars.next()? {
             ']' if !first => return Some((named || found != negated, chars.as_str())),
@@ -110,7 +116,9 @@ pub(crate) fn matches_path(pattern: &str, path: &str) -> bool {
     reached[0] = true;
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         if part == "**" {
-            (1..reached.len()).for_each(|n| reached[n] |= reached[n - 1]);
+            for n in 1..reached.len() {
+                reached[n] |= reached[n - 1];
+            }
         } else {
             for n in (1..reached.len()).rev() {
                 reached[n] = reached[n - 1] && matches(part, names[n - 1]);

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
+use approvald_base::places::path::{file_name, join};
 use rable::NodeKind;
 
-use crate::effect::{Arg, Doubt, spell};
+use crate::arg::{Arg, Doubt, spell};
 use crate::glob;
-use crate::shell::word::{self, Piece};
-use crate::zone::{file_name, join};
+use crate::syntax::{Piece, word};
 
 /// One command's words. A `*` within a word stands for any text, and one that stands alone for any
 /// number of words.
@@ -32,17 +32,18 @@ pub(crate) enum Fit {
 
 impl CommandPattern {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let nodes = rable::parse(
-            (text.len() <= 4096 && text.matches('(').count() < 16).then_some(text)?,
-            false,
-        )
-        .ok()?;
+        if text.len() > 4096 || text.matches('(').count() >= 16 {
+            return None;
+        }
+        let nodes = rable::parse(text, false).ok()?;
         let [rable::Node { kind: NodeKind::Command { assignments, words, redirects }, .. }] =
             &nodes[..]
         else {
             return None;
         };
-        redirects.is_empty().then_some(())?;
+        if !redirects.is_empty() {
+            return None;
+        }
         let word = |node: &rable::Node| {
             let NodeKind::Word { value, .. } = &node.kind else { return None };
             let piece = |piece: &Piece<'_>| match piece {
@@ -58,8 +59,10 @@ impl CommandPattern {
 
     /// The pattern for `words`, followed by any others if `open`.
     pub(crate) fn of(words: &[Arg], open: bool) -> Option<Self> {
-        let fixed = !words.is_empty() && words.iter().all(|word| word.literal().is_some());
-        Self::parse(&(fixed.then(|| spell(words))? + if open { " *" } else { "" }))
+        if words.is_empty() || words.iter().any(|word| word.literal().is_none()) {
+            return None;
+        }
+        Self::parse(&(spell(words) + if open { " *" } else { "" }))
     }
 
     /// How many words come before the first wildcard.
@@ -103,7 +106,9 @@ fn fits_in_order(words: &[String], argv: &[Arg], fit: Fit, home: &str) -> bool {
     let mut reached = vec![false; words.len() + 1];
     reached[0] = true;
     let skip_stars = |reached: &mut [bool]| {
-        (0..words.len()).for_each(|n| reached[n + 1] |= reached[n] && words[n] == "*");
+        for (n, word) in words.iter().enumerate() {
+            reached[n + 1] |= reached[n] && word == "*";
+        }
     };
     let mut after_flag = false;
     for (index, arg) in argv.iter().enumerate() {
@@ -122,7 +127,8 @@ fn fits_in_order(words: &[String], argv: &[Arg], fit: Fit, home: &str) -> bool {
                 next[n + 1] = true;
             }
         }
-        (reached, after_flag) = (next, is_flag && !arg.text.contains('='));
+        reached = next;
+        after_flag = is_flag && !arg.text.contains('=');
     }
     skip_stars(&mut reached);
     !argv.is_empty() && reached[words.len()]

@@ -1,12 +1,15 @@
 //! Where a path lies. One classification serves arguments, redirections and file tools.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::{Context, Sandbox, glob};
+use approvald_base::places::path::{below, file_name, text};
 use approvald_base::places::toolchains::{SCRATCH_IN_HOME, VISIBLE_IN_HOME};
 use approvald_base::places::{
     DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, SECRET_HOME_PATHS, is_secret_file_name,
 };
+
+use crate::context::{Context, Sandbox};
+use crate::glob;
 
 /// The files, relative to the home, that tie agents to approvald or start it.
 const WIRING: &[&str] = &[
@@ -63,48 +66,10 @@ pub(crate) enum Zone {
     Outside,
 }
 
-/// The rest of `path` below `dir`: empty if they are the same.
-pub(crate) fn below<'a>(path: &'a str, dir: &str) -> Option<&'a str> {
-    let rest = path.strip_prefix(dir.trim_end_matches('/'))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
-}
-
 /// Like [`below`], but also where a file system ignores letter case.
 fn within(path: &str, dir: &str) -> bool {
     path.get(..dir.len()).is_some_and(|start| start.eq_ignore_ascii_case(dir))
         && matches!(path.as_bytes().get(dir.len()), None | Some(b'/'))
-}
-
-pub(crate) fn file_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
-}
-
-pub(crate) fn parent(path: &str) -> &str {
-    path.rfind('/').map_or(".", |slash| &path[..slash.max(1)])
-}
-
-pub(crate) fn join(dir: &str, name: &str) -> String {
-    [dir.trim_end_matches('/'), "/", name].concat()
-}
-
-/// Makes `path` absolute and takes out `.` and `..`, without looking at any link.
-pub(crate) fn normalise(cwd: &str, path: &str) -> String {
-    let base = if path.starts_with('/') { "" } else { cwd.trim_end_matches('/') };
-    let mut normal = String::with_capacity(base.len() + path.len() + 1);
-    normal.push_str(base);
-    for name in path.split('/') {
-        match name {
-            "" | "." => {}
-            ".." => normal.truncate(normal.rfind('/').unwrap_or(0)),
-            name => normal.extend(["/", name]),
-        }
-    }
-    if normal.is_empty() { "/".into() } else { normal }
-}
-
-pub(crate) fn text(path: &Path) -> &str {
-    // No resolved path can lie below this stand-in, so a place that is not UTF-8 holds nothing.
-    path.to_str().unwrap_or("/\0")
 }
 
 fn any_holds(dirs: &[PathBuf], path: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::format::FlagSpec;
 use super::{Does, Entry, Reader, Role, Trait};
-use crate::effect::{Arg, Doubt, HOLE};
+use crate::arg::{Arg, Doubt, HOLE};
 
 /// A command, read by its entries.
 pub(crate) struct Call<'a> {

@@ -1,31 +1,29 @@
 //! `awk`: whether its program does more than read its input and print.
 
-use crate::Cause;
 use crate::analysis::Analysis;
 use crate::catalogue::Call;
-use crate::effect::Usage;
-use crate::shell::is_name;
+use crate::cause::Cause;
+use crate::step::Usage;
+use crate::syntax::is_name;
 
 /// Words that start programs, open files or see the environment.
 const REACHING: &[&str] = &["ARGC", "ARGV", "ENVIRON", "SYMTAB", "extension", "getline", "system"];
 /// After these, a slash starts a pattern. After any other word, it divides.
 const KEYWORDS: &[&str] = &["case", "do", "else", "exit", "in", "print", "printf", "return"];
 
-impl Analysis<'_> {
-    pub(super) fn awk(&mut self, call: &Call<'_>, cwd: Option<&str>) {
-        let mut operands = call.operands.iter();
-        if !call.has("-f --file")
-            && !operands.next().and_then(|it| it.script()).is_some_and(|it| only_prints(&it))
-        {
-            self.say(Cause::InlineCode, "The `awk` program may open files or run commands.");
-        }
-        for operand in operands {
-            let assigns = operand.text.split_once('=').is_some_and(|(name, _)| is_name(name));
-            if operand.text.starts_with("/inet") {
-                self.does("awk", Cause::Network);
-            } else if !assigns && !operand.is("-") {
-                self.uses(cwd, operand, Usage::Read);
-            }
+pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
+    let mut operands = call.operands.iter();
+    if !call.has("-f --file")
+        && !operands.next().and_then(|it| it.script()).is_some_and(|it| only_prints(&it))
+    {
+        analysis.say(Cause::InlineCode, "The `awk` program may open files or run commands.");
+    }
+    for operand in operands {
+        let assigns = operand.text.split_once('=').is_some_and(|(name, _)| is_name(name));
+        if operand.text.starts_with("/inet") {
+            analysis.does("awk", Cause::Network);
+        } else if !assigns && !operand.is("-") {
+            analysis.uses(cwd, operand, Usage::Read);
         }
     }
 }
@@ -45,10 +43,13 @@ fn only_prints(program: &str) -> bool {
 
 fn scan(program: &str) -> Option<()> {
     let mut rest = program;
-    let (mut before, mut printing, mut continued) = (Before::Operator, false, false);
+    let mut before = Before::Operator;
+    let mut printing = false;
+    let mut continued = false;
     // For each open parenthesis: whether it holds the condition of a statement.
     let mut open: Vec<bool> = Vec::new();
-    let (mut last_word, mut print_depth) = ("", 0);
+    let mut last_word = "";
+    let mut print_depth = 0;
     while let Some(c) = rest.chars().next() {
         let length =
             rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
@@ -100,7 +101,8 @@ fn scan(program: &str) -> Option<()> {
             // A number may run straight into a word, as in `1system`.
             _ if REACHING.iter().any(|word| token.ends_with(word)) => return None,
             _ if token.ends_with("print") || token.ends_with("printf") => {
-                (printing, print_depth) = (true, open.len());
+                printing = true;
+                print_depth = open.len();
                 if KEYWORDS.contains(&token) { Before::Operator } else { Before::Either }
             }
             _ if KEYWORDS.contains(&token) || token == "length" => Before::Either,
@@ -127,7 +129,9 @@ fn after_literal(text: &str, end: char) -> Option<&str> {
     loop {
         let c = chars.next()?;
         match c {
-            '\\' => drop(chars.next()?),
+            '\\' => {
+                chars.next()?;
+            }
             '\n' => return None,
             '[' if end == '/' && (brackets == 0 || chars.as_str().starts_with(':')) => {
                 brackets += 1

@@ -1,9 +1,10 @@
 //! Which hosts a command contacts, and whether it sends them anything.
 
-use crate::Cause;
 use crate::analysis::Analysis;
+use crate::arg::{Arg, HOLE};
 use crate::catalogue::Call;
-use crate::effect::{Arg, Effect, HOLE, Usage};
+use crate::cause::Cause;
+use crate::step::{Effect, Usage};
 
 const SENDING: &str = "-d --data --data-ascii --data-binary --data-raw --data-urlencode --json -F \
     --form --form-string -T --upload-file";
@@ -28,83 +29,78 @@ pub(crate) fn host_of(url: &str) -> Option<String> {
         .then(|| host.trim_end_matches('.').to_ascii_lowercase())
 }
 
-impl Analysis<'_> {
-    pub(crate) fn contacts(&mut self, url: &Arg, sends: bool) {
-        if let Some(path) =
-            url.text.get(..5).filter(|it| it.eq_ignore_ascii_case("file:")).map(|_| &url.text[5..])
-        {
-            self.uses(
-                None,
-                &url.part(path.trim_start_matches("//localhost")),
-                if sends { Usage::Replace } else { Usage::Read },
+pub(crate) fn contacts(analysis: &mut Analysis<'_>, url: &Arg, sends: bool) {
+    if let Some(path) =
+        url.text.get(..5).filter(|it| it.eq_ignore_ascii_case("file:")).map(|_| &url.text[5..])
+    {
+        analysis.uses(
+            None,
+            &url.part(path.trim_start_matches("//localhost")),
+            if sends { Usage::Replace } else { Usage::Read },
+        );
+    }
+    match host_of(&url.text)
+        .filter(|_| !url.may_be_option() && !url.text.to_ascii_lowercase().starts_with("file:"))
+    {
+        Some(host) => analysis.add(Effect::Host { host, sends }),
+        None => analysis.say(Cause::Network, "It contacts a host that cannot be told in advance."),
+    }
+}
+
+pub(crate) fn rsync(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
+    let remote = |arg: &Arg| arg.text.split('/').next().is_some_and(|start| start.contains(':'));
+    for (index, path) in call.operands.iter().enumerate() {
+        if remote(path) {
+            analysis.does("rsync", Cause::Network);
+        } else {
+            analysis.uses(
+                cwd,
+                path,
+                if index + 1 < call.operands.len() { Usage::Read } else { Usage::Edit },
             );
         }
-        match host_of(&url.text)
-            .filter(|_| !url.may_be_option() && !url.text.to_ascii_lowercase().starts_with("file:"))
-        {
-            Some(host) => self.add(Effect::Host { host, sends }),
-            None => self.say(Cause::Network, "It contacts a host that cannot be told in advance."),
+    }
+}
+
+/// `curl` and `wget`. With only known flags, a grant for its hosts can cover it.
+pub(crate) fn curl(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
+    let wget = call.name == "wget";
+    let reads = |method: &Arg| method.is("GET") || method.is("HEAD");
+    let sends = if wget {
+        call.has("--post-data --post-file --body-data --body-file")
+            || !call.values("--method").all(reads)
+    } else {
+        call.has(SENDING) || !call.values("-X --request").all(reads)
+    };
+    for value in call
+        .values(SENDING)
+        .chain(call.values("-H --header -w --write-out -b --cookie"))
+        .filter(|_| !wget)
+    {
+        // After a name, a file can only be given to these flags.
+        let named = call.values("-F --form --data-urlencode").any(|it| it == value);
+        let file = value.text.split_once(['@', '<']).filter(|it| it.0.is_empty() || named);
+        if file.is_some_and(|(_, files)| files.contains(['"', ',', '@', '<'])) {
+            analysis.say(Cause::Network, "It may be told to read any file.");
+        } else if let Some((_, file)) = file.filter(|it| it.1 != "-") {
+            analysis.uses(cwd, &value.part(file.split(';').next().unwrap_or(file)), Usage::Read);
+        } else if value.text.starts_with(HOLE) || value.text.contains("%output{") {
+            analysis.say(Cause::Network, "It may be told to read or write any file.");
         }
     }
-
-    pub(super) fn rsync(&mut self, call: &Call<'_>, cwd: Option<&str>) {
-        let remote =
-            |arg: &Arg| arg.text.split('/').next().is_some_and(|start| start.contains(':'));
-        for (index, path) in call.operands.iter().enumerate() {
-            if remote(path) {
-                self.does("rsync", Cause::Network);
-            } else {
-                self.uses(
-                    cwd,
-                    path,
-                    if index + 1 < call.operands.len() { Usage::Read } else { Usage::Edit },
-                );
-            }
-        }
+    // curl has wildcards of its own for uploads, and puts what they match into output names.
+    let files = || call.values("-T --upload-file -o --output");
+    if !wget && files().any(|file| file.text.contains(['{', '[', '#'])) {
+        analysis.say(Cause::Network, "It may be told to read or write any file.");
     }
-
-    /// `curl` and `wget`. With only known flags, a grant for its hosts can cover it.
-    pub(super) fn curl(&mut self, call: &Call<'_>, cwd: Option<&str>) {
-        let wget = call.name == "wget";
-        let reads = |method: &Arg| method.is("GET") || method.is("HEAD");
-        let sends = if wget {
-            call.has("--post-data --post-file --body-data --body-file")
-                || !call.values("--method").all(reads)
-        } else {
-            call.has(SENDING) || !call.values("-X --request").all(reads)
-        };
-        for value in call
-            .values(SENDING)
-            .chain(call.values("-H --header -w --write-out -b --cookie"))
-            .filter(|_| !wget)
-        {
-            // After a name, a file can only be given to these flags.
-            let named = call.values("-F --form --data-urlencode").any(|it| it == value);
-            let file = value.text.split_once(['@', '<']).filter(|it| it.0.is_empty() || named);
-            if file.is_some_and(|(_, files)| files.contains(['"', ',', '@', '<'])) {
-                self.say(Cause::Network, "It may be told to read any file.");
-            } else if let Some((_, file)) = file.filter(|it| it.1 != "-") {
-                self.uses(cwd, &value.part(file.split(';').next().unwrap_or(file)), Usage::Read);
-            } else if value.text.starts_with(HOLE) || value.text.contains("%output{") {
-                self.say(Cause::Network, "It may be told to read or write any file.");
-            }
-        }
-        // curl has wildcards of its own for uploads, and puts what they match into output names.
-        let files = || call.values("-T --upload-file -o --output");
-        if !wget && files().any(|file| file.text.contains(['{', '[', '#'])) {
-            self.say(Cause::Network, "It may be told to read or write any file.");
-        }
-        if wget && !call.has("-O --output-document --spider")
-            || !wget && call.has("-O --remote-name")
-        {
-            self.say(Cause::Network, "It saves a download under a name that the address gives.");
-            self.add(Effect::ChangesWorkTree);
-        }
-        for url in call.operands.iter().chain(call.values("--url")) {
-            self.contacts(url, sends);
-        }
-        if call.unexplained.is_some() || call.operands.is_empty() {
-            self.does(&call.name, Cause::Network);
-        }
+    if wget && !call.has("-O --output-document --spider") || !wget && call.has("-O --remote-name") {
+        analysis.say(Cause::Network, "It saves a download under a name that the address gives.");
+        analysis.add(Effect::ChangesWorkTree);
+    }
+    for url in call.operands.iter().chain(call.values("--url")) {
+        contacts(analysis, url, sends);
+    }
+    if call.unexplained.is_some() || call.operands.is_empty() {
+        analysis.does(&call.name, Cause::Network);
     }
 }

@@ -2,60 +2,62 @@
 
 use std::rc::Rc;
 
-use super::Launch;
 use crate::analysis::Analysis;
+use crate::arg::{Arg, Doubt};
 use crate::catalogue::{Call, Reader};
-use crate::effect::{Arg, Doubt, Usage};
-use crate::secret_scan::Sweep;
-use crate::shell::{Names, Stream};
+use crate::fs::Sweep;
+use crate::step::Usage;
+use crate::stream::{Launch, Names, Stream};
 
-impl Analysis<'_> {
-    pub(super) fn search(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
-        let ripgrep = call.entry.reader == Some(Reader::Ripgrep);
-        let lists = ripgrep && call.has("--files --type-list");
-        let has_pattern = !lists && !call.has("-e --regexp -f --file");
-        let files = call.operands.get(usize::from(has_pattern)..).unwrap_or_default();
-        let recurses = |action: &Arg| action.literal().is_none_or(|it| it.starts_with("rec"));
-        let recursive = ripgrep
-            || call.has("-r -R --recursive --dereference-recursive")
-            || call.values("-d --directories").any(recurses);
-        let here = [Arg::known(".")];
-        let sweep = if ripgrep { ripgrep_sweep(call) } else { grep_sweep(call) };
-        // Once its patterns have used up the input, `rg` searches the directory.
-        let consumed = call.values("-f --file").any(|file| file.is("-"));
-        let piped = ripgrep && !lists && !consumed && *launch.input != Stream::Inherited;
-        let reads_input = files.is_empty() && (!recursive || piped);
-        let roots = if files.is_empty() && !reads_input { &here } else { files };
-        for root in roots.iter().filter(|root| !root.is("-")) {
-            if lists {
-                self.uses(launch.cwd, root, Usage::List);
-            } else if recursive {
-                self.sweeps(launch.cwd, root, &sweep);
-            } else {
-                self.uses(launch.cwd, root, Usage::Read);
-            }
+/// Flags with which a search for file names prints more than the bare names.
+const DECORATING_FLAGS: &str =
+    "--type-list -c --count --json --color --colour --label --path-separator --stats -p --pretty";
+
+pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+    let ripgrep = call.entry.reader == Some(Reader::Ripgrep);
+    let lists = ripgrep && call.has("--files --type-list");
+    let has_pattern = !lists && !call.has("-e --regexp -f --file");
+    let files = call.operands.get(usize::from(has_pattern)..).unwrap_or_default();
+    let recurses = |action: &Arg| action.literal().is_none_or(|it| it.starts_with("rec"));
+    let recursive = ripgrep
+        || call.has("-r -R --recursive --dereference-recursive")
+        || call.values("-d --directories").any(recurses);
+    let here = [Arg::known(".")];
+    let sweep = if ripgrep { ripgrep_sweep(call) } else { grep_sweep(call) };
+    // Once its patterns have used up the input, `rg` searches the directory.
+    let consumed = call.values("-f --file").any(|file| file.is("-"));
+    let piped = ripgrep && !lists && !consumed && *launch.input != Stream::Inherited;
+    let reads_input = files.is_empty() && (!recursive || piped);
+    let roots = if files.is_empty() && !reads_input { &here } else { files };
+    for root in roots.iter().filter(|root| !root.is("-")) {
+        if lists {
+            analysis.uses(launch.cwd, root, Usage::List);
+        } else if recursive {
+            analysis.sweeps(launch.cwd, root, &sweep);
+        } else {
+            analysis.uses(launch.cwd, root, Usage::Read);
         }
+    }
 
-        let selects = |flag: &str| matches!(flag, "-v" | "-i" | "-E" | "-F" | "-w" | "-e");
-        let names = lists || call.has("-l --files-with-matches");
-        let counts = !recursive
-            && files.len() <= 1
-            && files.iter().all(|file| file.literal().is_some())
-            && call.has("-c")
-            && call.flags.iter().all(|flag| flag.name == "-c" || selects(&flag.name));
-        match launch.cwd {
-            _ if counts => Stream::one(Doubt::Numbers),
-            _ if reads_input && matches!(launch.input, Stream::Names(it) if !it.null) => {
-                let unchanged = call.flags.iter().all(|flag| selects(&flag.name));
-                if unchanged { launch.input.clone() } else { Stream::Unknown }
-            }
-            Some(cwd) if names && !roots.is_empty() && !call.has("--type-list -c --count --json --color --colour --label --path-separator --stats -p --pretty") => {
-                let null = call.has("--null -0") || (!ripgrep && call.has("-Z"));
-
-                Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null }))
-            }
-            _ => Stream::Unknown,
+    let selects = |flag: &str| matches!(flag, "-v" | "-i" | "-E" | "-F" | "-w" | "-e");
+    let names = lists || call.has("-l --files-with-matches");
+    let counts = !recursive
+        && files.len() <= 1
+        && files.iter().all(|file| file.literal().is_some())
+        && call.has("-c")
+        && call.flags.iter().all(|flag| flag.name == "-c" || selects(&flag.name));
+    match launch.cwd {
+        _ if counts => Stream::one(Doubt::Numbers),
+        _ if reads_input && matches!(launch.input, Stream::Names(it) if !it.null) => {
+            let unchanged = call.flags.iter().all(|flag| selects(&flag.name));
+            if unchanged { launch.input.clone() } else { Stream::Unknown }
         }
+        Some(cwd) if names && !roots.is_empty() && !call.has(DECORATING_FLAGS) => {
+            let null = call.has("--null -0") || (!ripgrep && call.has("-Z"));
+
+            Stream::Names(Rc::new(Names { cwd: cwd.into(), roots: roots.to_vec(), sweep, null }))
+        }
+        _ => Stream::Unknown,
     }
 }
 

@@ -1,64 +1,62 @@
 //! `sed`: the files that its script reads and writes, and whether it runs commands.
 
-use crate::Cause;
 use crate::analysis::Analysis;
+use crate::arg::Arg;
 use crate::catalogue::Call;
-use crate::effect::{Arg, Usage};
+use crate::cause::Cause;
+use crate::step::Usage;
 
-impl Analysis<'_> {
-    pub(super) fn sed(&mut self, call: &Call<'_>, cwd: Option<&str>) {
-        let in_place = call.has("-i --in-place");
-        let mut suffix = call.value("-i --in-place");
-        let mut operands = &call.operands[..];
-        // BSD takes the suffix as a word of its own.
-        let is_suffix = |it: &Arg| {
-            it.is("")
-                || (it.text.starts_with('.')
-                    && !it.text.contains('/')
-                    && !call.has("-e --expression"))
-        };
-        if let [first, rest @ ..] = operands
-            && in_place
-            && suffix.is_none()
-            && is_suffix(first)
-        {
-            // GNU takes an empty word as the script, and the real script as a file that is missing.
-            (suffix, operands) = (Some(first), rest);
-        }
-        let mut scripts: Vec<&Arg> = call.values("-e --expression").collect();
-        if let [first, rest @ ..] = operands
-            && !call.has("-e --expression -f --file")
-        {
-            scripts.push(first);
-            operands = rest;
-        }
-        let texts: Option<Vec<String>> = scripts.iter().map(|script| script.script()).collect();
-        let numbered = scripts.iter().any(|script| script.literal().is_none());
-        match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
-            Some(files) if files.is_empty() || !numbered => {
-                files.into_iter().for_each(|(usage, file)| {
-                    drop(self.uses_by(cwd, &Arg::known(file), usage, usage.writes()))
-                });
+pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
+    let in_place = call.has("-i --in-place");
+    let mut suffix = call.value("-i --in-place");
+    let mut operands = &call.operands[..];
+    // BSD takes the suffix as a word of its own.
+    let is_suffix = |it: &Arg| {
+        it.is("")
+            || (it.text.starts_with('.') && !it.text.contains('/') && !call.has("-e --expression"))
+    };
+    if let [first, rest @ ..] = operands
+        && in_place
+        && suffix.is_none()
+        && is_suffix(first)
+    {
+        // GNU takes an empty word as the script, and the real script as a file that is missing.
+        suffix = Some(first);
+        operands = rest;
+    }
+    let mut scripts: Vec<&Arg> = call.values("-e --expression").collect();
+    if let [first, rest @ ..] = operands
+        && !call.has("-e --expression -f --file")
+    {
+        scripts.push(first);
+        operands = rest;
+    }
+    let texts: Option<Vec<String>> = scripts.iter().map(|script| script.script()).collect();
+    let numbered = scripts.iter().any(|script| script.literal().is_none());
+    match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
+        Some(files) if files.is_empty() || !numbered => {
+            for (usage, file) in files {
+                analysis.uses_by(cwd, &Arg::known(file), usage, usage.writes());
             }
-            _ => self
-                .say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
         }
-        for file in operands.iter().filter(|file| !file.is("-") || in_place) {
-            self.uses(cwd, file, Usage::Read);
-            if in_place {
-                self.uses(cwd, file, Usage::Edit);
+        _ => analysis
+            .say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
+    }
+    for file in operands.iter().filter(|file| !file.is("-") || in_place) {
+        analysis.uses(cwd, file, Usage::Read);
+        if in_place {
+            analysis.uses(cwd, file, Usage::Edit);
+        }
+        match suffix.filter(|suffix| !suffix.is("")) {
+            Some(suffix) if suffix.literal().is_some_and(|it| !it.contains(['/', '*'])) => {
+                analysis.uses(
+                    cwd,
+                    &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() },
+                    Usage::Edit,
+                );
             }
-            match suffix.filter(|suffix| !suffix.is("")) {
-                Some(suffix) if suffix.literal().is_some_and(|it| !it.contains(['/', '*'])) => {
-                    self.uses(
-                        cwd,
-                        &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() },
-                        Usage::Edit,
-                    );
-                }
-                Some(_) => self.say(Cause::UnknownFlag, "`sed` may put its backup anywhere."),
-                None => {}
-            }
+            Some(_) => analysis.say(Cause::UnknownFlag, "`sed` may put its backup anywhere."),
+            None => {}
         }
     }
 }
@@ -79,7 +77,9 @@ fn read(script: &str) -> Option<Vec<(Usage, &str)>> {
         text.skip(|c| " \t!".contains(c));
         match text.next()? {
             '{' | '}' => continue,
-            '#' => drop(text.line()),
+            '#' => {
+                text.line();
+            }
             '=' | 'd' | 'D' | 'F' | 'g' | 'G' | 'h' | 'H' | 'n' | 'N' | 'p' | 'P' | 'x' | 'z' => {}
             'l' | 'q' | 'Q' => text.skip(|c| c == ' ' || c.is_ascii_digit()),
             // BSD reads a label to the end of the line, and so sees no more commands than GNU.
@@ -111,7 +111,9 @@ fn read(script: &str) -> Option<Vec<(Usage, &str)>> {
             _ => return None,
         }
         text.skip(|c| c == ' ' || c == '\t');
-        (text.0.is_empty() || text.0.starts_with([';', '\n', '}', '#'])).then_some(())?;
+        if !(text.0.is_empty() || text.0.starts_with([';', '\n', '}', '#'])) {
+            return None;
+        }
     }
 }
 
@@ -155,10 +157,14 @@ impl<'a> Text<'a> {
     /// Skips to the end of a pattern or a replacement. Versions of `sed` differ on whether a
     /// delimiter inside brackets ends a pattern, but one that thinks so rejects the open bracket.
     fn part(&mut self, delimiter: char, pattern: bool) -> Option<()> {
-        (delimiter.is_ascii() && !"\\\n[]0123456789".contains(delimiter)).then_some(())?;
+        if !delimiter.is_ascii() || "\\\n[]0123456789".contains(delimiter) {
+            return None;
+        }
         loop {
             match self.next()? {
-                '\\' => drop(self.next()?),
+                '\\' => {
+                    self.next()?;
+                }
                 end if end == delimiter => return Some(()),
                 '\n' => return None,
                 '[' if pattern => self.bracket()?,
@@ -177,7 +183,9 @@ impl<'a> Text<'a> {
                 '[' if self.0.starts_with(['.', '=']) => return None,
                 '[' if self.eat(':') => {
                     self.skip(|c| c.is_ascii_alphabetic());
-                    (self.eat(':') && self.eat(']')).then_some(())?;
+                    if !(self.eat(':') && self.eat(']')) {
+                        return None;
+                    }
                 }
                 _ => {}
             }

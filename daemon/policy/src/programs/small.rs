@@ -1,11 +1,16 @@
 //! Programs that only read, unless an operand has a certain form.
 
-use crate::Cause;
-use crate::analysis::Analysis;
-use crate::catalogue::Call;
-use crate::effect::{Arg, Doubt, Usage, cite};
-use crate::shell::Stream;
+use std::rc::Rc;
+
 use approvald_base::places::is_secret_variable;
+
+use super::table;
+use crate::analysis::Analysis;
+use crate::arg::{Arg, Doubt, HOLE, cite};
+use crate::catalogue::Call;
+use crate::cause::Cause;
+use crate::step::Usage;
+use crate::stream::{Launch, Stream};
 
 /// Words of a `jq` or `yq` filter that reach beyond its input.
 const REACHING: &[&str] = &[
@@ -32,106 +37,118 @@ pub(super) fn filter_reaches(filter: &Arg) -> bool {
     let Some(filter) = filter.script() else { return true };
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     REACHING.iter().flat_map(|word| filter.match_indices(word)).any(|(at, word)| {
-        let (before, after) = (&filter[..at], &filter[at + word.len()..]);
+        let before = &filter[..at];
+        let after = &filter[at + word.len()..];
         let field = before.ends_with('.') && !before.ends_with("..");
         let quoted = before.ends_with('"') && after.starts_with('"');
         !field && !quoted && !before.ends_with(in_word) && !after.starts_with(in_word)
     })
 }
 
-impl Analysis<'_> {
-    pub(super) fn jq(&mut self, call: &Call<'_>, argv: &[Arg], cwd: Option<&str>) {
-        // These flags take two words, of which the table describes the first.
-        let mut operands: Vec<&Arg> = call.operands.iter().collect();
-        for words in argv.windows(3).take_while(|words| !words[0].is("--")) {
-            let reads = words[0].is("--slurpfile") || words[0].is("--rawfile");
-            if reads {
-                self.uses(cwd, &words[2], Usage::Read);
-            }
-            if reads || words[0].is("--arg") || words[0].is("--argjson") {
-                // Equal words can be told apart only if they stand together.
-                let is_value = |operand: &&Arg| **operand == words[2];
-                match (operands.iter().position(is_value), operands.iter().rposition(is_value)) {
-                    (Some(first), Some(last)) if operands[first..last].iter().all(is_value) => {
-                        operands.remove(first);
-                    }
-                    _ => self.unexplained(call, &words[2]),
+pub(crate) fn jq(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Arg], cwd: Option<&str>) {
+    // These flags take two words, of which the table describes the first.
+    let mut operands: Vec<&Arg> = call.operands.iter().collect();
+    for words in argv.windows(3).take_while(|words| !words[0].is("--")) {
+        let reads = words[0].is("--slurpfile") || words[0].is("--rawfile");
+        if reads {
+            analysis.uses(cwd, &words[2], Usage::Read);
+        }
+        if reads || words[0].is("--arg") || words[0].is("--argjson") {
+            // Equal words can be told apart only if they stand together.
+            let is_value = |operand: &&Arg| **operand == words[2];
+            match (operands.iter().position(is_value), operands.iter().rposition(is_value)) {
+                (Some(first), Some(last)) if operands[first..last].iter().all(is_value) => {
+                    operands.remove(first);
                 }
-            }
-        }
-        let mut operands = operands
-            .into_iter()
-            .skip_while(|it| call.name == "yq" && (it.is("e") || it.is("eval")));
-        let filter = operands.next();
-        if filter.is_some_and(filter_reaches) {
-            self.say(Cause::MaySeeSecret, "The filter can see the environment or other files.");
-        }
-        // `yq` takes a lone operand as a file, if there is one of that name.
-        let lone = filter.filter(|it| call.name == "yq" && self.target(cwd, it, true).0.exists);
-        for file in operands.chain(lone).filter(|file| !file.is("-")) {
-            self.uses(cwd, file, Usage::Read);
-            if call.name == "yq" && call.has("-i --inplace") {
-                self.uses(cwd, file, Usage::Edit);
+                _ => table::unexplained(analysis, call, &words[2]),
             }
         }
     }
-
-    /// A format can run a command, and a word that ends in `;` starts another.
-    pub(super) fn tmux(&mut self, argv: &[Arg]) {
-        let acts = |arg: &Arg| {
-            arg.literal()
-                .is_none_or(|it| it.contains([';', '(']) || it.contains("E:") || it.contains("T:"))
-        };
-        if argv.iter().any(acts) {
-            self.does("tmux", Cause::Typing);
+    let mut operands =
+        operands.into_iter().skip_while(|it| call.name == "yq" && (it.is("e") || it.is("eval")));
+    let filter = operands.next();
+    if filter.is_some_and(filter_reaches) {
+        analysis.say(Cause::MaySeeSecret, "The filter can see the environment or other files.");
+    }
+    // `yq` takes a lone operand as a file, if there is one of that name.
+    let lone = filter.filter(|it| call.name == "yq" && analysis.target(cwd, it, true).0.exists);
+    for file in operands.chain(lone).filter(|file| !file.is("-")) {
+        analysis.uses(cwd, file, Usage::Read);
+        if call.name == "yq" && call.has("-i --inplace") {
+            analysis.uses(cwd, file, Usage::Edit);
         }
     }
+}
 
-    /// `date`, `printenv`, `ps`, `seq` and `sysctl`.
-    pub(super) fn query(&mut self, call: &Call<'_>, argv: &[Arg]) -> Stream {
-        let name = call.name.as_str();
-        let every = |test: &dyn Fn(&str) -> bool| {
-            call.operands.iter().all(|it| test(&it.text) && !it.may_be_option())
-        };
-        match name {
-            "date" if !every(&|it| it.starts_with('+')) && !call.has("-j") => {
-                self.does(name, Cause::System)
-            }
-            "date" if argv.len() == 2 && argv[1].is("+%s") => return Stream::one(Doubt::Number),
-            "date" if argv.len() == 2 && every(&is_compact_format) && call.flags.is_empty() => {
-                return Stream::one(Doubt::Token);
-            }
-            "sysctl" if !every(&|it| !it.contains(['=', crate::effect::HOLE])) => {
-                self.does(name, Cause::System)
-            }
-            "ps" if shows_environment(call, argv) => {
-                self.say(Cause::Secret, "`ps e` prints the environment of other processes.");
-            }
-            "printenv"
-                if call.operands.is_empty()
-                    || call.operands.iter().any(|it| it.literal().is_none()) =>
-            {
-                self.say(
-                    Cause::MaySeeSecret,
-                    "`printenv` prints variables, which may hold secrets.",
-                );
-            }
-            "printenv" => {
-                for variable in call.operands.iter().filter(|it| is_secret_variable(&it.text)) {
-                    self.say(
-                        Cause::Secret,
-                        format!("{} looks like a secret.", cite(&variable.text)),
-                    );
-                }
-            }
-            "seq"
-                if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) =>
-            {
-                return Stream::one(Doubt::Numbers);
-            }
-            _ => {}
+/// A format can run a command, and a word that ends in `;` starts another.
+pub(crate) fn tmux(analysis: &mut Analysis<'_>, argv: &[Arg]) {
+    let acts = |arg: &Arg| {
+        arg.literal()
+            .is_none_or(|it| it.contains([';', '(']) || it.contains("E:") || it.contains("T:"))
+    };
+    if argv.iter().any(acts) {
+        analysis.does("tmux", Cause::Typing);
+    }
+}
+
+/// `date`, `printenv`, `ps`, `seq` and `sysctl`.
+pub(crate) fn query(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Arg]) -> Stream {
+    let name = call.name.as_str();
+    let every = |test: &dyn Fn(&str) -> bool| {
+        call.operands.iter().all(|it| test(&it.text) && !it.may_be_option())
+    };
+    match name {
+        "date" if !every(&|it| it.starts_with('+')) && !call.has("-j") => {
+            analysis.does(name, Cause::System)
         }
-        Stream::Unknown
+        "date" if argv.len() == 2 && argv[1].is("+%s") => return Stream::one(Doubt::Number),
+        "date" if argv.len() == 2 && every(&is_compact_format) && call.flags.is_empty() => {
+            return Stream::one(Doubt::Token);
+        }
+        "sysctl" if !every(&|it| !it.contains(['=', HOLE])) => analysis.does(name, Cause::System),
+        "ps" if shows_environment(call, argv) => {
+            analysis.say(Cause::Secret, "`ps e` prints the environment of other processes.");
+        }
+        "printenv"
+            if call.operands.is_empty()
+                || call.operands.iter().any(|it| it.literal().is_none()) =>
+        {
+            analysis
+                .say(Cause::MaySeeSecret, "`printenv` prints variables, which may hold secrets.");
+        }
+        "printenv" => {
+            for variable in call.operands.iter().filter(|it| is_secret_variable(&it.text)) {
+                analysis
+                    .say(Cause::Secret, format!("{} looks like a secret.", cite(&variable.text)));
+            }
+        }
+        "seq" if call.flags.is_empty() && every(&|it| it.bytes().all(|b| b.is_ascii_digit())) => {
+            return Stream::one(Doubt::Numbers);
+        }
+        _ => {}
+    }
+    Stream::Unknown
+}
+
+/// A program that passes on some or all of its input's lines unchanged.
+pub(crate) fn filter(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+    table::by_operands(analysis, call, launch);
+    let whole_lines = call.flags.iter().all(|it| {
+        matches!(&*it.name, "-NUM" | "-r" | "-u" | "--lines")
+            || it.name == "-n" && call.name != "cat"
+    });
+    match launch.input {
+        _ if !call.operands.is_empty() && call.name != "wc" => Stream::Unknown,
+        Stream::Text(text) if call.name == "cat" && call.flags.is_empty() => {
+            Stream::Text(Rc::clone(text))
+        }
+        _ if call.name == "wc" && call.operands.is_empty() && call.flags.len() == 1 => {
+            Stream::one(Doubt::Number)
+        }
+        Stream::Names(names) if whole_lines && !names.null && call.name != "wc" => {
+            launch.input.clone()
+        }
+        _ => Stream::Unknown,
     }
 }
 

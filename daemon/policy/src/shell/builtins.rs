@@ -2,13 +2,16 @@
 
 use std::rc::Rc;
 
-use super::state::{Flow, Shell, Stream};
-use super::word;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Doubt, HOLE, Usage};
-use crate::programs::Launch;
-use crate::zone::{join, normalise};
-use crate::{Cause, Node};
+use approvald_base::places::path::{join, normalise};
+
+use super::Walker;
+use super::state::{Flow, Shell};
+use crate::arg::{Arg, Doubt, HOLE};
+use crate::cause::Cause;
+use crate::facts::Node;
+use crate::step::Usage;
+use crate::stream::{Launch, Stream};
+use crate::syntax::word;
 
 /// Where `cd -` and `popd` lead, kept under names that no variable can have.
 const CAME_FROM: &str = "cd -";
@@ -25,21 +28,26 @@ fn options(args: &[Arg]) -> (String, &[Arg]) {
         |arg: &&Arg| arg.literal().is_some_and(|it| it.len() > 1 && it.starts_with('-'));
     let mut count = args.iter().take_while(|arg| is_option(arg) && !arg.is("--")).count();
     let letters = args[..count].iter().map(|arg| &arg.text[1..]).collect();
-    count += usize::from(args.get(count).is_some_and(|arg| arg.is("--")));
+    if args.get(count).is_some_and(|arg| arg.is("--")) {
+        count += 1;
+    }
     (letters, &args[count..])
 }
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     /// `None`: the command is no builtin.
     pub(super) fn builtin(&mut self, argv: &[Arg], shell: &Shell, input: &Stream) -> Option<Flow> {
-        let (name, args) = (argv[0].literal()?, &argv[1..]);
+        let name = argv[0].literal()?;
+        let args = &argv[1..];
         let mut shell = shell.clone();
         let mut output = Stream::Unknown;
         match name {
             "cd" | "chdir" | "pushd" | "popd" => return Some(self.cd(name, args, shell)),
             "exit" | "return" | "break" | "continue" | "shift" => {
                 // zsh evaluates the operand as arithmetic.
-                args.iter().for_each(|arg| self.arithmetic(arg, &shell));
+                for arg in args.iter() {
+                    self.arithmetic(arg, &shell);
+                }
                 if name == "exit" && args.len() <= 1 {
                     return Some(Flow::default());
                 }
@@ -53,7 +61,7 @@ impl Analysis<'_> {
             ":" | "true" | "false" | "times" => {}
             "wait" | "jobs" | "dirs" => {
                 if args.iter().any(|it| it.may_be_option() || it.text.starts_with('-')) {
-                    self.does(name, Cause::UnknownFlag);
+                    self.analysis.does(name, Cause::UnknownFlag);
                 }
             }
             "echo" => output = echo(args),
@@ -85,25 +93,29 @@ impl Analysis<'_> {
                     Some(script) => {
                         return Some(self.script(script.trim_start_matches("-- "), shell, input));
                     }
-                    None => self.does(name, Cause::Computed),
+                    None => self.analysis.does(name, Cause::Computed),
                 }
             }
             "trap" | "alias" => {
-                self.does(name, Cause::InlineCode);
+                self.analysis.does(name, Cause::InlineCode);
                 for arg in options(args).1.iter().take(if name == "trap" { 1 } else { args.len() })
                 {
                     let code = arg.literal().map(|it| {
                         it.split_once('=').filter(|_| name == "alias").map_or(it, |it| it.1)
                     });
                     match code {
-                        Some(code) => drop(self.script(code, shell.clone(), &Stream::Inherited)),
-                        None => self.does(name, Cause::Computed),
+                        Some(code) => {
+                            self.script(code, shell.clone(), &Stream::Inherited);
+                        }
+                        None => self.analysis.does(name, Cause::Computed),
                     }
                 }
             }
             "source" | "." => {
-                self.does(name, Cause::Code);
-                args.iter().for_each(|arg| drop(self.uses(shell.cwd(), arg, Usage::Mention)));
+                self.analysis.does(name, Cause::Code);
+                for arg in args.iter() {
+                    self.analysis.uses(shell.cwd(), arg, Usage::Mention);
+                }
                 if let Some(script) =
                     input.literal().filter(|_| args.iter().any(|it| it.is("/dev/stdin")))
                 {
@@ -126,23 +138,28 @@ impl Analysis<'_> {
             [target] if !target.is("-") && !target.text.starts_with('+') => Some(target.clone()),
             _ => None,
         };
-        let (mut reached, mut sure) = (None, false);
+        let mut reached = None;
+        let mut sure = false;
         if let Some(target) = target {
-            let real = self.uses(shell.cwd(), &target, Usage::List);
+            let real = self.analysis.uses(shell.cwd(), &target, Usage::List);
             let named = self
+                .analysis
                 .target(shell.cwd(), &target, true)
                 .0
                 .named
                 .filter(|_| target.literal().is_some());
             // The shell takes `..` off the name, but falls back to following links.
             let agree = !target.text.contains("..")
-                || named.as_ref().and_then(|it| self.fs.resolve("/", it, true)).map(|it| it.path)
+                || named
+                    .as_ref()
+                    .and_then(|it| self.analysis.fs.resolve("/", it, true))
+                    .map(|it| it.path)
                     == real;
             sure = real.as_deref().is_some_and(|it| {
                 // A directory in which a look-up works can be entered.
-                self.fs.node(it) == Node::Directory
-                    && self.fs.node(&join(it, ".git")) != Node::Unknown
-                    && !self.fs.is_written(it)
+                self.analysis.fs.node(it) == Node::Directory
+                    && self.analysis.fs.node(&join(it, ".git")) != Node::Unknown
+                    && !self.analysis.fs.is_written(it)
             });
             reached = if letters.contains('P') { real } else { named.filter(|_| agree) };
         }
@@ -163,7 +180,7 @@ impl Analysis<'_> {
         if !describes && !letters.is_empty() && letters != "p"
             || matches!(name, "noglob" | "nocorrect")
         {
-            self.does(name, Cause::UnknownFlag);
+            self.analysis.does(name, Cause::UnknownFlag);
         }
         let command =
             if letters.ends_with('a') { command.get(1..).unwrap_or_default() } else { command };
@@ -187,12 +204,12 @@ impl Analysis<'_> {
     fn declare(&mut self, name: &str, args: &[Arg], shell: &mut Shell) {
         let (letters, operands) = options(args);
         if operands.is_empty() || letters.contains('p') {
-            self.say(
+            self.analysis.say(
                 Cause::MaySeeSecret,
                 format!("`{name}` prints variables, which may hold secrets."),
             );
         } else if letters.chars().any(|letter| !"xrg".contains(letter)) {
-            self.say(
+            self.analysis.say(
                 Cause::InlineCode,
                 format!("`{name} -{letters}` can make an assignment run code."),
             );
@@ -202,17 +219,19 @@ impl Analysis<'_> {
             let variable = given.map_or(operand.text.as_str(), |(variable, _)| variable);
             let value = given.map_or(Arg::unknown(Doubt::Word), |(_, value)| operand.part(value));
             if given.is_none() && name != "export" {
-                self.say(Cause::MaySeeSecret, format!("In zsh, `{name}` prints a variable."));
+                self.analysis
+                    .say(Cause::MaySeeSecret, format!("In zsh, `{name}` prints a variable."));
             } else if value.text.starts_with('(')
                 || (name != "export" && value.doubt >= Doubt::Word)
             {
-                self.say(Cause::InlineCode, format!("`{name}` may read its value as an array."));
+                self.analysis
+                    .say(Cause::InlineCode, format!("`{name}` may read its value as an array."));
             }
             self.assigns(variable, &value, name == "export" || letters.contains('x'));
-            // A later assignment to a read-only variable fails, and `local` fails outside a function.
+            // A read-only variable cannot be assigned again, and `local` only works in a function.
             if name == "readonly" || name == "local" || letters.contains('r') {
                 self.counters.insert(variable.to_owned());
-                self.say(
+                self.analysis.say(
                     Cause::InlineCode,
                     format!("What `{name}` does to a variable is not followed."),
                 );
@@ -222,7 +241,9 @@ impl Analysis<'_> {
     }
 
     fn read(&mut self, name: &str, args: &[Arg], shell: &mut Shell, input: &Stream) {
-        let (mut names, mut whole_lines, mut null) = (Vec::new(), name == "read", false);
+        let mut names = Vec::new();
+        let mut whole_lines = name == "read";
+        let mut null = false;
         let mut args = args.iter();
         while let Some(arg) = args.next() {
             let Some(letters) = arg.text.strip_prefix('-') else {
@@ -240,13 +261,14 @@ impl Analysis<'_> {
                 || !(takes_value || plain(last) || last == "a")
                 || value.is_some_and(|it| it.literal().is_none() || it.text.contains('['))
             {
-                self.does(name, Cause::UnknownFlag);
+                self.analysis.does(name, Cause::UnknownFlag);
             }
         }
         let matching = matches!(input, Stream::Names(it) if it.null == null);
         let mut value = Arg::unknown(Doubt::Word);
         if whole_lines && matching && names.len() == 1 {
-            value.doubt = self.named_files(input, shell.cwd(), true).doubt.min(Doubt::Word);
+            value.doubt =
+                self.analysis.named_files(input, shell.cwd(), true).doubt.min(Doubt::Word);
         }
         for variable in names {
             self.assigns(&variable.text, &value, false);
@@ -268,9 +290,11 @@ impl Analysis<'_> {
             self.starts_tracing();
         }
         if args.is_empty() {
-            self.say(Cause::MaySeeSecret, "`set` prints variables, which may hold secrets.");
+            self.analysis
+                .say(Cause::MaySeeSecret, "`set` prints variables, which may hold secrets.");
         } else if !args.iter().all(harmless) {
-            self.say(Cause::Environment, "This `set` changes how the shell reads commands.");
+            self.analysis
+                .say(Cause::Environment, "This `set` changes how the shell reads commands.");
         }
     }
 
@@ -281,7 +305,7 @@ impl Analysis<'_> {
             may_test && (pair[1].doubt >= Doubt::SafeFile || pair[1].text.contains('['))
         };
         if args.iter().any(|arg| arg.doubt == Doubt::Words) || args.windows(2).any(risky) {
-            self.say(Cause::InlineCode, "A test on computed words can run code.");
+            self.analysis.say(Cause::InlineCode, "A test on computed words can run code.");
         } else if let [operator, _, end @ ..] =
             args.strip_prefix(&[Arg::known("!")]).unwrap_or(args)
             && (operator.is("-n") || operator.is("-z"))
@@ -293,7 +317,7 @@ impl Analysis<'_> {
             .windows(2)
             .filter(|pair| matches!(pair[0].literal(), Some("-d" | "-e" | "-f" | "-x")))
         {
-            self.uses(shell.cwd(), &pair[1], Usage::List);
+            self.analysis.uses(shell.cwd(), &pair[1], Usage::List);
         }
     }
 
@@ -309,7 +333,7 @@ impl Analysis<'_> {
             || (format.doubt >= Doubt::Word && !values.is_empty())
             || format.may_be_option()
         {
-            self.say(
+            self.analysis.say(
                 Cause::InlineCode,
                 "This `printf` can assign to a variable, which can run code.",
             );
@@ -318,7 +342,9 @@ impl Analysis<'_> {
         if kinds.contains(|kind| !"sbqc".contains(kind)) {
             let risky =
                 |value: &&Arg| value.doubt >= Doubt::Word || value.text.contains(['[', '=']);
-            values.iter().filter(risky).for_each(|value| self.arithmetic(value, shell));
+            for value in values.iter().filter(risky) {
+                self.arithmetic(value, shell);
+            }
         }
         let text = match (format.literal(), values) {
             (Some(format), []) if !format.contains('%') => word::decode(format),

@@ -1,19 +1,16 @@
 //! One simple command: its assignments, words and redirections.
 
+use approvald_base::places::path::file_name;
 use rable::{Node, NodeKind};
 
-use super::redirect::is_neutral;
-use super::state::{Flow, Shell, Stream, either};
-use super::syntax::Source;
-use super::walk::raw;
-use super::word::{self, Piece};
-use crate::Cause;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Doubt, quote};
-use crate::programs::Launch;
-use crate::zone::file_name;
+use super::Walker;
+use super::state::{Flow, Shell, either};
+use crate::arg::{Arg, Doubt};
+use crate::cause::Cause;
+use crate::stream::{Launch, Stream};
+use crate::syntax::{Source, is_name, key_of, raw};
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     pub(super) fn simple_command(
         &mut self,
         node: &Node,
@@ -26,14 +23,15 @@ impl Analysis<'_> {
         };
         let (text, span) = source.locate(node);
         self.step(text, span, source.parent, |this| {
-            this.current().key = key_of(node);
-            let (mut argv, mut optional) = (Vec::new(), Vec::new());
+            this.analysis.current().key = key_of(node);
+            let mut argv = Vec::new();
+            let mut optional = Vec::new();
             for word in words {
                 let start = argv.len().max(1);
                 // `export a=$b` takes its operands as assignments, which are not split.
                 let declares = argv.first().is_some_and(super::builtins::declares);
                 match raw(word).split_once('=') {
-                    Some((name, _)) if declares && super::is_name(name) => {
+                    Some((name, _)) if declares && is_name(name) => {
                         argv.push(this.value(raw(word), &shell))
                     }
                     _ => this.expand(raw(word), &shell, &mut argv),
@@ -41,10 +39,10 @@ impl Analysis<'_> {
                 let quoted = raw(word).starts_with('"');
                 optional.extend((start..argv.len()).filter(|&at| !quoted && may_vanish(&argv[at])));
             }
-            let first_step = this.steps.len();
+            let first_step = this.analysis.steps.len();
             let name = words.first().map_or("", |word| file_name(raw(word)));
             if name.contains(['*', '?']) && !name.contains(['\'', '"']) {
-                this.does(name, Cause::Computed);
+                this.analysis.does(name, Cause::Computed);
             }
             let routing = this.redirects(redirects, source, &shell, input);
             let mut assigned = shell.clone();
@@ -60,7 +58,7 @@ impl Analysis<'_> {
             }
             let shorter = this.without_any_of(&optional, &argv, &assigned, &routing.input);
             let mut flow = if argv.is_empty() {
-                this.current().argv = prefix;
+                this.analysis.current().argv = prefix;
                 Flow::of(
                     assigned,
                     if redirects.is_empty() { Stream::text("") } else { Stream::Unknown },
@@ -69,7 +67,7 @@ impl Analysis<'_> {
                 this.in_shell(argv, shell.clone(), &routing.input)
             } else {
                 let whole = prefix.into_iter().chain(argv.iter().cloned());
-                this.current().argv = whole.collect();
+                this.analysis.current().argv = whole.collect();
                 // The command sees the values, and whether they outlast it depends on the shell.
                 let seen = assigned.merge(&shell);
                 let names =
@@ -79,9 +77,11 @@ impl Analysis<'_> {
             };
             flow = Flow { output: std::mem::take(&mut flow.output), ..flow.or(shorter) };
             if name.contains(['$', '`', ')']) {
-                let current = this.current;
-                this.steps[current].indirect = true;
-                this.steps[first_step..].iter_mut().for_each(|step| step.indirect = true);
+                let current = this.analysis.current;
+                this.analysis.steps[current].indirect = true;
+                for step in &mut this.analysis.steps[first_step..] {
+                    step.indirect = true;
+                }
             }
             if routing.diverts {
                 flow.failed = either(flow.failed, Some(shell));
@@ -105,7 +105,7 @@ impl Analysis<'_> {
         if optional.is_empty() || argv[0].is("echo") {
             return Flow::default();
         } else if optional.len() > MAX_OPTIONAL {
-            self.say(Cause::UnknownFlag, "Too many of its words may expand to nothing.");
+            self.analysis.say(Cause::UnknownFlag, "Too many of its words may expand to nothing.");
             return Flow::default();
         }
         (1..1_usize << optional.len()).fold(Flow::default(), |flow, choice| {
@@ -133,15 +133,14 @@ impl Analysis<'_> {
 
     /// Runs `argv` as the shell itself would: a function, a builtin or a program.
     pub(super) fn in_shell(&mut self, argv: Vec<Arg>, shell: Shell, input: &Stream) -> Flow {
-        self.current().argv.clone_from(&argv);
+        self.analysis.current().argv.clone_from(&argv);
         let function = argv[0].literal().and_then(|name| self.functions.get(name)).cloned();
         let called = function.map(|body| {
             let mut inner = shell.clone();
-            (1..)
-                .zip(&argv[1..])
-                .take(9)
-                .for_each(|(n, arg): (u8, _)| inner.set(&n.to_string(), arg.clone()));
-            let source = self.source("", Some(self.current));
+            for (number, arg) in argv.iter().enumerate().skip(1).take(9) {
+                inner.set(&number.to_string(), arg.clone());
+            }
+            let source = self.source("", Some(self.analysis.current));
             self.walk(&body, &source, inner, input)
         });
         // A definition may not have been reached, so the name is read in its usual sense too.
@@ -156,40 +155,4 @@ impl Analysis<'_> {
 /// Whether a word that is otherwise taken as one harmless word may expand to none.
 fn may_vanish(word: &Arg) -> bool {
     (Doubt::Numbers..=Doubt::SafeFile).contains(&word.doubt) && word.is_wholly_computed()
-}
-
-/// The form in which `trusted_commands` entries are compared. `None`: it is not one command.
-pub(crate) fn trust_key(command: &str) -> Option<String> {
-    let cheap = command.len() <= 4096 && !command.contains("$(");
-    match &rable::parse(cheap.then_some(command)?, false).ok()?[..] {
-        [node] => key_of(node),
-        _ => None,
-    }
-}
-
-/// Spells a simple command in one way, whatever its spacing and quoting. `None`: what it does
-/// depends on more than its words.
-fn key_of(node: &Node) -> Option<String> {
-    let NodeKind::Command { assignments, words, redirects } = &node.kind else { return None };
-    let mut key = Vec::new();
-    for assignment in assignments {
-        let (name, value) = raw(assignment).split_once('=')?;
-        key.push(format!("{name}={}", spelled(value)?));
-    }
-    for word in words {
-        key.push(spelled(raw(word))?);
-    }
-    for redirect in redirects.iter().filter(|redirect| !is_neutral(redirect)) {
-        let NodeKind::Redirect { op, target, fd, .. } = &redirect.kind else { return None };
-        let fd = if *fd < 0 { String::new() } else { fd.to_string() };
-        key.push(format!("{fd}{op}{}", spelled(raw(target))?));
-    }
-    Some(key.join(" "))
-}
-
-fn spelled(raw: &str) -> Option<String> {
-    let pieces = word::scan(raw)?;
-    let value = word::fixed(&pieces)?;
-    let live = |piece: &Piece<'_>| matches!(piece, Piece::Bare(text) if text.contains(['*', '?', '[', '{', '~']));
-    Some(if pieces.iter().any(live) { raw.to_owned() } else { quote(&value) })
 }

@@ -1,13 +1,15 @@
 //! Expands words as far as they can be known before the line runs.
 
-use super::state::{Shell, Stream, any_number, is_number};
-use super::word::{self, Piece};
-use super::{braces, variables};
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Doubt, HOLE, cite};
-use crate::secret_scan::Sweep;
-use crate::{Cause, glob};
 use approvald_base::places::is_secret_variable;
+use approvald_base::places::path::file_name;
+
+use super::Walker;
+use super::state::{Shell, any_number, is_number};
+use crate::arg::{Arg, Doubt, HOLE, cite};
+use crate::cause::Cause;
+use crate::glob;
+use crate::stream::Stream;
+use crate::syntax::{Piece, braces, is_name, word};
 
 /// The longest value that is kept.
 const MAX_VALUE_BYTES: usize = 64 << 10;
@@ -75,21 +77,26 @@ fn trimmed(value: &Arg, operator: &str, operand: &[Piece<'_>], quoted: bool) -> 
     Some(rest.unwrap_or(text).to_owned())
 }
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     /// Expands a command's word into the arguments that it gives.
     pub(super) fn expand(&mut self, raw: &str, shell: &Shell, args: &mut Vec<Arg>) {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"%+,-./:@_".contains(&byte);
-        if !self.spend(1) || raw.bytes().all(plain) {
+        if !self.analysis.spend(1) || raw.bytes().all(plain) {
             return args.push(Arg::known(raw));
         }
         if !raw.contains('{') || !(raw.contains(',') || raw.contains("..")) {
             return self.expand_one(raw, shell, args);
         }
         match braces::expand(raw) {
-            Some(words) => words.iter().for_each(|word| self.expand_one(word, shell, args)),
+            Some(words) => {
+                for word in &words {
+                    self.expand_one(word, shell, args);
+                }
+            }
             None => {
                 self.value(raw, shell);
-                self.say(Cause::UnknownFlag, "A brace expansion is too large or odd to follow.");
+                self.analysis
+                    .say(Cause::UnknownFlag, "A brace expansion is too large or odd to follow.");
                 args.push(Arg::unknown(Doubt::Words));
             }
         }
@@ -102,17 +109,19 @@ impl Analysis<'_> {
         for field in self.fields(&pieces, shell, true) {
             if !glob::has_wildcard(&field.pattern) {
                 let vanishes = field.pattern.is_empty() && !field.quoted;
-                args.extend((!vanishes).then(|| field.finish()));
+                if !vanishes {
+                    args.push(field.finish());
+                }
                 continue;
             }
             let cwd = shell.cwd().or(field.pattern.starts_with('/').then_some("/"));
             let cwd = cwd.filter(|_| field.doubt == Doubt::None);
             let last = field.pattern.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             let sweeps = last.bytes().all(|byte| byte == b'*');
-            match cwd.and_then(|cwd| self.fs.glob(cwd, &field.pattern)) {
+            match cwd.and_then(|cwd| self.analysis.fs.glob(cwd, &field.pattern)) {
                 Some(found) if found.is_empty() => args.push(Arg { sweeps, ..field.finish() }),
                 Some(found) => {
-                    self.spend(found.len());
+                    self.analysis.spend(found.len());
                     args.extend(found.into_iter().map(|path| Arg { sweeps, ..Arg::known(path) }));
                 }
                 None => {
@@ -125,10 +134,11 @@ impl Analysis<'_> {
 
     fn scanned<T>(&mut self, raw: &str, pieces: Option<T>) -> Option<T> {
         if pieces.is_none() {
-            self.say(Cause::Unanalysed, format!("The quoting of {} could not be read.", cite(raw)));
+            self.analysis
+                .say(Cause::Unanalysed, format!("The quoting of {} could not be read.", cite(raw)));
         }
-        self.spend(1 + raw.len() / 256);
-        pieces.filter(|_| self.limit.is_none())
+        self.analysis.spend(1 + raw.len() / 256);
+        pieces.filter(|_| self.analysis.limit.is_none())
     }
 
     /// Expands a word that is neither split nor matched against files, such as an assigned value.
@@ -148,7 +158,8 @@ impl Analysis<'_> {
     }
 
     fn fields(&mut self, pieces: &[Piece<'_>], shell: &Shell, splits: bool) -> Vec<Field> {
-        let (mut fields, mut field) = (Vec::new(), Field::default());
+        let mut fields = Vec::new();
+        let mut field = Field::default();
         for (index, piece) in pieces.iter().enumerate() {
             let (mut value, quoted) = match piece {
                 Piece::Bare(text) => {
@@ -186,25 +197,26 @@ impl Analysis<'_> {
                 }
                 Piece::Array(elements) => {
                     if self.joined(elements, shell).text.contains("]=") || splits {
-                        self.say(Cause::InlineCode, "What looks like an array here can run code.");
+                        self.analysis
+                            .say(Cause::InlineCode, "What looks like an array here can run code.");
                     }
                     (Arg::unknown(Doubt::Words), true)
                 }
                 Piece::Unproved(inner) => {
                     self.joined(inner, shell);
                     let sentence = "An expansion can run code, or is read differently by zsh.";
-                    self.say(Cause::InlineCode, sentence);
+                    self.analysis.say(Cause::InlineCode, sentence);
                     (Arg::unknown(Doubt::Words), true)
                 }
             };
-            self.spend(value.text.len() / 256);
+            self.analysis.spend(value.text.len() / 256);
             let changes = |c: char| " \t\n*?[\\".contains(c);
             if quoted || !splits || !(value.text.contains(changes) || value.doubt == Doubt::Word) {
                 field.push(&value);
             } else if value.doubt == Doubt::None {
                 if matches!(piece, Piece::Parameter { .. }) {
                     let sentence = "bash splits an unquoted variable into words, and zsh does not.";
-                    self.say(Cause::UnknownFlag, sentence);
+                    self.analysis.say(Cause::UnknownFlag, sentence);
                 }
                 for (index, part) in value.text.split([' ', '\t', '\n']).enumerate() {
                     if index > 0 {
@@ -231,20 +243,21 @@ impl Analysis<'_> {
     ) -> &'t str {
         let command = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic());
         if text.strip_prefix('=').is_some_and(command) && !text[1..].contains('=') {
-            self.say(Cause::UnknownFlag, format!("zsh reads {} as a program's path.", cite(text)));
+            self.analysis
+                .say(Cause::UnknownFlag, format!("zsh reads {} as a program's path.", cite(text)));
         }
         // bash also expands a tilde after `name=`, as in `dd of=~/file`.
-        let assigned = text.split_once("=~").filter(|(name, _)| variables::is_name(name));
+        let assigned = text.split_once("=~").filter(|(name, _)| is_name(name));
         let (before, tilde) = text.split_at(assigned.map_or(0, |(name, _)| name.len() + 1));
         let Some(after) = tilde.strip_prefix('~') else { return text };
         let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
         field.pattern.push_str(before);
-        let home = self.context.home();
+        let home = self.analysis.context.home();
         field.push(&match user {
             _ if rest.is_empty() && pieces > 1 => Arg::unknown(Doubt::Word),
             "" => self.lookup("HOME", shell),
             "+" => self.lookup("PWD", shell),
-            _ if user == crate::zone::file_name(home) => Arg::known(home),
+            _ if user == file_name(home) => Arg::known(home),
             _ => Arg::unknown(Doubt::Word),
         });
         rest
@@ -255,21 +268,11 @@ impl Analysis<'_> {
         match output {
             Stream::Text(text) => text.part(text.text.trim_end_matches('\n')),
             Stream::Names(names) if !names.null => {
-                let files = self.named_files(output, shell.cwd(), true);
+                let files = self.analysis.named_files(output, shell.cwd(), true);
                 if whole { Arg { doubt: files.doubt.min(Doubt::Word), ..files } } else { files }
             }
             _ => Arg::unknown(Doubt::Word),
         }
-    }
-
-    /// What stands for the names that `stream` carries, when they are used in `cwd`.
-    pub(crate) fn named_files(&mut self, stream: &Stream, cwd: Option<&str>, splits: bool) -> Arg {
-        let Stream::Names(names) = stream else { return Arg::unknown(Doubt::Words) };
-        let sweep = Sweep { needs_plain_names: splits, ..names.sweep.clone() };
-        let plain = |root: &Arg| !root.text.contains(|c: char| c <= ' ' || "'\"\\*?[".contains(c));
-        let clean = cwd == Some(&names.cwd) && names.roots.iter().all(plain);
-        let safe = clean.then(|| self.safe_files(cwd, &names.roots, &sweep)).flatten();
-        safe.unwrap_or_else(|| sweep.any_file(Doubt::Words))
     }
 
     pub(super) fn lookup(&self, name: &str, shell: &Shell) -> Arg {
@@ -285,7 +288,7 @@ impl Analysis<'_> {
             (Some(value), _) if self.counters.contains(name) => any_number([value]),
             (None, _) if self.counters.contains(name) => Arg::unknown(Doubt::Numbers),
             (Some(value), _) => value.clone(),
-            (None, "HOME") => Arg::known(self.context.home()),
+            (None, "HOME") => Arg::known(self.analysis.context.home()),
             (None, "PWD") => shell.cwd().map_or(Arg::unknown(Doubt::Word), Arg::known),
             (None, "USER" | "LOGNAME" | "HOSTNAME" | "SHELL") => Arg::unknown(Doubt::Token),
             (None, _) => Arg::unknown(Doubt::Word),
@@ -306,7 +309,7 @@ impl Analysis<'_> {
             value.doubt < Doubt::Word || !name.contains(|c: char| c.is_ascii_uppercase())
         });
         if !set_here && !matches!(operator, "len" | "+" | ":+") && is_secret_variable(name) {
-            self.say(Cause::Secret, format!("`${name}` looks like a secret."));
+            self.analysis.say(Cause::Secret, format!("`${name}` looks like a secret."));
         }
         let affix = operand.literal().filter(|text| !glob::has_wildcard(text));
         match (operator, value.literal(), affix) {
@@ -330,7 +333,7 @@ impl Analysis<'_> {
     pub(super) fn arithmetic(&mut self, expression: &Arg, shell: &Shell) {
         let text = expression.expression().unwrap_or_else(|| "[".into());
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let names: Vec<&str> = words.filter(|word| variables::is_name(word)).collect();
+        let names: Vec<&str> = words.filter(|word| is_name(word)).collect();
         let initialised =
             text.split_once('=').filter(|(_, value)| value.trim().parse::<u32>().is_ok());
         let numeric = |name: &&str| {
@@ -339,7 +342,7 @@ impl Analysis<'_> {
         };
         let changes = text.contains("++") || text.contains("--") || text.contains('=');
         if !is_expression(&text) || !names.iter().all(numeric) {
-            self.say(
+            self.analysis.say(
                 Cause::InlineCode,
                 "Arithmetic on a value that may be no number can run code.",
             );

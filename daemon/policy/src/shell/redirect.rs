@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use rable::{Node, NodeKind};
 
-use super::state::{Shell, Stream};
-use super::syntax::Source;
-use super::walk::raw;
-use super::word;
-use crate::Cause;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Effect, Usage};
+use super::Walker;
+use super::state::Shell;
+use crate::arg::{Arg, Doubt};
+use crate::cause::Cause;
+use crate::step::{Effect, Usage};
+use crate::stream::Stream;
+use crate::syntax::{Source, is_neutral, raw};
 
 /// How a command's streams are connected.
 pub(super) struct Routing {
@@ -21,14 +21,7 @@ pub(super) struct Routing {
     pub diverts_output: bool,
 }
 
-/// Whether a redirection is one of those that change no verdict: `2>/dev/null` and `2>&1`.
-pub(super) fn is_neutral(node: &Node) -> bool {
-    let NodeKind::Redirect { op, target, fd: 2, varfd: None } = &node.kind else { return false };
-    let target = word::scan(raw(target)).and_then(|pieces| word::fixed(&pieces));
-    matches!((op.as_str(), target.as_deref()), (">" | ">>", Some("/dev/null")) | (">&", Some("1")))
-}
-
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     pub(super) fn redirects(
         &mut self,
         nodes: &[Node],
@@ -46,9 +39,10 @@ impl Analysis<'_> {
                     continue;
                 }
                 NodeKind::HereDoc { delimiter, content, quoted, fd, .. } => {
-                    self.spend(source.text.len() / 256);
-                    if self.limit.is_none() && source.has_doubtful_end(delimiter) {
-                        self.say(Cause::Unanalysed, "It is not clear where a here-document ends.");
+                    self.analysis.spend(source.text.len() / 256);
+                    if self.analysis.limit.is_none() && source.has_doubtful_end(delimiter) {
+                        self.analysis
+                            .say(Cause::Unanalysed, "It is not clear where a here-document ends.");
                     }
                     let body =
                         if *quoted { Arg::known(content) } else { self.text(content, shell) };
@@ -69,14 +63,15 @@ impl Analysis<'_> {
                     (*fd, Stream::Inherited)
                 }
                 _ => {
-                    self.say(Cause::Unanalysed, "This kind of redirection is not analysed.");
+                    self.analysis
+                        .say(Cause::Unanalysed, "This kind of redirection is not analysed.");
                     continue;
                 }
             };
             if fd <= 0 {
                 // zsh joins several inputs, a pipe among them, where bash takes the last.
                 if given.literal().is_some() && *input != Stream::Inherited {
-                    self.say(
+                    self.analysis.say(
                         Cause::InlineCode,
                         "bash and zsh differ on which input a command gets.",
                     );
@@ -92,7 +87,7 @@ impl Analysis<'_> {
         let mut targets = Vec::new();
         self.expand(raw, shell, &mut targets);
         if raw.is_empty() {
-            self.say(Cause::Unanalysed, "A redirection has no target.");
+            self.analysis.say(Cause::Unanalysed, "A redirection has no target.");
         }
         for target in &targets {
             let descriptor =
@@ -102,37 +97,41 @@ impl Analysis<'_> {
             let usage = match operator {
                 ">&-" if fd == 2 => continue,
                 ">&-" => {
-                    self.say(Cause::Redirect, "Its output is suppressed.");
+                    self.analysis.say(Cause::Redirect, "Its output is suppressed.");
                     continue;
                 }
                 ">&" | "<&" if descriptor && matches!(target.text.as_str(), "1" | "2") => continue,
                 ">&" | "<&" if descriptor => {
-                    self.say(Cause::Redirect, "Its streams are routed through other descriptors.");
-                    self.say(Cause::UnknownFlag, "What a descriptor leads to is not followed.");
+                    self.analysis
+                        .say(Cause::Redirect, "Its streams are routed through other descriptors.");
+                    self.analysis
+                        .say(Cause::UnknownFlag, "What a descriptor leads to is not followed.");
                     continue;
                 }
                 _ if socket.is_some() => {
                     let host = socket.and_then(|it| it.split('/').next()).unwrap_or_default();
-                    self.add(Effect::Host { host: host.to_ascii_lowercase(), sends: true });
+                    self.analysis
+                        .add(Effect::Host { host: host.to_ascii_lowercase(), sends: true });
                     continue;
                 }
                 // A file opened as standard output can be written through `/dev/stdout`.
                 "<" if !matches!(fd, 1 | 2) => Usage::Read,
                 "<" | "<>" | "<&" => {
-                    self.uses_by(shell.cwd(), target, Usage::Read, true);
+                    self.analysis.uses_by(shell.cwd(), target, Usage::Read, true);
                     Usage::Edit
                 }
                 ">>" | "&>>" => Usage::Edit,
                 _ => Usage::Replace,
             };
             // A computed name may be one of bash's network paths.
-            if target.doubt > crate::effect::Doubt::SafeFile && usage == Usage::Read {
-                self.say(Cause::MaySeeSecret, "Its input comes from a computed path.");
+            if target.doubt > Doubt::SafeFile && usage == Usage::Read {
+                self.analysis.say(Cause::MaySeeSecret, "Its input comes from a computed path.");
             }
             if usage.writes() && target.text.starts_with('!') {
-                self.say(Cause::Unanalysed, "zsh reads `>!` as an operator, and bash does not.");
+                self.analysis
+                    .say(Cause::Unanalysed, "zsh reads `>!` as an operator, and bash does not.");
             }
-            self.uses_by(shell.cwd(), target, usage, true);
+            self.analysis.uses_by(shell.cwd(), target, usage, true);
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::effect::{Arg, Doubt};
-use crate::secret_scan::Sweep;
+use crate::arg::{Arg, Doubt};
+use crate::stream::Stream;
 
 const MAX_DIRECTORIES: usize = 4;
 
@@ -56,7 +56,9 @@ impl Shell {
             if !self.cwds.contains(cwd) {
                 let room = self.cwds.len() < MAX_DIRECTORIES;
                 let cwd = cwd.clone().filter(|_| room);
-                self.cwds.extend((!self.cwds.contains(&cwd)).then_some(cwd));
+                if !self.cwds.contains(&cwd) {
+                    self.cwds.push(cwd);
+                }
             }
         }
         if !Rc::ptr_eq(&self.variables, &other.variables) {
@@ -126,48 +128,6 @@ impl Flow {
             failed: either(self.failed, other.failed),
             jumped: either(self.jumped, other.jumped),
             output: Stream::Unknown,
-        }
-    }
-}
-
-/// What flows through a pipe.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Stream {
-    /// Anything, through a pipe or from a file.
-    #[default]
-    Unknown,
-    /// An input that may be no pipe or file at all: the line's own, or a device.
-    Inherited,
-    /// This text, perhaps with holes.
-    Text(Rc<Arg>),
-    /// The names of files.
-    Names(Rc<Names>),
-}
-
-/// Names of the files that a sweep takes below some roots.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Names {
-    pub cwd: String,
-    pub roots: Vec<Arg>,
-    pub sweep: Sweep,
-    /// They are separated by NUL, and not by line breaks.
-    pub null: bool,
-}
-
-impl Stream {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self::Text(Rc::new(Arg::known(text)))
-    }
-
-    /// One value of which only the kind is known.
-    pub fn one(doubt: Doubt) -> Self {
-        Self::Text(Rc::new(Arg::unknown(doubt)))
-    }
-
-    pub fn literal(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => text.literal(),
-            _ => None,
         }
     }
 }

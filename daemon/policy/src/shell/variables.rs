@@ -1,9 +1,12 @@
 //! Which variables may be set without changing what a proved program does.
 
-use crate::Cause;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Effect, cite};
-use crate::zone::{join, normalise, text};
+use approvald_base::places::path::{join, normalise, text};
+
+use super::Walker;
+use crate::arg::{Arg, cite};
+use crate::cause::Cause;
+use crate::step::Effect;
+use crate::syntax::is_name;
 
 /// Variables that only affect wording, colour, logging or authorship.
 const HARMLESS: &[&str] = &[
@@ -120,14 +123,9 @@ const LIVE_STARTS: &[&str] = &[
 ];
 const LIVE_ENDS: &[&str] = &["PAGER", "_OPTIONS", "_OPTS", "_PROXY", "_proxy"];
 
-pub(crate) fn is_name(word: &str) -> bool {
-    word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     /// Adds the effect of giving a variable a value.
-    pub(crate) fn assigns(&mut self, name: &str, value: &Arg, exported: bool) {
+    pub(super) fn assigns(&mut self, name: &str, value: &Arg, exported: bool) {
         let plain =
             value.literal().is_some_and(|it| !it.starts_with(['/', ':']) && !it.contains(".."));
         let idle = matches!(value.literal(), Some("" | "cat" | "true" | ":"));
@@ -138,13 +136,15 @@ impl Analysis<'_> {
             || LIVE_STARTS.iter().any(|start| name.starts_with(start))
             || LIVE_ENDS.iter().any(|end| name.ends_with(end));
         if name.starts_with("APPROVALD_") {
-            self.does(name, Cause::Tampers);
+            self.analysis.does(name, Cause::Tampers);
         } else if name == "TOKENLESS_DATA_DIR" {
             self.tokenless_data_dir(value);
         } else if !is_name(name) {
-            self.say(Cause::InlineCode, format!("Assigning to {} can run code.", cite(name)));
+            self.analysis
+                .say(Cause::InlineCode, format!("Assigning to {} can run code.", cite(name)));
         } else if !harmless && (exported || live) {
-            self.say(Cause::Environment, format!("Setting `{name}` can change what programs do."));
+            self.analysis
+                .say(Cause::Environment, format!("Setting `{name}` can change what programs do."));
         }
     }
 
@@ -152,31 +152,34 @@ impl Analysis<'_> {
     /// empty, which shows no secret.
     pub(super) fn only_probes(&mut self, first: usize) {
         // `${a:?$b}` prints its operand.
-        if self.traces || self.current().text.contains('?') {
+        if self.traces || self.analysis.current().text.contains('?') {
             return;
         }
-        let (secrets, others): (Vec<_>, Vec<_>) = (self.current().effects.drain(first..))
+        let (secrets, others): (Vec<_>, Vec<_>) = (self.analysis.current().effects.drain(first..))
             .partition(|effect| matches!(effect, Effect::Plain(Cause::Secret, _)));
-        self.current().effects.extend(others);
+        self.analysis.current().effects.extend(others);
         self.probed |= !secrets.is_empty();
     }
 
     /// From here on, commands are printed with their variables expanded.
-    pub(crate) fn starts_tracing(&mut self) {
+    pub(super) fn starts_tracing(&mut self) {
         self.traces = true;
         if self.probed {
-            self.say(Cause::Secret, "Tracing may print a variable that looks like a secret.");
+            self.analysis
+                .say(Cause::Secret, "Tracing may print a variable that looks like a secret.");
         }
     }
 
     fn tokenless_data_dir(&mut self, value: &Arg) {
-        let own = self.context.machine.tokenless_data_dir.as_deref();
-        let own =
-            own.map_or_else(|| join(self.context.home(), ".tokenless"), |dir| text(dir).to_owned());
+        let own = self.analysis.context.machine.tokenless_data_dir.as_deref();
+        let own = own.map_or_else(
+            || join(self.analysis.context.home(), ".tokenless"),
+            |dir| text(dir).to_owned(),
+        );
         let given = value.literal().filter(|dir| dir.starts_with('/') && !dir.contains(".."));
         if given.is_none_or(|dir| normalise("/", dir) != normalise("/", &own)) {
             let dir = cite(&value.text);
-            self.say(
+            self.analysis.say(
                 Cause::Outside,
                 format!("RTK would write to {dir}, not to its own directory."),
             );

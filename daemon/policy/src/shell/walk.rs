@@ -5,16 +5,19 @@ use std::rc::Rc;
 
 use rable::{ListItem, ListOperator, Node, NodeKind};
 
-use super::state::{Flow, Shell, Stream, any_number, either};
-use super::syntax::Source;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Doubt, Effect};
-use crate::{Cause, Verdict};
+use super::Walker;
+use super::state::{Flow, Shell, any_number, either, is_number};
+use crate::arg::{Arg, Doubt};
+use crate::cause::Cause;
+use crate::step::Effect;
+use crate::stream::Stream;
+use crate::syntax::{Source, is_name, raw};
+use crate::verdict::Verdict;
 
 /// The longest list whose items a loop is read with one by one.
 const MAX_TURNS: usize = 256;
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     pub(super) fn sequence(
         &mut self,
         nodes: &[Node],
@@ -35,9 +38,11 @@ impl Analysis<'_> {
     ) -> Flow {
         let mut flow =
             Flow { succeeded: Some(shell.clone()), output: Stream::text(""), ..Flow::default() };
-        let (mut joint, mut last, mut count) = (None, shell, 0);
+        let mut joint = None;
+        let mut last = shell;
+        let mut count = 0;
         // Where the current chain of `&&` and `||` began.
-        let mut chain = (last.clone(), self.steps.len());
+        let mut chain = (last.clone(), self.analysis.steps.len());
         for (node, operator) in items {
             let start = match joint {
                 Some(ListOperator::And) => flow.succeeded.take(),
@@ -47,7 +52,7 @@ impl Analysis<'_> {
             let reached = start.is_some();
             last = start.unwrap_or(last);
             if !matches!(joint, Some(ListOperator::And | ListOperator::Or)) {
-                chain = (last.clone(), self.steps.len());
+                chain = (last.clone(), self.analysis.steps.len());
             }
             // An earlier command may have taken part of the input, or replaced it.
             let rest = if count == 0 { input } else { &Stream::Inherited };
@@ -62,7 +67,8 @@ impl Analysis<'_> {
                 self.left_running(chain.1, source);
                 flow = Flow { jumped: flow.jumped, ..Flow::of(chain.0.clone(), Stream::Unknown) };
             }
-            (joint, count) = (operator, count + 1);
+            joint = operator;
+            count += 1;
         }
         flow
     }
@@ -78,9 +84,14 @@ impl Analysis<'_> {
     }
 
     /// Adds that the opaque steps from `first` on go on after the line has ended.
-    pub(crate) fn outlives_line(&mut self, first: usize) {
-        let opaque = |it: &Effect| matches!(it, Effect::Plain(cause, _) if cause.verdict() == Verdict::Confine);
-        for step in self.steps[first..].iter_mut().filter(|step| step.effects.iter().any(opaque)) {
+    pub(super) fn outlives_line(&mut self, first: usize) {
+        let opaque = |effect: &Effect| match effect {
+            Effect::Plain(cause, _) => cause.verdict() == Verdict::Confine,
+            _ => false,
+        };
+        for step in
+            self.analysis.steps[first..].iter_mut().filter(|step| step.effects.iter().any(opaque))
+        {
             step.effects
                 .push(Effect::Plain(Cause::Server, "It is left running in the background.".into()));
         }
@@ -93,7 +104,7 @@ impl Analysis<'_> {
         shell: Shell,
         input: &Stream,
     ) -> Flow {
-        self.spend(shell.variable_count() / 16);
+        self.analysis.spend(shell.variable_count() / 16);
         self.nested(|this| this.node(node, source, shell, input)).unwrap_or_default()
     }
 
@@ -139,10 +150,10 @@ impl Analysis<'_> {
                 this.walk(command, source, shell.clone(), &last.output)
             })
         };
-        let changes = self.fs.replaced.len();
+        let changes = self.analysis.fs.replaced.len();
         let mut last = read(self);
         // The commands run at the same time, so each may find what another has changed.
-        if self.fs.replaced.len() != changes {
+        if self.analysis.fs.replaced.len() != changes {
             last = read(self);
         }
         // zsh runs the last command in the shell itself, and bash does not.
@@ -211,7 +222,9 @@ impl Analysis<'_> {
                 let mut flow = Flow::of(shell.clone(), Stream::Unknown);
                 self.value(raw(word), &shell);
                 for case in patterns {
-                    case.patterns.iter().for_each(|pattern| drop(self.value(raw(pattern), &shell)));
+                    for pattern in case.patterns.iter() {
+                        self.value(raw(pattern), &shell);
+                    }
                     let Some(body) = &case.body else { continue };
                     let ended = self.walk(body, source, shell.clone(), &Stream::Inherited);
                     if case.terminator != ";;" {
@@ -232,13 +245,15 @@ impl Analysis<'_> {
                 Flow::of(shell.clone(), Stream::text(""))
             }
             NodeKind::Function { name, body } => {
-                self.say(Cause::InlineCode, "A shell function can stand in for any program.");
+                self.analysis
+                    .say(Cause::InlineCode, "A shell function can stand in for any program.");
                 self.walk(body, source, shell.clone(), &Stream::Inherited);
                 self.functions.insert(name.clone(), Rc::new((**body).clone()));
                 Flow::of(shell.clone(), Stream::text(""))
             }
             _ => {
-                self.say(Cause::Unanalysed, "This kind of compound command is not analysed.");
+                self.analysis
+                    .say(Cause::Unanalysed, "This kind of compound command is not analysed.");
                 Flow::of(shell.clone(), Stream::Unknown)
             }
         };
@@ -266,12 +281,16 @@ impl Analysis<'_> {
     ) -> Flow {
         let mut items = Vec::new();
         match words {
-            Some(words) => words.iter().for_each(|word| self.expand(raw(word), &shell, &mut items)),
+            Some(words) => {
+                for word in words {
+                    self.expand(raw(word), &shell, &mut items);
+                }
+            }
             None => items.push(Arg::unknown(Doubt::Words)),
         }
         self.assigns(name, &Arg::unknown(Doubt::Word), false);
-        if items.is_empty() || items.len() > MAX_TURNS || !self.is_fresh() {
-            let numbers = !items.is_empty() && items.iter().all(super::state::is_number);
+        if items.is_empty() || items.len() > MAX_TURNS || !self.analysis.is_fresh() {
+            let numbers = !items.is_empty() && items.iter().all(is_number);
             items = vec![if numbers { any_number(&items) } else { Arg::unknown(Doubt::Word) }];
         }
         let split = words.unwrap_or_default().iter().all(|word| !raw(word).contains(['"', '\'']));
@@ -299,13 +318,13 @@ impl Analysis<'_> {
 
     /// Reads a loop's turn until another would teach nothing new.
     fn repeat(&mut self, mut shell: Shell, turn: impl Fn(&mut Self, Shell) -> Flow) -> Flow {
-        let changes = |this: &Self| (this.fs.changes(), this.counters.len());
+        let changes = |this: &Self| (this.analysis.fs.changes(), this.counters.len());
         loop {
             let before = changes(self);
             let mut flow = turn(self, shell.clone());
             let after = either(flow.next(), flow.jumped.clone());
             let merged = after.iter().fold(shell.clone(), Shell::merge);
-            if (merged == shell && changes(self) == before) || !self.spend(1) {
+            if (merged == shell && changes(self) == before) || !self.analysis.spend(1) {
                 // `break 2` leaves the loop around this one too.
                 return Flow { jumped: flow.jumped, ..Flow::of(merged, Stream::Unknown) };
             }
@@ -324,14 +343,14 @@ impl Analysis<'_> {
                 this.condition(inner, shell)
             }
             NodeKind::UnaryTest { op, operand } => {
-                let first = this.current().effects.len();
+                let first = this.analysis.current().effects.len();
                 let name = this.value(raw(operand), shell);
                 if matches!(op.as_str(), "-n" | "-z") {
                     this.only_probes(first);
                 }
-                if matches!(op.as_str(), "-v" | "-R") && !name.literal().is_some_and(super::is_name)
-                {
-                    this.say(Cause::InlineCode, "Testing a computed variable name can run code.");
+                if matches!(op.as_str(), "-v" | "-R") && !name.literal().is_some_and(is_name) {
+                    this.analysis
+                        .say(Cause::InlineCode, "Testing a computed variable name can run code.");
                 }
             }
             NodeKind::BinaryTest { op, left, right } => {
@@ -342,23 +361,15 @@ impl Analysis<'_> {
                     this.value(raw(right), shell)
                 };
                 if op == "=~" && (right.text.contains("<(") || right.text.contains(">(")) {
-                    this.say(Cause::Unanalysed, "A pattern holds a process substitution.");
+                    this.analysis.say(Cause::Unanalysed, "A pattern holds a process substitution.");
                 }
                 if matches!(op.as_str(), "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge") {
                     this.arithmetic(&left, shell);
                     this.arithmetic(&right, shell);
                 }
             }
-            _ => this.say(Cause::Unanalysed, "This kind of test is not analysed."),
+            _ => this.analysis.say(Cause::Unanalysed, "This kind of test is not analysed."),
         });
-    }
-}
-
-/// A word's raw text. Any other node gives text that the scanner rejects.
-pub(super) fn raw(node: &Node) -> &str {
-    match &node.kind {
-        NodeKind::Word { value, .. } | NodeKind::CondTerm { value, .. } => value,
-        _ => "'",
     }
 }
 

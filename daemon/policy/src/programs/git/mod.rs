@@ -7,16 +7,22 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) use self::settings::remote_urls;
-use super::Launch;
-use crate::analysis::Analysis;
-use crate::catalogue::{Call, Does};
-use crate::effect::{Arg, Doubt, Effect, Usage, cite};
-use crate::secret_scan::Sweep;
-use crate::shell::{Names, Stream};
-use crate::zone::{Zone, file_name, text};
-use crate::{Cause, Discovery, Node, Repository, glob};
 use approvald_base::places::is_secret_file_name;
+use approvald_base::places::path::{below, file_name, text};
+
+use super::table;
+use crate::analysis::Analysis;
+use crate::arg::{Arg, Doubt, HOLE, cite};
+use crate::catalogue::{Call, Does};
+use crate::cause::Cause;
+use crate::facts::{Discovery, Node, Repository};
+use crate::fs::Sweep;
+use crate::glob;
+use crate::step::{Effect, Usage};
+use crate::stream::{Launch, Names, Stream};
+use crate::zone::Zone;
+
+pub(super) use self::settings::remote_urls;
 
 /// Subcommands that print the content of the paths that they are given.
 const SHOWING: &[&str] = &[
@@ -37,6 +43,10 @@ const SHOWING: &[&str] = &[
     "show",
     "whatchanged",
 ];
+/// Flags with which a listing of commits or changes shows content, or searches it.
+const PATCH_FLAGS: &str = "-p -u --patch -L -U --unified --word-diff -G -S -W --function-context \
+    --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff \
+    --diff-merges";
 /// Subcommands that put other content into the work tree, perhaps a link in place of a file.
 const CHECKING_OUT: &[&str] = &[
     "checkout",
@@ -59,156 +69,153 @@ struct Git<'g> {
     repository: Option<Arc<Repository>>,
 }
 
-impl Analysis<'_> {
-    pub(super) fn git(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
-        let verb = call.name.strip_prefix("git ").unwrap_or_default();
-        let discovery = self.repository(launch.cwd);
-        let repository = match &discovery {
-            Discovery::Found(repository) => Some(Arc::clone(repository)),
-            _ => None,
-        };
-        let git = &Git { call, verb, cwd: launch.cwd, repository };
-        let does = self.git_class(git);
-        self.by_class(call, does);
-        self.by_flags(call, launch);
-        for flag in call.flags.iter().filter(|flag| flag.global && flag.name == "-c") {
-            if !flag.value.as_ref().and_then(Arg::literal).is_some_and(settings::is_cosmetic) {
-                self.say(Cause::InlineCode, "A setting given with `git -c` can start a program.");
-            }
+pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+    let verb = call.name.strip_prefix("git ").unwrap_or_default();
+    let discovery = repository(analysis, launch.cwd);
+    let repository = match &discovery {
+        Discovery::Found(repository) => Some(Arc::clone(repository)),
+        _ => None,
+    };
+    let git = &Git { call, verb, cwd: launch.cwd, repository };
+    let does = subcommands::class(analysis, git);
+    table::by_class(analysis, call, does);
+    table::by_flags(analysis, call, launch);
+    for flag in call.flags.iter().filter(|flag| flag.global && flag.name == "-c") {
+        if !flag.value.as_ref().and_then(Arg::literal).is_some_and(settings::is_cosmetic) {
+            analysis.say(Cause::InlineCode, "A setting given with `git -c` can start a program.");
         }
-        if let Some(word) = call
-            .unexplained
-            .filter(|_| !does.needs_proof() && !call.entry.flags.is_empty() && does != Does::Code)
+    }
+    if let Some(word) = call
+        .unexplained
+        .filter(|_| !does.needs_proof() && !call.entry.flags.is_empty() && does != Does::Code)
+    {
+        table::unexplained(analysis, call, word);
+    }
+    if SHOWING.contains(&verb) {
+        shown_paths(analysis, git);
+    }
+    if !matches!(does, Does::Read | Does::Code) {
+        written_places(analysis, git, does);
+    }
+    match &discovery {
+        Discovery::Absent => {}
+        Discovery::Found(repository) => {
+            settings::started_programs(analysis, repository, git, does, 0)
+        }
+        Discovery::Unknown => {
+            analysis.say(Cause::GitSetting, "The repository's settings cannot be known in advance.")
+        }
+    }
+    if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
+        analysis.add(Effect::ChangesWorkTree);
+        for it in git.repository.iter() {
+            analysis.fs.change(text(&it.work_tree), true);
+        }
+    }
+    git.output()
+}
+
+/// The repository that git would use in `cwd` once the earlier parts of the line have run.
+pub(crate) fn repository(analysis: &mut Analysis<'_>, cwd: Option<&str>) -> Discovery {
+    let Some(dir) = cwd.and_then(|cwd| analysis.fs.resolve("/", cwd, true)) else {
+        return Discovery::Unknown;
+    };
+    // A directory with a `HEAD` may have become a repository.
+    if analysis.fs.written.iter().any(|path| file_name(path) == "HEAD") {
+        return Discovery::Unknown;
+    }
+    let found = analysis.fs.repository(&dir.path);
+    let Discovery::Found(repository) = &found else { return found };
+    // git's own directory is out of reach of plain edits, but an included file may not be.
+    let own = |file: &&PathBuf| {
+        file.starts_with(&repository.common_dir) && !text(file).contains("..")
+            || file.ends_with(".git")
+    };
+    for file in repository.sources.iter().filter(|file| !own(file)) {
+        if analysis.fs.changes() > 0
+            && analysis
+                .fs
+                .resolve("/", text(file), true)
+                .is_none_or(|it| analysis.fs.is_written(&it.path))
         {
-            self.unexplained(call, word);
-        }
-        if SHOWING.contains(&verb) {
-            self.git_paths(git);
-        }
-        if !matches!(does, Does::Read | Does::Code) {
-            self.git_writes(git, does);
-        }
-        match &discovery {
-            Discovery::Absent => {}
-            Discovery::Found(repository) => self.git_settings(repository, git, does, 0),
-            Discovery::Unknown => {
-                self.say(Cause::GitSetting, "The repository's settings cannot be known in advance.")
-            }
-        }
-        if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
-            self.add(Effect::ChangesWorkTree);
-            git.repository.iter().for_each(|it| self.fs.change(text(&it.work_tree), true));
-        }
-        git.output()
-    }
-
-    /// The repository that git would use in `cwd` once the earlier parts of the line have run.
-    pub(super) fn repository(&mut self, cwd: Option<&str>) -> Discovery {
-        let Some(dir) = cwd.and_then(|cwd| self.fs.resolve("/", cwd, true)) else {
-            return Discovery::Unknown;
-        };
-        // A directory with a `HEAD` may have become a repository.
-        if self.fs.written.iter().any(|path| file_name(path) == "HEAD") {
             return Discovery::Unknown;
         }
-        let found = self.fs.repository(&dir.path);
-        let Discovery::Found(repository) = &found else { return found };
-        // git's own directory is out of reach of plain edits, but an included file may not be.
-        let own = |file: &&PathBuf| {
-            file.starts_with(&repository.common_dir) && !text(file).contains("..")
-                || file.ends_with(".git")
-        };
-        for file in repository.sources.iter().filter(|file| !own(file)) {
-            if self.fs.changes() > 0
-                && self
-                    .fs
-                    .resolve("/", text(file), true)
-                    .is_none_or(|it| self.fs.is_written(&it.path))
-            {
-                return Discovery::Unknown;
-            }
-        }
-        found
     }
+    found
+}
 
-    /// Adds the files whose content the command shows or stores.
-    fn git_paths(&mut self, git: &Git<'_>) {
-        let call = git.call;
-        let patch = call.has("-p -u --patch -L -U --unified --word-diff -G -S -W --function-context --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff --diff-merges");
-        let summary =
-            call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
-        // A blob, named as `REV:PATH`, is printed whatever the flags say.
-        let blob = git.verb == "show" && call.operands.iter().any(|it| it.text.contains(':'));
-        if (summary && !blob) || (git.verb == "log" && !patch) {
-            return;
-        }
-        let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
-        let operands = call.operands.iter().skip(pattern);
-        let everything = (git.verb == "add" && call.has("-f --force"))
-            || call.has("--no-index --untracked --no-exclude-standard");
-        let outside = |arg: &Arg| arg.text.starts_with('/') || arg.text.starts_with("..");
-        // `git diff` compares any two paths if one of them lies outside the repository.
-        let compares = git.verb == "diff"
-            && call.operands.len() == 2
-            && (git.repository.is_none() || call.operands.iter().any(outside));
-        for operand in operands.clone().chain(call.values("-L")) {
-            let path = operand.part(operand.text.rsplit([':', ')']).next().unwrap_or_default());
-            let name = file_name(&path.text);
-            let excluded =
-                [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
-            if everything || compares {
-                self.sweeps(git.cwd, operand, &Sweep::default());
-            } else if excluded {
-            } else if is_secret_file_name(name)
-                || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env")
-            {
-                self.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
-            } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
-                self.uses(git.cwd, &path, Usage::Read);
-            } else if self.guards_paths() && path.literal().is_some() {
-                self.uses(git.cwd, &path, Usage::Mention);
-            }
-        }
-        if everything
-            && (operands.clone().next().is_none()
-                || operands
-                    .clone()
-                    .any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':')))
+/// Adds the files whose content the command shows or stores.
+fn shown_paths(analysis: &mut Analysis<'_>, git: &Git<'_>) {
+    let call = git.call;
+    let patch = call.has(PATCH_FLAGS);
+    let summary =
+        call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
+    // A blob, named as `REV:PATH`, is printed whatever the flags say.
+    let blob = git.verb == "show" && call.operands.iter().any(|it| it.text.contains(':'));
+    if (summary && !blob) || (git.verb == "log" && !patch) {
+        return;
+    }
+    let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
+    let operands = call.operands.iter().skip(pattern);
+    let everything = (git.verb == "add" && call.has("-f --force"))
+        || call.has("--no-index --untracked --no-exclude-standard");
+    let outside = |arg: &Arg| arg.text.starts_with('/') || arg.text.starts_with("..");
+    // `git diff` compares any two paths if one of them lies outside the repository.
+    let compares = git.verb == "diff"
+        && call.operands.len() == 2
+        && (git.repository.is_none() || call.operands.iter().any(outside));
+    for operand in operands.clone().chain(call.values("-L")) {
+        let path = operand.part(operand.text.rsplit([':', ')']).next().unwrap_or_default());
+        let name = file_name(&path.text);
+        let excluded =
+            [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
+        if everything || compares {
+            analysis.sweeps(git.cwd, operand, &Sweep::default());
+        } else if excluded {
+        } else if is_secret_file_name(name)
+            || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env")
         {
-            let top = git.repository.as_ref().map_or(".", |it| text(&it.work_tree));
-            self.sweeps(git.cwd, &Arg::known(top), &Sweep::default());
+            analysis.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
+        } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
+            analysis.uses(git.cwd, &path, Usage::Read);
+        } else if analysis.context.guards_paths() && path.literal().is_some() {
+            analysis.uses(git.cwd, &path, Usage::Mention);
         }
     }
+    if everything
+        && (operands.clone().next().is_none()
+            || operands.clone().any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':')))
+    {
+        let top = git.repository.as_ref().map_or(".", |it| text(&it.work_tree));
+        analysis.sweeps(git.cwd, &Arg::known(top), &Sweep::default());
+    }
+}
 
-    /// Adds where a command that is no mere query writes.
-    fn git_writes(&mut self, git: &Git<'_>, does: Does) {
-        let Some(repository) = &git.repository else { return };
-        let (tree, store) = (text(&repository.work_tree), text(&repository.common_dir));
-        let own = self
-            .context
-            .workspace
-            .git_dirs
-            .iter()
-            .any(|dir| crate::zone::below(store, text(dir)).is_some());
-        let inside = matches!(self.context.zone(tree), Zone::Workspace | Zone::Temp)
-            && (own || self.context.is_scratch(store));
-        if !inside && !matches!(does, Does::Network | Does::RemoteLoss) {
-            self.say(
-                Cause::Outside,
-                format!("The repository {} lies outside the workspace.", cite(tree)),
-            );
-        }
-        if git.verb == "add" {
-            let whole = git.call.operands.is_empty()
-                || git.call.operands.iter().any(|it| {
-                    it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':'))
-                });
-            let found =
-                git.call.operands.iter().map(|operand| self.target(git.cwd, operand, false));
-            let dirs: Vec<String> =
-                found.filter(|it| it.1 == Node::Directory).filter_map(|it| it.0.real).collect();
-            self.staged.extend(if whole { vec![tree.to_owned()] } else { dirs });
-        }
+/// Adds where a command that is no mere query writes.
+fn written_places(analysis: &mut Analysis<'_>, git: &Git<'_>, does: Does) {
+    let Some(repository) = &git.repository else { return };
+    let tree = text(&repository.work_tree);
+    let store = text(&repository.common_dir);
+    let own =
+        analysis.context.workspace.git_dirs.iter().any(|dir| below(store, text(dir)).is_some());
+    let inside = matches!(analysis.context.zone(tree), Zone::Workspace | Zone::Temp)
+        && (own || analysis.context.is_scratch(store));
+    if !inside && !matches!(does, Does::Network | Does::RemoteLoss) {
+        analysis.say(
+            Cause::Outside,
+            format!("The repository {} lies outside the workspace.", cite(tree)),
+        );
+    }
+    if git.verb == "add" {
+        let whole = git.call.operands.is_empty()
+            || git.call.operands.iter().any(|it| {
+                it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':'))
+            });
+        let found =
+            git.call.operands.iter().map(|operand| analysis.target(git.cwd, operand, false));
+        let dirs: Vec<String> =
+            found.filter(|it| it.1 == Node::Directory).filter_map(|it| it.0.real).collect();
+        analysis.fs.staged.extend(if whole { vec![tree.to_owned()] } else { dirs });
     }
 }
 
@@ -262,8 +269,7 @@ impl Git<'_> {
             ("ls-files", _, Some(cwd))
                 if only("-z")
                     && call.operands.iter().all(|it| {
-                        !it.text.contains("..")
-                            && !it.text.starts_with([':', '/', crate::effect::HOLE])
+                        !it.text.contains("..") && !it.text.starts_with([':', '/', HOLE])
                     }) =>
             {
                 let named = call

@@ -5,20 +5,23 @@
 
 use std::path::Path;
 
+use approvald_base::places::path::{join, text};
 use approvald_git::hooks::{HOOKS, Hook};
 
 use super::Git;
 use crate::analysis::Analysis;
+use crate::arg::cite;
 use crate::catalogue::Does;
-use crate::effect::cite;
-use crate::zone::{join, text};
-use crate::{Cause, Discovery, GitSetting, Node, Repository};
+use crate::cause::Cause;
+use crate::facts::holds_secret;
+use crate::facts::{Discovery, GitSetting, Node, Repository};
 
 const MAX_NESTING: usize = 4;
 
 /// Subcommands that look neither at the work tree nor at the content of files.
-const PLAIN: &str = "branch cat-file config count-objects for-each-ref ls-remote ls-tree merge-base \
-    name-rev remote rev-list rev-parse shortlog show-branch show-ref symbolic-ref tag var version";
+const PLAIN: &str = "branch cat-file config count-objects for-each-ref ls-remote ls-tree \
+    merge-base name-rev remote rev-list rev-parse shortlog show-branch show-ref symbolic-ref tag \
+    var version";
 /// Subcommands that show content from history alone.
 const HISTORIC: &str = "diff-tree log range-diff reflog show whatchanged";
 
@@ -50,19 +53,6 @@ pub(super) fn is_cosmetic(assignment: &str) -> bool {
         || (key == "core.fsmonitor" && value == "false")
 }
 
-/// Whether a setting holds a token, or an address with a password.
-fn holds_secret(GitSetting { key, value, .. }: &GitSetting) -> bool {
-    let has_password = |text: &str| {
-        let authority = text.split_once("://").and_then(|it| it.1.split('/').next());
-        authority
-            .and_then(|it| it.split_once('@'))
-            .is_some_and(|(user, _)| user.contains(':') || user.len() > 30)
-    };
-    has_password(key)
-        || has_password(value)
-        || [".extraheader", ".token", ".password", ".smtppass"].iter().any(|end| key.ends_with(end))
-}
-
 /// What a command does that can set a setting off.
 #[derive(Clone, Copy)]
 struct Touches {
@@ -76,8 +66,8 @@ struct Touches {
 impl Touches {
     fn start(self, setting: &GitSetting) -> bool {
         let GitSetting { key, value, local } = setting;
-        let (section, name) =
-            (key.split('.').next().unwrap_or_default(), key.rsplit('.').next().unwrap_or_default());
+        let section = key.split('.').next().unwrap_or_default();
+        let name = key.rsplit('.').next().unwrap_or_default();
         let switch = ["", "0", "1", "false", "no", "off", "on", "true", "yes"]
             .iter()
             .any(|it| it.eq_ignore_ascii_case(value));
@@ -111,179 +101,173 @@ impl Touches {
     }
 }
 
-impl Analysis<'_> {
-    /// Adds the programs that the command would start in `repository` and those nested in it.
-    pub(super) fn git_settings(
-        &mut self,
-        repository: &Repository,
-        git: &Git<'_>,
-        does: Does,
-        depth: usize,
-    ) {
-        let (verb, writes) = (git.verb, does != Does::Read);
-        let plain = is_among(PLAIN, verb) && !git.call.has("--textconv --filters");
-        let lazy = repository
-            .settings
+/// Adds the programs that the command would start in `repository` and those nested in it.
+pub(super) fn started_programs(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    git: &Git<'_>,
+    does: Does,
+    depth: usize,
+) {
+    let verb = git.verb;
+    let writes = does != Does::Read;
+    let plain = is_among(PLAIN, verb) && !git.call.has("--textconv --filters");
+    let lazy = repository
+        .settings
+        .iter()
+        .any(|it| it.key.ends_with(".promisor") || it.key == "extensions.partialclone");
+    let touches = Touches {
+        work_tree: !plain && !is_among(HISTORIC, verb)
+            || git.call.operands.iter().any(|it| it.text.starts_with(':')),
+        content: !plain,
+        writes,
+        network: lazy || matches!(does, Does::RemoteRead | Does::Network | Does::RemoteLoss),
+        pages: !git
+            .call
+            .flags
             .iter()
-            .any(|it| it.key.ends_with(".promisor") || it.key == "extensions.partialclone");
-        let touches = Touches {
-            work_tree: !plain && !is_among(HISTORIC, verb)
-                || git.call.operands.iter().any(|it| it.text.starts_with(':')),
-            content: !plain,
-            writes,
-            network: lazy || matches!(does, Does::RemoteRead | Does::Network | Does::RemoteLoss),
-            pages: !git
-                .call
-                .flags
-                .iter()
-                .any(|flag| flag.global && matches!(&*flag.name, "-P" | "--no-pager")),
-        };
-        let tree = text(&repository.work_tree);
-        for setting in repository.settings.iter().filter(|setting| touches.start(setting)) {
-            let unused = setting.key == "diff.external"
-                && !setting.local
-                && !is_among("diff", verb)
-                && !git.call.has("--ext-diff")
-                || setting.key == "diff.external"
-                    && git.call.has("--no-ext-diff")
-                    && !git.call.has("--ext-diff");
-            if !unused && (setting.local || self.is_attributed(repository, setting)) {
-                let (key, place) = (cite(&setting.key), cite(tree));
-                self.say(
-                    Cause::GitSetting,
-                    format!("The git setting {key} would start a program in {place}."),
-                );
-            }
-        }
-        let shows_settings = !writes && (verb.starts_with("remote") || verb.starts_with("config"));
-        let one_other_key =
-            |key: &str| {
-                verb.starts_with("config")
-                    && !git.call.has("--get-regexp --get-urlmatch")
-                    && git.call.operands.first().is_some_and(|it| {
-                        it.literal().is_some_and(|it| !it.eq_ignore_ascii_case(key))
-                    })
-            };
-        if let Some(setting) = repository
-            .settings
-            .iter()
-            .find(|it| shows_settings && holds_secret(it) && !one_other_key(&it.key))
-        {
-            let section = setting.key.split('.').next().unwrap_or_default();
-            self.say(
-                Cause::Secret,
-                format!("A git setting in the section {} holds a credential.", cite(section)),
+            .any(|flag| flag.global && matches!(&*flag.name, "-P" | "--no-pager")),
+    };
+    let tree = text(&repository.work_tree);
+    for setting in repository.settings.iter().filter(|setting| touches.start(setting)) {
+        let unused = setting.key == "diff.external"
+            && !setting.local
+            && !is_among("diff", verb)
+            && !git.call.has("--ext-diff")
+            || setting.key == "diff.external"
+                && git.call.has("--no-ext-diff")
+                && !git.call.has("--ext-diff");
+        if !unused && (setting.local || is_attributed(analysis, repository, setting)) {
+            let key = cite(&setting.key);
+            let place = cite(tree);
+            analysis.say(
+                Cause::GitSetting,
+                format!("The git setting {key} would start a program in {place}."),
             );
         }
-        if let Some(hook) = self.hook_for(repository, verb, writes) {
-            // Only the hooks of a write can be confined apart from git itself.
-            let cause = if depth == 0 && writes && does != Does::RemoteRead {
-                Cause::GitHooks
-            } else {
-                Cause::GitSetting
-            };
-            self.say(cause, format!("git would start the `{hook}` hook, which is project code."));
-        }
-        if touches.work_tree || touches.content && git.call.has("--submodule") {
-            self.nested_settings(repository, git, does, depth);
-        }
     }
-
-    /// Adds that reading the resolved path `file` shows a credential, if it is a repository's
-    /// config and holds one.
-    pub(crate) fn reads_git_config(&mut self, file: &str) {
-        if let Some(tree) = file.strip_suffix("/.git/config")
-            && let Discovery::Found(repository) = self.fs.repository(tree)
-            && repository.settings.iter().any(|it| it.local && holds_secret(it))
-        {
-            self.say(Cause::Secret, format!("{} holds a credential.", cite(file)));
-        }
+    let shows_settings = !writes && (verb.starts_with("remote") || verb.starts_with("config"));
+    let one_other_key = |key: &str| {
+        verb.starts_with("config")
+            && !git.call.has("--get-regexp --get-urlmatch")
+            && git
+                .call
+                .operands
+                .first()
+                .is_some_and(|it| it.literal().is_some_and(|it| !it.eq_ignore_ascii_case(key)))
+    };
+    if let Some(setting) = repository
+        .settings
+        .iter()
+        .find(|it| shows_settings && holds_secret(it) && !one_other_key(&it.key))
+    {
+        let section = setting.key.split('.').next().unwrap_or_default();
+        analysis.say(
+            Cause::Secret,
+            format!("A git setting in the section {} holds a credential.", cite(section)),
+        );
     }
-
-    fn nested_settings(
-        &mut self,
-        repository: &Repository,
-        git: &Git<'_>,
-        does: Does,
-        depth: usize,
-    ) {
-        let mut dirs: Vec<String> =
-            repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
-        let mut seen = depth < MAX_NESTING;
-        // `git add` makes an untracked repository active for the commands after it.
-        for root in self.staged.clone().iter().filter(|_| depth == 0 && git.verb != "add") {
-            seen &= !self.fs.imported;
-            let found = self.fs.visit_unignored(root, |dir, listing| {
-                dirs.extend(
-                    (listing.has(".git") && Path::new(dir) != repository.work_tree)
-                        .then(|| dir.to_owned()),
-                );
-            });
-            seen &= found.is_some();
-        }
-        for dir in dirs.iter().take_while(|_| depth < MAX_NESTING) {
-            if self.fs.node(&join(dir, ".git")) == Node::Missing {
-                continue;
-            }
-            // git only ever asks a nested repository for its status, or fetches into it.
-            let does = if does == Does::RemoteRead { does } else { Does::Read };
-            let status = Git { verb: "status", call: git.call, cwd: git.cwd, repository: None };
-            match self.fs.repository(dir) {
-                Discovery::Found(inner) if inner.work_tree != repository.work_tree => {
-                    self.git_settings(&inner, &status, does, depth + 1);
-                }
-                _ => seen = false,
-            }
-        }
-        if !seen {
-            self.say(Cause::GitSetting, "The settings of a nested repository cannot be known.");
-        }
-    }
-
-    /// Whether a driver of the user's own is named by any attributes file of the repository.
-    fn is_attributed(&mut self, repository: &Repository, setting: &GitSetting) -> bool {
-        let Some((kind, driver)) = setting.key.rsplit_once('.').and_then(|it| it.0.split_once('.'))
-        else {
-            return true;
+    if let Some(hook) = hook_for(analysis, repository, verb, writes) {
+        // Only the hooks of a write can be confined apart from git itself.
+        let cause = if depth == 0 && writes && does != Does::RemoteRead {
+            Cause::GitHooks
+        } else {
+            Cause::GitSetting
         };
-        if kind == "hook" || repository.settings.iter().any(|it| it.key == "core.attributesfile") {
-            return true;
-        }
-        let mut files = vec![
-            join(text(&repository.common_dir), "info/attributes"),
-            join(self.context.home(), ".config/git/attributes"),
-        ];
-        let seen = self.fs.visit_unignored(text(&repository.work_tree), |dir, listing| {
-            files.extend(listing.has(".gitattributes").then(|| join(dir, ".gitattributes")));
-        });
-        let attribute = format!("{kind}={driver}");
-        seen.is_none()
-            || files.iter().any(|file| self.fs.text(file).is_none_or(|it| it.contains(&attribute)))
+        analysis.say(cause, format!("git would start the `{hook}` hook, which is project code."));
     }
+    if touches.work_tree || touches.content && git.call.has("--submodule") {
+        nested_settings(analysis, repository, git, does, depth);
+    }
+}
 
-    /// The first hook that `verb` would start.
-    fn hook_for(
-        &mut self,
-        repository: &Repository,
-        verb: &str,
-        writes: bool,
-    ) -> Option<&'static str> {
-        let subcommand = verb.split(' ').next().unwrap_or(verb);
-        let is_started =
-            |hook: &&Hook| hook.started_by.contains(&subcommand) || (writes && hook.on_any_write);
-        let hooks = HOOKS.iter().filter(is_started).map(|hook| hook.name);
-        for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
-            // Hooks in the work tree can be changed by the line itself.
-            let changed = !self.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
-            for hook in hooks.clone() {
-                let path = join(text(dir), hook);
-                let absent =
-                    matches!(self.fs.node(&path), Node::Missing | Node::File { executable: false });
-                if (changed && writes) || !absent || self.fs.is_written(&path) {
-                    return Some(hook);
-                }
+fn nested_settings(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    git: &Git<'_>,
+    does: Does,
+    depth: usize,
+) {
+    let mut dirs: Vec<String> = repository.nested.iter().map(|dir| text(dir).to_owned()).collect();
+    let mut seen = depth < MAX_NESTING;
+    // `git add` makes an untracked repository active for the commands after it.
+    for root in analysis.fs.staged.clone().iter().filter(|_| depth == 0 && git.verb != "add") {
+        seen &= !analysis.fs.imported;
+        let found = analysis.fs.visit_unignored(root, |dir, listing| {
+            if listing.has(".git") && Path::new(dir) != repository.work_tree {
+                dirs.push(dir.to_owned());
+            }
+        });
+        seen &= found.is_some();
+    }
+    for dir in dirs.iter().take_while(|_| depth < MAX_NESTING) {
+        if analysis.fs.node(&join(dir, ".git")) == Node::Missing {
+            continue;
+        }
+        // git only ever asks a nested repository for its status, or fetches into it.
+        let does = if does == Does::RemoteRead { does } else { Does::Read };
+        let status = Git { verb: "status", call: git.call, cwd: git.cwd, repository: None };
+        match analysis.fs.repository(dir) {
+            Discovery::Found(inner) if inner.work_tree != repository.work_tree => {
+                started_programs(analysis, &inner, &status, does, depth + 1);
+            }
+            _ => seen = false,
+        }
+    }
+    if !seen {
+        analysis.say(Cause::GitSetting, "The settings of a nested repository cannot be known.");
+    }
+}
+
+/// Whether a driver of the user's own is named by any attributes file of the repository.
+fn is_attributed(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    setting: &GitSetting,
+) -> bool {
+    let Some((kind, driver)) = setting.key.rsplit_once('.').and_then(|it| it.0.split_once('.'))
+    else {
+        return true;
+    };
+    if kind == "hook" || repository.settings.iter().any(|it| it.key == "core.attributesfile") {
+        return true;
+    }
+    let mut files = vec![
+        join(text(&repository.common_dir), "info/attributes"),
+        join(analysis.context.home(), ".config/git/attributes"),
+    ];
+    let seen = analysis.fs.visit_unignored(text(&repository.work_tree), |dir, listing| {
+        if listing.has(".gitattributes") {
+            files.push(join(dir, ".gitattributes"));
+        }
+    });
+    let attribute = format!("{kind}={driver}");
+    seen.is_none()
+        || files.iter().any(|file| analysis.fs.text(file).is_none_or(|it| it.contains(&attribute)))
+}
+
+/// The first hook that `verb` would start.
+fn hook_for(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    verb: &str,
+    writes: bool,
+) -> Option<&'static str> {
+    let subcommand = verb.split(' ').next().unwrap_or(verb);
+    let is_started =
+        |hook: &&Hook| hook.started_by.contains(&subcommand) || (writes && hook.on_any_write);
+    let hooks = HOOKS.iter().filter(is_started).map(|hook| hook.name);
+    for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
+        // Hooks in the work tree can be changed by the line itself.
+        let changed = !analysis.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
+        for hook in hooks.clone() {
+            let path = join(text(dir), hook);
+            let absent =
+                matches!(analysis.fs.node(&path), Node::Missing | Node::File { executable: false });
+            if (changed && writes) || !absent || analysis.fs.is_written(&path) {
+                return Some(hook);
             }
         }
-        None
     }
+    None
 }

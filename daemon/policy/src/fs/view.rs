@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::zone::{below, join, normalise, parent, text};
-use crate::{Context, Discovery, EntryKind, Listing, Node, glob};
+use approvald_base::places::path::{below, join, normalise, parent, text};
+
+use crate::context::Context;
+use crate::facts::{Discovery, EntryKind, Listing, Node};
+use crate::glob;
 
 /// The look-ups that one request may make.
 const MAX_LOOKUPS: usize = 30_000;
@@ -31,6 +34,8 @@ pub(crate) struct FsView<'a> {
     pub written: Vec<String>,
     /// A directory has been copied or moved, perhaps with a repository in it.
     pub imported: bool,
+    /// Directories whose untracked files the line has staged, nested repositories among them.
+    pub staged: Vec<String>,
     repositories: Vec<(String, Discovery)>,
 }
 
@@ -51,13 +56,15 @@ impl<'a> FsView<'a> {
             replaced: Vec::new(),
             written: Vec::new(),
             imported: false,
+            staged: Vec::new(),
             repositories: Vec::new(),
         }
     }
 
-    fn spend(&mut self) -> Option<()> {
+    /// Counts one look-up. False: the request has made too many.
+    fn spend(&mut self) -> bool {
         self.lookups += 1;
-        (self.lookups <= MAX_LOOKUPS).then_some(())
+        self.lookups <= MAX_LOOKUPS
     }
 
     /// What lies at `path`, whose parent holds no link.
@@ -65,7 +72,7 @@ impl<'a> FsView<'a> {
         if let Some(node) = self.nodes.get(path) {
             return node.clone();
         }
-        if self.spend().is_none() {
+        if !self.spend() {
             return Node::Unknown;
         }
         let node = self.context.facts.node(Path::new(path));
@@ -74,7 +81,9 @@ impl<'a> FsView<'a> {
     }
 
     pub fn list(&mut self, dir: &str) -> Option<Arc<Listing>> {
-        self.spend()?;
+        if !self.spend() {
+            return None;
+        }
         self.context.facts.list(Path::new(dir))
     }
 
@@ -131,7 +140,9 @@ impl<'a> FsView<'a> {
             return None;
         }
         let mut done = self.known_prefix(&todo).to_owned();
-        let (mut at, mut node, mut links) = (done.len(), Node::Directory, 0);
+        let mut at = done.len();
+        let mut node = Node::Directory;
+        let mut links = 0;
         while at < todo.len() {
             let name = todo[at..].split('/').next().unwrap_or_default();
             at += name.len() + 1;
@@ -168,7 +179,8 @@ impl<'a> FsView<'a> {
                     let keep = if target.starts_with('/') { 0 } else { done.rfind('/')? };
                     done.truncate(keep);
                     todo = if at <= todo.len() { join(target, rest) } else { target.clone() };
-                    (at, node) = (0, Node::Directory);
+                    at = 0;
+                    node = Node::Directory;
                 }
                 _ => {}
             }
@@ -209,7 +221,9 @@ impl<'a> FsView<'a> {
             } else {
                 unchecked |= !part.is_empty();
                 let name = glob::unescape(part);
-                found.iter_mut().for_each(|path| path.extend([&name, slash]));
+                for path in &mut found {
+                    path.extend([&name, slash]);
+                }
             }
         }
         let mut existing = Vec::new();
@@ -218,7 +232,9 @@ impl<'a> FsView<'a> {
                 let found = self.resolve(cwd, &path, false)?;
                 found.node != Node::Missing || self.is_written(&found.path)
             };
-            existing.extend(there.then_some(path));
+            if there {
+                existing.push(path);
+            }
         }
         Some(existing)
     }
@@ -248,7 +264,9 @@ impl<'a> FsView<'a> {
         }
         let listing = self.list(&dir.path)?;
         self.match_work += listing.size() * part.len();
-        (self.match_work <= MAX_MATCH_WORK).then_some(())?;
+        if self.match_work > MAX_MATCH_WORK {
+            return None;
+        }
         for entry in &listing.entries {
             let visible = !entry.name.starts_with('.') || part.starts_with('.');
             let fits = slash.is_empty() || entry.kind != EntryKind::Other;
@@ -261,7 +279,10 @@ impl<'a> FsView<'a> {
                 }
             }
         }
-        (found.len() <= MAX_MATCHES).then_some(())
+        if found.len() > MAX_MATCHES {
+            return None;
+        }
+        Some(())
     }
 }
 

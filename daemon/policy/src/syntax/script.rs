@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use rable::Node;
-
-use crate::analysis::Analysis;
+use rable::{Node, NodeKind};
 
 /// The longest line that is analysed.
 pub(crate) const MAX_BYTES: usize = 64 << 10;
@@ -16,18 +14,19 @@ const MAX_COST: usize = 1_000_000;
 const MAX_NESTING: usize = 1_000;
 
 /// Why a script was not parsed.
-pub(super) enum Unparsed {
+pub(crate) enum Unparsed {
     Budget,
     Syntax,
 }
 
-pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Node>, Unparsed> {
+/// Parses `script`, and adds its cost to `spent`, which is the request's total.
+pub(crate) fn parse(script: &str, spent: &mut usize) -> Result<Vec<Node>, Unparsed> {
     let opens = |pair: &&[u8]| matches!(pair, [b'$' | b'<' | b'>', b'(']);
     let openers = script.as_bytes().windows(2).filter(opens).count();
     let count = |wanted: u8| script.bytes().filter(|&byte| byte == wanted).count();
     let size = script.len() + 2 * count(b' ');
-    analysis.parse_cost += (1 + openers * openers + count(b'{') / 64) * size;
-    if analysis.parse_cost > MAX_COST || nesting(script) > MAX_NESTING {
+    *spent += (1 + openers * openers + count(b'{') / 64) * size;
+    if *spent > MAX_COST || nesting(script) > MAX_NESTING {
         return Err(Unparsed::Budget);
     }
     // A shell drops NUL bytes or stops at one, and the parser does neither.
@@ -39,7 +38,9 @@ pub(super) fn parse(script: &str, analysis: &mut Analysis<'_>) -> Result<Vec<Nod
 
 /// A rough measure of how deep the parser would recurse.
 fn nesting(script: &str) -> usize {
-    let (mut open, mut prefixes, mut deepest) = (0_usize, 0, 0);
+    let mut open = 0_usize;
+    let mut prefixes = 0;
+    let mut deepest = 0;
     for byte in script.bytes() {
         match byte {
             b'(' | b'{' | b'[' => open += 1,
@@ -54,7 +55,7 @@ fn nesting(script: &str) -> usize {
 }
 
 /// A script, and where the request's line holds it.
-pub(super) struct Source<'s> {
+pub(crate) struct Source<'s> {
     pub text: &'s str,
     /// The byte offset of each character, unless they are all one byte long.
     offsets: Vec<usize>,
@@ -105,4 +106,18 @@ impl<'s> Source<'s> {
             || delimiter.contains(|c| "$\\`\n\"'()<>;&|".contains(c))
             || self.text.replace("\\\n", "").split('\n').chain(self.text.split('\n')).any(padded)
     }
+}
+
+/// A word's raw text. Any other node gives text that the scanner rejects.
+pub(crate) fn raw(node: &Node) -> &str {
+    match &node.kind {
+        NodeKind::Word { value, .. } | NodeKind::CondTerm { value, .. } => value,
+        _ => "'",
+    }
+}
+
+/// Whether `word` is a valid name for a variable.
+pub(crate) fn is_name(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use super::Launch;
+use super::Walker;
 use super::wrappers::substituted;
-use crate::Cause;
-use crate::analysis::Analysis;
-use crate::effect::{Arg, Doubt, Usage, cite};
-use crate::secret_scan::Sweep;
-use crate::shell::{Names, Stream};
+use crate::arg::{Arg, Doubt, cite};
+use crate::cause::Cause;
+use crate::fs::Sweep;
+use crate::programs::files;
+use crate::step::Usage;
+use crate::stream::{Launch, Names, Stream};
 
 const ALONE: &str = "! ( ) , -a -and -daystart -depth -d -empty -executable -false -follow \
     -ignore_readdir_race -ls -mount -nogroup -noleaf -not -nouser -nowarn -o -or -print -print0 \
@@ -46,7 +47,7 @@ fn offers_names(words: &[Arg]) -> bool {
     })
 }
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     pub(super) fn find(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
         let leading = argv[1..]
             .iter()
@@ -56,13 +57,13 @@ impl Analysis<'_> {
         let (roots, mut rest) = rest.split_at(rest.iter().take_while(is_root).count());
         let here = [Arg::known(".")];
         let roots = if roots.is_empty() { &here } else { roots };
-        self.does("find", Cause::ReadOnly);
+        self.analysis.does("find", Cause::ReadOnly);
         for root in roots {
-            self.uses(launch.cwd, root, Usage::List);
+            self.analysis.uses(launch.cwd, root, Usage::List);
         }
         if roots.iter().any(Arg::may_be_option) || rest.iter().any(|arg| arg.doubt == Doubt::Words)
         {
-            self.say(
+            self.analysis.say(
                 Cause::UnknownFlag,
                 "`find` is given a computed word, which could be any action.",
             );
@@ -73,8 +74,12 @@ impl Analysis<'_> {
         let either_name = !plain && offers_names(rest);
         let follows = argv.iter().any(|arg| arg.is("-L") || arg.is("-follow"));
         let mut sweep = Sweep { follows_links: follows, ..Sweep::default() };
-        let (mut negated, mut grouped, mut narrowed, mut files_only) = (false, false, false, false);
-        let (mut prints_names, mut printed) = (true, None);
+        let mut negated = false;
+        let mut grouped = false;
+        let mut narrowed = false;
+        let mut files_only = false;
+        let mut prints_names = true;
+        let mut printed = None;
         while let Some((word, after)) = rest.split_first() {
             rest = after;
             let text = word.literal().unwrap_or_default();
@@ -85,7 +90,7 @@ impl Analysis<'_> {
                     };
                     let end = (0..rest.len()).find(ends).unwrap_or(rest.len());
                     if rest[..end].iter().any(|arg| arg.may_be_option()) {
-                        self.say(
+                        self.analysis.say(
                             Cause::UnknownFlag,
                             "A computed word could end the command early.",
                         );
@@ -98,14 +103,17 @@ impl Analysis<'_> {
                     let launch = Launch { cwd, input: &Stream::Inherited };
                     self.for_each_file(&substituted(&rest[..end], "{}", &file), &launch);
                     if rest.first().is_some_and(|it| it.is("rm")) && !narrowed {
-                        roots.iter().for_each(|root| self.deletes(cwd, root, true));
+                        for root in roots.iter() {
+                            files::deletes(self.analysis, cwd, root, true);
+                        }
                     }
                     rest = rest.get(end + 1..).unwrap_or_default();
                     prints_names = false;
                 }
                 "-delete" => self.find_delete(roots, narrowed, launch.cwd),
                 "-fprint" | "-fprint0" | "-fls" | "-fprintf" => {
-                    rest.first().map(|file| self.uses_by(launch.cwd, file, Usage::Replace, true));
+                    rest.first()
+                        .map(|file| self.analysis.uses_by(launch.cwd, file, Usage::Replace, true));
                     rest = rest.get(if text == "-fprintf" { 2 } else { 1 }..).unwrap_or_default();
                 }
                 "-print" | "-print0" => {
@@ -126,7 +134,7 @@ impl Analysis<'_> {
                     rest = rest.get(1..).unwrap_or_default();
                 }
                 _ if is_among(ALONE, text) => prints_names &= text != "-ls",
-                _ => self.say(
+                _ => self.analysis.say(
                     Cause::UnknownFlag,
                     format!("What {} does to `find` is not known.", cite(&word.text)),
                 ),
@@ -156,20 +164,21 @@ impl Analysis<'_> {
         cwd: Option<&str>,
     ) -> Arg {
         let sweep = Sweep { opens_links: !files_only, ..sweep.clone() };
-        self.safe_files(cwd, roots, &sweep).unwrap_or_else(|| sweep.any_file(Doubt::Word))
+        self.analysis.safe_files(cwd, roots, &sweep).unwrap_or_else(|| sweep.any_file(Doubt::Word))
     }
 
     fn find_delete(&mut self, roots: &[Arg], narrowed: bool, cwd: Option<&str>) {
-        self.does("find -delete", Cause::Destructive);
+        self.analysis.does("find -delete", Cause::Destructive);
         for root in roots {
             if narrowed {
-                let real = self.uses(cwd, root, Usage::Edit);
-                if real.is_some_and(|it| self.context.holds_own(&it) || self.context.is_vital(&it))
-                {
-                    self.deletes(cwd, root, true);
+                let real = self.analysis.uses(cwd, root, Usage::Edit);
+                if real.is_some_and(|it| {
+                    self.analysis.context.holds_own(&it) || self.analysis.context.is_vital(&it)
+                }) {
+                    files::deletes(self.analysis, cwd, root, true);
                 }
             } else {
-                self.deletes(cwd, root, true);
+                files::deletes(self.analysis, cwd, root, true);
             }
         }
     }

@@ -3,21 +3,25 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use super::assess::Assessment;
+use super::concern::Concern;
+use super::matching::Matcher;
 use crate::analysis::Analysis;
-use crate::assess::Concern;
-use crate::decide::Assessment;
-use crate::effect::{Effect, Usage};
-use crate::{
-    Cause, Conditions, Finding, Impact, Judgement, Offers, Part, Reason, Risk, Rule, Scope,
-    Snapshot, Verdict,
-};
+use crate::cause::Cause;
+use crate::impact::Impact;
+use crate::judgement::{Conditions, Judgement, Offers, Part, Reason, Snapshot};
+use crate::request::Finding;
+use crate::rule::{Rule, Scope};
+use crate::step::{Effect, Step, Usage};
+use crate::verdict::{Risk, Verdict};
 
 /// The most reasons that are given for one part, or for the whole.
 const MAX_REASONS: usize = 12;
 /// A grant of more rules than this could not be read on a card.
 const MAX_RULES: usize = 8;
 
-pub(crate) fn judgement(analysis: Analysis<'_>, mut assessment: Assessment) -> Judgement {
+pub(super) fn judgement(matcher: &Matcher<'_>, mut assessment: Assessment) -> Judgement {
+    let analysis = matcher.analysis;
     let rank =
         |it: &Concern| (it.verdict, it.cause != Cause::NotConfinable, it.cause.verdict(), it.risk);
     assessment.concerns.sort_by_key(|concern| std::cmp::Reverse(rank(concern)));
@@ -33,7 +37,7 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut assessment: Assessment) -> J
     }
     let open: Vec<&Concern> = concerns.iter().filter(|it| it.verdict == Verdict::Ask).collect();
     let offers = if verdict == Verdict::Ask {
-        offers(&analysis, &assessment, &open)
+        offers(matcher, &assessment, &open)
     } else {
         Offers::default()
     };
@@ -41,13 +45,13 @@ pub(crate) fn judgement(analysis: Analysis<'_>, mut assessment: Assessment) -> J
         verdict,
         risk: concerns.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
         reasons,
-        parts: parts(&analysis, concerns),
+        parts: parts(analysis, concerns),
         remedies: remedies(&assessment, &offers),
         granted: granted && verdict < Verdict::Ask,
-        conditions: conditions(&analysis, &assessment),
+        conditions: conditions(analysis, &assessment),
         offers,
-        impacts: impacts(&analysis),
-        program_names: analysis.program_names,
+        impacts: impacts(analysis),
+        program_names: analysis.program_names.clone(),
     };
     if judgement.offers.timed && analysis.request.timed_grant {
         judgement.verdict = Verdict::Allow;
@@ -83,34 +87,55 @@ fn reasons<'c>(concerns: impl Iterator<Item = &'c Concern>) -> Vec<Reason> {
 /// One part for each command as it is written, with the commands that it wraps and every turn of a
 /// loop.
 fn parts(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<Part> {
-    let (mut places, mut firsts, mut part_of) = (HashMap::new(), Vec::new(), Vec::new());
+    let is_shell = analysis.is_shell();
+    let mut groups: Vec<Group<'_>> = Vec::new();
+    let mut group_at = HashMap::new();
+    let mut group_of_step = Vec::new();
     for (index, step) in analysis.steps.iter().enumerate() {
-        let key = if analysis.is_shell() { (step.span.start, step.span.end) } else { (index, 0) };
-        part_of.push(*places.entry(key).or_insert_with(|| {
-            firsts.push((step, Vec::new(), false));
-            firsts.len() - 1
-        }));
-        firsts[part_of[index]].2 |= !step.argv.is_empty() || !analysis.is_shell();
+        let place = if is_shell { step.span.clone() } else { index..index };
+        let group = *group_at.entry(place).or_insert(groups.len());
+        if group == groups.len() {
+            groups.push(Group { first: step, concerns: Vec::new(), has_command: false });
+        }
+        groups[group].has_command |= !step.argv.is_empty();
+        group_of_step.push(group);
     }
-    concerns.iter().for_each(|concern| firsts[part_of[concern.step]].1.push(concern));
-    let part = |(step, own, _): (&crate::effect::Step, Vec<&Concern>, bool)| Part {
-        text: step.text.clone(),
-        span: step.span.clone(),
-        verdict: own.iter().map(|it| it.verdict).max().unwrap_or(Verdict::Allow),
-        risk: own.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
-        // The first concern is the strictest. Beside it, "only reads" would mislead.
-        reasons: reasons(own.iter().copied().filter(|it| {
-            it.cause.verdict() > Verdict::Allow || own[0].cause.verdict() == Verdict::Allow
-        })),
-        opaque: analysis.is_shell() && own.iter().any(|it| it.cause.is_opaque()),
-    };
-    let mut parts: Vec<Part> =
-        firsts.into_iter().filter(|it| it.2 || !it.1.is_empty()).map(part).collect();
+    for concern in concerns {
+        groups[group_of_step[concern.step]].concerns.push(concern);
+    }
+    groups.retain(|group| !is_shell || group.has_command || !group.concerns.is_empty());
+    let mut parts: Vec<Part> = groups.iter().map(|group| group.part(is_shell)).collect();
     parts.sort_by_key(|part| part.span.start);
     parts
 }
 
-fn offers(analysis: &Analysis<'_>, assessment: &Assessment, open: &[&Concern]) -> Offers {
+/// The steps that stand at one place in the input.
+struct Group<'g> {
+    first: &'g Step,
+    /// Their concerns, the strictest first.
+    concerns: Vec<&'g Concern>,
+    has_command: bool,
+}
+
+impl Group<'_> {
+    fn part(&self, is_shell: bool) -> Part {
+        let concerns = || self.concerns.iter().copied();
+        let is_notable = |concern: &Concern| concern.cause.verdict() > Verdict::Allow;
+        // Beside a stricter concern, "only reads" would mislead.
+        let only_notable = concerns().next().is_some_and(is_notable);
+        Part {
+            text: self.first.text.clone(),
+            span: self.first.span.clone(),
+            verdict: concerns().map(|it| it.verdict).max().unwrap_or(Verdict::Allow),
+            risk: concerns().map(|it| it.risk).max().unwrap_or(Risk::Low),
+            reasons: reasons(concerns().filter(|it| is_notable(it) || !only_notable)),
+            opaque: is_shell && concerns().any(|it| it.cause.is_opaque()),
+        }
+    }
+}
+
+fn offers(matcher: &Matcher<'_>, assessment: &Assessment, open: &[&Concern]) -> Offers {
+    let analysis = matcher.analysis;
     let forced = |it: &&Concern| it.cause.is_unanswerable();
     let timed = assessment.allows_timed_grant(analysis.request);
     let unusual = |it: &Concern| it.risk >= Risk::High && it.verdict == Verdict::Ask;
@@ -122,21 +147,33 @@ fn offers(analysis: &Analysis<'_>, assessment: &Assessment, open: &[&Concern]) -
         .concerns
         .iter()
         .any(|it| it.cause == Cause::InlineCode && asking.contains(&it.step));
-    let mut rules: Vec<Rule> = Vec::new();
+    let scope = if inline { None } else { scope(matcher, open) };
+    Offers { timed, scope, trust_key: matcher.trust_key(open) }
+}
+
+/// The rules that together answer all of the `open` concerns, if a few do.
+fn scope(matcher: &Matcher<'_>, open: &[&Concern]) -> Option<Scope> {
     // A rule that lifts confinement answers the command's other concerns too, so it comes first.
     let mut ordered = open.to_vec();
     ordered.sort_by_key(|it| !matches!(it.cause, Cause::Unconfined | Cause::NotConfinable));
-    let covered = !inline
-        && ordered.iter().all(|concern| {
-            rules.iter().any(|rule| analysis.answers(rule, concern))
-                || (rules.len() < MAX_RULES
-                    && analysis.rule_for(concern).map(|rule| rules.push(rule)).is_some())
-        });
-    Offers { timed, scope: covered.then_some(Scope(rules)), trust_key: analysis.trust_key(open) }
+    let mut rules: Vec<Rule> = Vec::new();
+    for concern in ordered {
+        if rules.iter().any(|rule| matcher.answers(rule, concern)) {
+            continue;
+        }
+        if rules.len() == MAX_RULES {
+            return None;
+        }
+        rules.push(matcher.rule_for(concern)?);
+    }
+    Some(Scope(rules))
 }
 
 fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
-    let (mut paths, mut anywhere, mut writes, mut edits) = (Vec::new(), false, false, false);
+    let mut paths = Vec::new();
+    let mut anywhere = false;
+    let mut writes = false;
+    let mut edits = false;
     for effect in analysis.steps.iter().filter(|step| !step.deferred).flat_map(|step| &step.effects)
     {
         match effect {
@@ -164,7 +201,7 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
     paths.sort_unstable();
     paths.dedup();
     // Under a controlled environment, these would report on that environment.
-    let introspects = |step: &crate::effect::Step| {
+    let introspects = |step: &Step| {
         step.argv.first().is_some_and(|it| {
             ["command", "printenv", "type", "whereis", "which"].iter().any(|name| it.is(name))
         })
@@ -189,7 +226,9 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
 
 fn impacts(analysis: &Analysis<'_>) -> Vec<Impact> {
     const MAX_IMPACTS: usize = 64;
-    let (mut impacts, mut deleted) = (Vec::new(), [Vec::new(), Vec::new()]);
+    let mut impacts = Vec::new();
+    let mut deleted_files = Vec::new();
+    let mut deleted_trees = Vec::new();
     let mut moved = false;
     let mut add = |impact| {
         if impacts.len() < MAX_IMPACTS && !impacts.contains(&impact) {
@@ -214,9 +253,8 @@ fn impacts(analysis: &Analysis<'_>) -> Vec<Impact> {
                     });
                 }
                 match usage {
-                    Usage::Delete | Usage::DeleteTree => {
-                        deleted[usize::from(*usage == Usage::DeleteTree)].push(PathBuf::from(real))
-                    }
+                    Usage::Delete => deleted_files.push(PathBuf::from(real)),
+                    Usage::DeleteTree => deleted_trees.push(PathBuf::from(real)),
                     Usage::Replace if target.exists && !real.starts_with("/dev/") => {
                         add(Impact::Overwrite { path: real.into() })
                     }
@@ -226,9 +264,10 @@ fn impacts(analysis: &Analysis<'_>) -> Vec<Impact> {
             _ => {}
         }
     }
-    for (mut paths, recursive) in
-        deleted.into_iter().zip([false, true]).filter(|it| !it.0.is_empty())
-    {
+    for (mut paths, recursive) in [(deleted_files, false), (deleted_trees, true)] {
+        if paths.is_empty() {
+            continue;
+        }
         paths.sort_unstable();
         paths.dedup();
         impacts.insert(0, Impact::Delete { paths, recursive });
@@ -262,11 +301,8 @@ fn remedies(assessment: &Assessment, offers: &Offers) -> Vec<String> {
             remedies.push(remedy.to_owned());
         }
     }
-    remedies.extend(
-        offers
-            .scope
-            .as_ref()
-            .map(|scope| format!("A grant or an allow rule would answer its card: {scope}.")),
-    );
+    if let Some(scope) = &offers.scope {
+        remedies.push(format!("A grant or an allow rule would answer its card: {scope}."));
+    }
     remedies
 }

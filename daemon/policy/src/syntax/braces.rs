@@ -6,8 +6,9 @@ const MAX_WORDS: usize = 1024;
 const MAX_BYTES: usize = 4096;
 
 /// The raw words that `word` expands to. `None`: there are too many, or one is malformed.
-pub(super) fn expand(word: &str) -> Option<Vec<String>> {
-    let (mut todo, mut done) = (vec![word.to_owned()], Vec::new());
+pub(crate) fn expand(word: &str) -> Option<Vec<String>> {
+    let mut todo = vec![word.to_owned()];
+    let mut done = Vec::new();
     let mut work = 0;
     while let Some(word) = todo.pop() {
         let marks = live_marks(&word)?;
@@ -16,11 +17,14 @@ pub(super) fn expand(word: &str) -> Option<Vec<String>> {
             None => done.push(word),
             Some(_) if word.len() > MAX_BYTES => return None,
             Some((open, close, choices)) => {
-                let (before, after) = (&word[..open], &word[close + 1..]);
+                let before = &word[..open];
+                let after = &word[close + 1..];
                 todo.extend(choices.iter().rev().map(|choice| [before, choice, after].concat()));
             }
         }
-        (todo.len() + done.len() <= MAX_WORDS && work <= 64 * MAX_BYTES).then_some(())?;
+        if todo.len() + done.len() > MAX_WORDS || work > 64 * MAX_BYTES {
+            return None;
+        }
     }
     Some(done)
 }
@@ -43,7 +47,9 @@ type Group = (usize, usize, Vec<String>);
 
 fn first_group(word: &str, marks: &[(usize, u8)]) -> Option<Option<Group>> {
     for (index, &(open, _)) in marks.iter().enumerate().filter(|(_, mark)| mark.1 == b'{') {
-        let (mut depth, mut from, mut choices) = (0, open + 1, Vec::new());
+        let mut depth = 0;
+        let mut from = open + 1;
+        let mut choices = Vec::new();
         let mut passed_close = false;
         for &(at, mark) in &marks[index + 1..] {
             match mark {
@@ -53,7 +59,9 @@ fn first_group(word: &str, marks: &[(usize, u8)]) -> Option<Option<Group>> {
                 b',' if depth == 0 && passed_close && word[at..].contains('}') => {
                     let later = marks.iter().filter(|mark| mark.0 > at);
                     let count = |wanted| later.clone().filter(|mark| mark.1 == wanted).count();
-                    (count(b'}') <= count(b'{')).then_some(())?;
+                    if count(b'}') > count(b'{') {
+                        return None;
+                    }
                 }
                 _ if passed_close || depth > 0 => {}
                 b',' => {

@@ -1,26 +1,18 @@
 //! Programs that run another command, and need more than a table to say which.
 
-use std::rc::Rc;
+use approvald_base::places::path::file_name;
 
-use super::Launch;
-use crate::Cause;
-use crate::analysis::Analysis;
+use super::Walker;
+use super::state::Shell;
+use crate::arg::{Arg, Doubt, HOLE, cite, joined, spell};
 use crate::catalogue::Call;
-use crate::effect::{Arg, Doubt, HOLE, Usage, cite};
-use crate::shell::{Shell, Stream};
-use crate::zone::file_name;
+use crate::cause::Cause;
+use crate::programs::opaque;
+use crate::step::Usage;
+use crate::stream::{Launch, Stream};
 
 /// The most times that `xargs -I` is read, once for each line of a known input.
 const MAX_LINES: usize = 64;
-
-/// Words joined by blanks, as a program does before it hands them to a shell.
-pub(super) fn joined(words: &[Arg]) -> Arg {
-    Arg {
-        text: words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "),
-        doubt: words.iter().map(|word| word.doubt.clone()).max().unwrap_or_default(),
-        sweeps: false,
-    }
-}
 
 /// `words` with `item` in place of each `marker`.
 pub(super) fn substituted(words: &[Arg], marker: &str, item: &Arg) -> Vec<Arg> {
@@ -41,36 +33,39 @@ pub(super) fn substituted(words: &[Arg], marker: &str, item: &Arg) -> Vec<Arg> {
     words.iter().map(put).collect()
 }
 
-impl Analysis<'_> {
+impl Walker<'_, '_> {
     pub(super) fn env(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
         if let Some(split) = call.value("-S --split-string") {
-            self.say(Cause::InlineCode, "`env -S` splits its string by rules of its own.");
-            let line = joined(&[split.clone(), Arg::known(crate::effect::spell(call.command))]);
+            self.analysis.say(Cause::InlineCode, "`env -S` splits its string by rules of its own.");
+            let line = joined(&[split.clone(), Arg::known(spell(call.command))]);
             return self
                 .wrapped_script(&Arg { text: format!("env {}", line.text), ..line }, launch);
         }
         let mut command = call.command;
         let dash = command.first().is_some_and(|it| it.is("-"));
-        command = &command[usize::from(dash)..];
+        if dash {
+            command = &command[1..];
+        }
         for name in call.values("-u --unset") {
             self.assigns(&name.text, &Arg::known(""), false);
         }
         while let Some((word, rest)) = command.split_first() {
             let Some((name, value)) = word.text.split_once('=') else { break };
             if word.doubt == Doubt::Words {
-                self.does(&word.text, Cause::Computed);
+                self.analysis.does(&word.text, Cause::Computed);
             }
             self.assigns(name, &word.part(value), true);
             command = rest;
         }
         if command.is_empty() {
-            self.say(Cause::MaySeeSecret, "`env` prints variables, which may hold secrets.");
+            self.analysis
+                .say(Cause::MaySeeSecret, "`env` prints variables, which may hold secrets.");
         }
-        let first = self.steps.len();
+        let first = self.analysis.steps.len();
         let output = self.wrapped(command, launch);
         // `env` falls back to the system's directories, but a shell that it starts may not.
-        if (dash || call.has("-i --ignore-environment")) && self.steps.len() > first + 1 {
-            self.say(Cause::Environment, "Without a `PATH`, other programs may be found.");
+        if (dash || call.has("-i --ignore-environment")) && self.analysis.steps.len() > first + 1 {
+            self.analysis.say(Cause::Environment, "Without a `PATH`, other programs may be found.");
         }
         output
     }
@@ -78,9 +73,9 @@ impl Analysis<'_> {
     /// `nohup` and `setsid`, whose command can outlive the line.
     pub(super) fn detach(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
         if call.name == "nohup" {
-            self.uses(launch.cwd, &Arg::known("nohup.out"), Usage::Edit);
+            self.analysis.uses(launch.cwd, &Arg::known("nohup.out"), Usage::Edit);
         }
-        let first = self.steps.len();
+        let first = self.analysis.steps.len();
         self.racing = true;
         self.wrapped(call.command, &Launch { input: &Stream::Inherited, ..*launch });
         self.outlives_line(first);
@@ -104,7 +99,7 @@ impl Analysis<'_> {
             }
             (Some(text), _) => text.split_ascii_whitespace().map(Arg::known).collect(),
             (_, Stream::Names(names)) if names.null == null => {
-                vec![self.named_files(input, launch.cwd, true)]
+                vec![self.analysis.named_files(input, launch.cwd, true)]
             }
             _ => vec![Arg::unknown(Doubt::Words)],
         };
@@ -113,11 +108,13 @@ impl Analysis<'_> {
             || marker.as_ref().is_some_and(|it| it.literal().is_none_or(str::is_empty))
             || batches
         {
-            self.say(Cause::UnknownFlag, "How `xargs` groups its input is not followed.");
+            self.analysis.say(Cause::UnknownFlag, "How `xargs` groups its input is not followed.");
         }
         let launch = &Launch { input: &Stream::Inherited, ..*launch };
         match marker.filter(|marker| !marker.text.is_empty()) {
-            None => drop(self.wrapped(&[command, &items].concat(), launch)),
+            None => {
+                self.wrapped(&[command, &items].concat(), launch);
+            }
             Some(marker) => {
                 for mut item in items.into_iter().take(MAX_LINES) {
                     item.doubt = item.doubt.min(Doubt::Word);
@@ -137,7 +134,7 @@ impl Analysis<'_> {
             .skip(1)
             .filter(|word| is_shell && word.text.contains(HOLE) && word.text.contains(' '))
         {
-            self.say(Cause::InlineCode, "A file's name becomes part of a script.");
+            self.analysis.say(Cause::InlineCode, "A file's name becomes part of a script.");
             *word = Arg::known(word.text.replace(HOLE, "${file}"));
         }
         self.wrapped(&command, launch);
@@ -146,7 +143,8 @@ impl Analysis<'_> {
     /// `sh`, `bash` and their kin.
     pub(super) fn new_shell(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
         let name = file_name(&argv[0].text);
-        let (mut rest, mut letters) = (&argv[1..], String::new());
+        let mut rest = &argv[1..];
+        let mut letters = String::new();
         let mut plain = matches!(name, "sh" | "bash" | "dash" | "zsh");
         while let Some(flag) =
             rest.first().and_then(Arg::literal).filter(|it| it.starts_with(['-', '+']))
@@ -156,9 +154,9 @@ impl Analysis<'_> {
                 break;
             } else if flag.starts_with("--") {
                 plain &= matches!(flag, "--login" | "--noprofile" | "--norc" | "--posix");
-                rest = rest
-                    .get(usize::from(flag.ends_with("file") && flag != "--noprofile")..)
-                    .unwrap_or_default();
+                if flag.ends_with("file") && flag != "--noprofile" {
+                    rest = rest.get(1..).unwrap_or_default();
+                }
                 continue;
             }
             letters.push_str(&flag[1..]);
@@ -171,7 +169,8 @@ impl Analysis<'_> {
             }
         }
         if !plain {
-            self.say(Cause::Code, format!("How {} reads a script here is not known.", cite(name)));
+            self.analysis
+                .say(Cause::Code, format!("How {} reads a script here is not known.", cite(name)));
         }
         if letters.contains('x') {
             self.starts_tracing();
@@ -186,7 +185,8 @@ impl Analysis<'_> {
                 if matches!(name, "sh" | "dash")
                     && ["$'", "[[", "((", "&>"].iter().any(|it| script.contains(it))
                 {
-                    self.say(Cause::InlineCode, "`sh` may read this script differently from bash.");
+                    self.analysis
+                        .say(Cause::InlineCode, "`sh` may read this script differently from bash.");
                 }
                 // After a word that may be several, the numbers of the others are not known.
                 for (number, value) in positional.iter().take(10).enumerate() {
@@ -200,15 +200,16 @@ impl Analysis<'_> {
                 self.script(&script, shell, launch.input).output
             }
             [file, ..] if !letters.contains('s') && !file.is("/dev/stdin") => {
-                self.say(
+                self.analysis.say(
                     Cause::Code,
                     format!("{} is a script that is not seen through.", cite(&file.text)),
                 );
-                self.current().name_words = argv.len() - rest.len() + 1;
+                self.analysis.current().name_words = argv.len() - rest.len() + 1;
                 Stream::Unknown
             }
             _ => {
-                self.say(Cause::InlineCode, format!("{} runs its input as a script.", cite(name)));
+                self.analysis
+                    .say(Cause::InlineCode, format!("{} runs its input as a script.", cite(name)));
                 if let Some(script) = launch.input.literal() {
                     self.script(script, shell, &Stream::Unknown);
                 }
@@ -225,19 +226,23 @@ impl Analysis<'_> {
         let command = &argv[1 + argv[1..].iter().take_while(is_own_flag).count()..];
         let Some((first, rest)) = command.split_first() else { return Stream::Unknown };
         match first.literal() {
-            Some("proxy") => drop(self.wrapped(rest, launch)),
+            Some("proxy") => {
+                self.wrapped(rest, launch);
+            }
             Some("read" | "json" | "smart" | "log") => {
-                drop(self.wrapped(&[&[Arg::known("cat")], rest].concat(), launch))
+                self.wrapped(&[&[Arg::known("cat")], rest].concat(), launch);
             }
             Some("test") if rest.first().is_some_and(|it| it.text.starts_with('-')) => {
-                drop(self.wrapped(command, launch))
+                self.wrapped(command, launch);
             }
             Some("test" | "err" | "summary" | "run") => {
                 let rest = rest.split_first().filter(|it| it.0.is("-c")).map_or(rest, |it| it.1);
                 self.wrapped_script(&joined(rest), launch);
             }
-            Some("init") => self.does("rtk init", Cause::Configures),
-            _ => drop(self.wrapped(command, launch)),
+            Some("init") => self.analysis.does("rtk init", Cause::Configures),
+            _ => {
+                self.wrapped(command, launch);
+            }
         }
         Stream::Unknown
     }
@@ -252,39 +257,17 @@ impl Analysis<'_> {
             {
                 self.wrapped(&command, launch);
             }
-            self.mentions(call.command, launch.cwd);
+            opaque::mentions(self.analysis, call.command, launch.cwd);
         } else if call.operands.first().is_none_or(|script| script.is("-")) && !call.has("-c") {
-            self.say(Cause::InlineCode, format!("{} runs its input.", cite(&call.name)));
+            self.analysis.say(Cause::InlineCode, format!("{} runs its input.", cite(&call.name)));
         }
     }
 
     /// `npx` and its kin run a package's program, and fetch it if a version is named.
     pub(super) fn package_runner(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
         if call.command.first().is_some_and(|it| it.text.rfind('@').is_some_and(|at| at > 0)) {
-            self.does(&call.name, Cause::Network);
+            self.analysis.does(&call.name, Cause::Network);
         }
         self.wrapped(call.command, launch);
-    }
-
-    /// A program that passes on some or all of its input's lines unchanged.
-    pub(super) fn filter(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
-        self.by_operands(call, launch);
-        let whole_lines = call.flags.iter().all(|it| {
-            matches!(&*it.name, "-NUM" | "-r" | "-u" | "--lines")
-                || it.name == "-n" && call.name != "cat"
-        });
-        match launch.input {
-            _ if !call.operands.is_empty() && call.name != "wc" => Stream::Unknown,
-            Stream::Text(text) if call.name == "cat" && call.flags.is_empty() => {
-                Stream::Text(Rc::clone(text))
-            }
-            _ if call.name == "wc" && call.operands.is_empty() && call.flags.len() == 1 => {
-                Stream::one(Doubt::Number)
-            }
-            Stream::Names(names) if whole_lines && !names.null && call.name != "wc" => {
-                launch.input.clone()
-            }
-            _ => Stream::Unknown,
-        }
     }
 }

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use super::script::is_name;
+
 const MAX_DEPTH: usize = 32;
 
 /// One piece of a word.
@@ -90,13 +92,17 @@ impl<'a> Scanner<'a> {
     /// Reads up to and including the end of the construct that `within` names.
     fn pieces(&mut self, within: Within) -> Option<Vec<Piece<'a>>> {
         self.depth += 1;
-        (self.depth <= MAX_DEPTH).then_some(())?;
+        if self.depth > MAX_DEPTH {
+            return None;
+        }
         let quoted =
             !matches!(within, Within::Word | Within::Array | Within::Braces { quoted: false });
         let mut pieces = Vec::new();
         loop {
             let Some(c) = self.rest.chars().next() else {
-                matches!(within, Within::Word | Within::Text).then_some(())?;
+                if !matches!(within, Within::Word | Within::Text) {
+                    return None;
+                }
                 break;
             };
             let before = self.rest;
@@ -121,17 +127,20 @@ impl<'a> Scanner<'a> {
                 // Here single quotes hide the closing brace, but not always a substitution.
                 ('\'', Within::Braces { .. }) => {
                     let text = self.until(b'\'', false)?;
-                    (!text.contains(['$', '`', '}', '"'])).then_some(())?;
+                    if text.contains(['$', '`', '}', '"']) {
+                        return None;
+                    }
                     pieces.push(Piece::Unproved(Vec::new()));
                 }
                 ('<' | '>', _) if !quoted && self.eat("(") => {
                     pieces.push(Piece::Process(self.script()?))
                 }
-                ('(', Within::Word) if matches!(pieces[..], [Piece::Bare(start)] if is_assignment(start)) =>
-                {
+                ('(', Within::Word) if starts_array(&pieces) => {
                     pieces.push(Piece::Array(self.pieces(Within::Array)?));
                     // zsh would run what follows as a command.
-                    self.rest.is_empty().then_some(())?;
+                    if !self.rest.is_empty() {
+                        return None;
+                    }
                 }
                 // In zsh this can start a glob qualifier or a substitution, and both run code.
                 ('(', Within::Braces { quoted: false }) => pieces.push(Piece::Unproved(Vec::new())),
@@ -175,10 +184,14 @@ impl<'a> Scanner<'a> {
     /// Reads what follows a `$`.
     fn dollar(&mut self, quoted: bool, pieces: &mut Vec<Piece<'a>>) -> Option<()> {
         // A line continuation vanishes before the shell looks at what follows the `$`.
-        (!self.rest.starts_with("\\\n")).then_some(())?;
+        if self.rest.starts_with("\\\n") {
+            return None;
+        }
         let piece = if self.eat("((") {
             let expression = self.balanced(b'(', b')')?;
-            self.eat(")").then_some(())?;
+            if !self.eat(")") {
+                return None;
+            }
             Piece::Arithmetic(self.nested(expression)?)
         } else if self.eat("(") {
             Piece::Command { script: self.script()?.into(), quoted }
@@ -201,7 +214,9 @@ impl<'a> Scanner<'a> {
             } else if name.is_empty() {
                 Piece::Quoted("$".into())
             } else {
-                (!self.rest.starts_with("\\\n")).then_some(())?;
+                if self.rest.starts_with("\\\n") {
+                    return None;
+                }
                 let plain = Piece::Parameter { name, operator: "", operand: Vec::new(), quoted };
                 if is_zsh_suffix(self.rest) { Piece::Unproved(vec![plain]) } else { plain }
             }
@@ -229,7 +244,9 @@ impl<'a> Scanner<'a> {
             ":",
         ];
         // `${ command; }` runs a command in newer shells.
-        (!self.rest.starts_with([' ', '\t', '\n', '|', '\\'])).then_some(())?;
+        if self.rest.starts_with([' ', '\t', '\n', '|', '\\']) {
+            return None;
+        }
         let length = !self.rest.starts_with("#}") && self.eat("#");
         let name = self.name(true);
         let index = self.rest.strip_prefix('[').and_then(|rest| rest.split_once(']'));
@@ -273,9 +290,13 @@ impl<'a> Scanner<'a> {
     /// Takes a script up to the `)` that ends a substitution.
     fn script(&mut self) -> Option<&'a str> {
         self.depth += 1;
-        (self.depth <= MAX_DEPTH).then_some(())?;
+        if self.depth > MAX_DEPTH {
+            return None;
+        }
         let start = self.rest;
-        let (mut open, mut word_start, mut heredocs) = (0_usize, true, Vec::new());
+        let mut open = 0_usize;
+        let mut word_start = true;
+        let mut heredocs = Vec::new();
         loop {
             let c = self.rest.chars().next()?;
             self.take(c.len_utf8());
@@ -283,12 +304,22 @@ impl<'a> Scanner<'a> {
                 ')' if open == 0 => break,
                 ')' => open -= 1,
                 '(' => open += 1,
-                '\\' => drop(self.escape(Within::Word, false)),
-                '\'' => drop(self.until(b'\'', false)?),
-                '`' => drop(self.until(b'`', true)?),
-                '"' => drop(self.pieces(Within::DoubleQuotes)?),
+                '\\' => {
+                    self.escape(Within::Word, false);
+                }
+                '\'' => {
+                    self.until(b'\'', false)?;
+                }
+                '`' => {
+                    self.until(b'`', true)?;
+                }
+                '"' => {
+                    self.pieces(Within::DoubleQuotes)?;
+                }
                 '$' => self.dollar(false, &mut Vec::new())?,
-                '#' if word_start => drop(self.take_while(|c| c != '\n')),
+                '#' if word_start => {
+                    self.take_while(|c| c != '\n');
+                }
                 '<' if !self.eat("<<") && self.eat("<") => {
                     let strips = self.eat("-");
                     self.take_while(|c| c == ' ' || c == '\t');
@@ -311,7 +342,7 @@ impl<'a> Scanner<'a> {
 }
 
 fn is_assignment(start: &str) -> bool {
-    start.strip_suffix("+=").or(start.strip_suffix('=')).is_some_and(super::is_name)
+    start.strip_suffix("+=").or(start.strip_suffix('=')).is_some_and(is_name)
 }
 
 /// Whether zsh would take what follows `$name` as a subscript or a modifier.
@@ -363,4 +394,9 @@ pub(crate) fn decode(body: &str) -> Option<String> {
         });
     }
     Some(text + rest)
+}
+
+/// Whether a parenthesis after `pieces` opens an array's value, as in `name=(`.
+fn starts_array(pieces: &[Piece<'_>]) -> bool {
+    matches!(pieces, [Piece::Bare(start)] if is_assignment(start))
 }

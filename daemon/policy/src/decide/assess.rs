@@ -1,12 +1,19 @@
 //! From concerns to one verdict: the mode, rules, grants and the sandbox, in that order.
 
+use super::concern::{About, Concern};
+use super::matching::Matcher;
 use crate::analysis::Analysis;
-use crate::assess::{About, Concern};
-use crate::effect::{Effect, Usage, cite};
-use crate::{Action, Cause, CredentialKind, Finding, Mode, Request, RuleAction, Sandbox, Verdict};
+use crate::arg::cite;
+use crate::cause::Cause;
+use crate::context::Sandbox;
+use crate::mode::Mode;
+use crate::request::{Action, CredentialKind, Finding, Request};
+use crate::rule::RuleAction;
+use crate::step::{Effect, Usage};
+use crate::verdict::Verdict;
 
 /// The concerns with their final verdicts, and the request's.
-pub(crate) struct Assessment {
+pub(super) struct Assessment {
     pub verdict: Verdict,
     pub concerns: Vec<Concern>,
     /// The mode under which it was made.
@@ -17,8 +24,10 @@ pub(crate) struct Assessment {
     pub hooks_only: bool,
 }
 
-pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Assessment {
-    let (request, context) = (analysis.request, analysis.context);
+pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Assessment {
+    let analysis = matcher.analysis;
+    let request = analysis.request;
+    let context = analysis.context;
     let has_settings_fault =
         request.findings.iter().any(|it| matches!(it, Finding::SettingsFault(_)));
     let mode = match context.mode {
@@ -26,13 +35,13 @@ pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Ass
         Mode::Advisory | Mode::Ask | Mode::Auto if request.auto_approve => Mode::Trust,
         mode => mode,
     };
-    add_rules(analysis, &mut concerns);
+    add_rules(matcher, &mut concerns);
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
     let mut assessment =
         Assessment { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
-    assessment.answer(analysis, 0);
-    assessment.place(analysis);
+    assessment.answer(matcher, 0);
+    assessment.place(matcher);
     // Doubts are added after the answers, so that nothing but the person answers them.
     for finding in &request.findings {
         if let Finding::Doubt(text) = finding {
@@ -59,14 +68,15 @@ pub(crate) fn decide(analysis: &Analysis<'_>, mut concerns: Vec<Concern>) -> Ass
 }
 
 /// Adds what `ask` and `deny` rules say.
-fn add_rules(analysis: &Analysis<'_>, concerns: &mut Vec<Concern>) {
+fn add_rules(matcher: &Matcher<'_>, concerns: &mut Vec<Concern>) {
+    let analysis = matcher.analysis;
     let context = analysis.context;
     let rules = context.settings.rules.iter().chain(context.project.rules());
     let mut denies = false;
-    for rule in rules.filter(|rule| rule.action != RuleAction::Allow && analysis.applies(rule)) {
+    for rule in rules.filter(|rule| rule.action != RuleAction::Allow && matcher.applies(rule)) {
         denies |= rule.action == RuleAction::Deny;
         concerns
-            .extend((0..analysis.steps.len()).filter_map(|step| analysis.tightening(rule, step)));
+            .extend((0..analysis.steps.len()).filter_map(|step| matcher.tightening(rule, step)));
     }
     // With no card to fall back on, what cannot be checked against a deny rule is refused.
     if denies
@@ -83,7 +93,8 @@ fn add_rules(analysis: &Analysis<'_>, concerns: &mut Vec<Concern>) {
 
 /// Adds the cards that the request, the user's hooks and the mode call for.
 fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>) {
-    let (request, context) = (analysis.request, analysis.context);
+    let request = analysis.request;
+    let context = analysis.context;
     let mut demand =
         |step, cause, text: &str| concerns.push(Concern::new(step, cause, text.to_owned()));
     for finding in &request.findings {
@@ -114,9 +125,9 @@ fn add_demands(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Concern>)
     };
     if analysis.is_shell() && (request.unconfined || matches!(mode, Mode::Ask | Mode::Advisory)) {
         let mut commands: Vec<usize> = (0..analysis.steps.len()).filter(acts).collect();
-        commands.extend(
-            (commands.is_empty() && !analysis.steps.iter().any(|it| it.forwards)).then_some(0),
-        );
+        if commands.is_empty() && !analysis.steps.iter().any(|it| it.forwards) {
+            commands.push(0);
+        }
         for step in commands {
             if request.unconfined {
                 demand(step, Cause::Unconfined, "It is to run outside the sandbox.");
@@ -161,7 +172,8 @@ impl Assessment {
     }
 
     /// Answers the cards of the concerns from `first` on, where the mode or the person already has.
-    fn answer(&mut self, analysis: &Analysis<'_>, first: usize) {
+    fn answer(&mut self, matcher: &Matcher<'_>, first: usize) {
+        let analysis = matcher.analysis;
         let context = analysis.context;
         let mut keys = None;
         for concern in self.concerns[first..].iter_mut().filter(|it| it.verdict == Verdict::Ask) {
@@ -181,19 +193,19 @@ impl Assessment {
                 .settings
                 .rules
                 .iter()
-                .filter(|it| it.action == RuleAction::Allow && analysis.applies(it));
+                .filter(|it| it.action == RuleAction::Allow && matcher.applies(it));
             let answer = if by_mode {
                 format!("Mode `{}` lets it run.", self.mode)
             } else if self.mode <= Mode::Advisory || cause.is_unanswerable() {
                 continue;
-            } else if let Some(rule) = rules.find(|rule| analysis.answers(rule, concern)) {
+            } else if let Some(rule) = rules.find(|rule| matcher.answers(rule, concern)) {
                 format!("A rule allows {}.", cite(&rule.to_string()))
-            } else if analysis
-                .is_trusted(keys.get_or_insert_with(|| analysis.trusted_keys()), concern)
+            } else if matcher
+                .is_trusted(keys.get_or_insert_with(|| matcher.trusted_keys()), concern)
             {
                 "It is one of the `trusted_commands`.".to_owned()
             } else if let Some(rule) =
-                context.grants.iter().find(|rule| analysis.answers(rule, concern))
+                context.grants.iter().find(|rule| matcher.answers(rule, concern))
             {
                 self.granted = true;
                 format!("The session's grant covers {}.", cite(&rule.to_string()))
@@ -207,7 +219,8 @@ impl Assessment {
 
     /// Decides where opaque code runs. It is confined if the whole line can be. If not, running it
     /// outside is a card of its own.
-    fn place(&mut self, analysis: &Analysis<'_>) {
+    fn place(&mut self, matcher: &Matcher<'_>) {
+        let analysis = matcher.analysis;
         let opaque = |it: &&Concern| it.verdict == Verdict::Confine;
         if !self.concerns.iter().any(|it| opaque(&it)) {
             return;
@@ -251,12 +264,13 @@ impl Assessment {
                 self.concerns[index].verdict = Verdict::Ask;
             }
         }
-        self.answer(analysis, 0);
+        self.answer(matcher, 0);
     }
 
     /// What keeps the line out of the sandbox, and whether it could run there for another asker.
     fn obstacle(&self, analysis: &Analysis<'_>, hooks_only: bool) -> Option<(Cause, String, bool)> {
-        let (request, context) = (analysis.request, analysis.context);
+        let request = analysis.request;
+        let context = analysis.context;
         let known = |text: String| Some((Cause::NotConfinable, text, false));
         match context.sandbox {
             _ if self.mode == Mode::Always || request.unconfined || !analysis.is_shell() => {

@@ -1,94 +1,4 @@
-//! What analysis finds: a request is a list of steps, and each step has effects.
-
-use std::ops::Range;
-
-use crate::{Cause, Impact};
-
-/// One command, redirection, file access, fetch or tool call.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Step {
-    /// Its text, as written.
-    pub text: String,
-    /// Where the shell line holds it.
-    pub span: Range<usize>,
-    /// A command's words after expansion.
-    pub argv: Vec<Arg>,
-    /// The same without the options that come before a subcommand, where there are any.
-    pub plain_argv: Vec<Arg>,
-    /// How many of its words name what it does, as `cargo test` does. Zero: all of them.
-    pub name_words: usize,
-    /// Its trust key, if its words are fixed.
-    pub key: Option<String>,
-    /// The step that runs this one, as `timeout` or `sh -c` does.
-    pub parent: Option<usize>,
-    /// It will reach the daemon as a request of its own, and is judged in full then.
-    pub deferred: bool,
-    /// It only sends such a request.
-    pub forwards: bool,
-    /// Its program's name comes from an expansion, which could be resolved.
-    pub indirect: bool,
-    /// What it does.
-    pub effects: Vec<Effect>,
-}
-
-/// One thing that a step does.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Effect {
-    /// Something that needs no further weighing, with the sentence that says so.
-    Plain(Cause, String),
-    /// It uses a path.
-    Path { usage: Usage, target: Target, redirect: bool },
-    /// It contacts a host, and perhaps sends it data.
-    Host { host: String, sends: bool },
-    /// It calls a tool, named as `server/name`.
-    Tool(String),
-    /// It may change any file of the workspace.
-    ChangesWorkTree,
-    /// It puts something at stake.
-    Impact(Impact),
-}
-
-/// What is done with a path.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Usage {
-    /// Only names and metadata are seen.
-    List,
-    /// Opaque code is given it.
-    Mention,
-    /// Its content is read.
-    Read,
-    /// It is created if missing, or its metadata changes.
-    Create,
-    /// Its content is changed or added to.
-    Edit,
-    /// Its content is replaced.
-    Replace,
-    /// It is moved elsewhere, with all that it holds.
-    MoveAway,
-    /// It is deleted, unless it is a directory.
-    Delete,
-    /// It is deleted with all that it holds.
-    DeleteTree,
-}
-
-impl Usage {
-    pub fn writes(self) -> bool {
-        !matches!(self, Self::List | Self::Mention | Self::Read)
-    }
-}
-
-/// A path that a step names.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target {
-    /// As the step gives it.
-    pub written: String,
-    /// Absolute and without `.` or `..`, with links left as they are. `None`: it is computed.
-    pub named: Option<String>,
-    /// With links resolved. `None`: it cannot be resolved ahead of time.
-    pub real: Option<String>,
-    /// Something is there now.
-    pub exists: bool,
-}
+//! A word after expansion, of which some parts may be known only at run time.
 
 /// Stands for the computed part of an [`Arg`].
 pub(crate) const HOLE: char = '…';
@@ -202,4 +112,13 @@ pub(crate) fn cite(text: &str) -> String {
     // Cut between words: half of a secret would no longer be recognised and masked.
     let breaks = text.char_indices().take(MAX_CHARS).filter(|(_, c)| c.is_whitespace());
     format!("`{}{HOLE}`", &text[..breaks.last().map_or(0, |(at, _)| at)])
+}
+
+/// Words joined by blanks, as a program does before it hands them to a shell.
+pub(crate) fn joined(words: &[Arg]) -> Arg {
+    Arg {
+        text: words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "),
+        doubt: words.iter().map(|word| word.doubt.clone()).max().unwrap_or_default(),
+        sweeps: false,
+    }
 }

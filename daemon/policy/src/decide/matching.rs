@@ -1,17 +1,23 @@
 //! Which rules, grants and trust keys bear on a step, and the rules that would answer a card.
 
+use std::cell::Cell;
 use std::path::Path;
 
-use crate::analysis::Analysis;
-use crate::assess::{About, Concern};
-use crate::effect::{Effect, Step, Target, Usage, cite};
-use crate::pattern::Fit;
-use crate::zone::{below, join, text};
-use crate::{
-    Cause, CommandPattern, EntryKind, Node, Risk, Rule, RuleAccess, RuleAction, Sandbox, Subject,
-    Verdict, glob, shell,
-};
 use approvald_base::places::DEPENDENCY_FOLDERS;
+use approvald_base::places::path::{below, file_name, join, normalise, text};
+
+use super::concern::{About, Concern};
+use crate::analysis::Analysis;
+use crate::arg::cite;
+use crate::cause::Cause;
+use crate::context::Sandbox;
+use crate::facts::{EntryKind, Node};
+use crate::pattern::{CommandPattern, Fit};
+use crate::programs::network;
+use crate::rule::{Rule, RuleAccess, RuleAction, Subject, Switch};
+use crate::step::{Effect, Step, Target, Usage};
+use crate::verdict::{Risk, Verdict};
+use crate::{glob, syntax};
 
 /// The directory entries that one request may compare with rules.
 const MAX_COMPARED: usize = 50_000;
@@ -57,13 +63,24 @@ fn tool_fits(pattern: &str, tool: &str) -> bool {
         || (pattern.starts_with("mcp__") && glob::matches(pattern, &as_host_names_it()))
 }
 
-impl Analysis<'_> {
+/// Compares the steps of one finished analysis with rules.
+pub(super) struct Matcher<'m> {
+    pub analysis: &'m Analysis<'m>,
+    /// How many directory entries have been compared with rules.
+    compared: Cell<usize>,
+}
+
+impl<'m> Matcher<'m> {
+    pub fn new(analysis: &'m Analysis<'m>) -> Self {
+        Self { analysis, compared: Cell::new(0) }
+    }
+
     pub fn applies(&self, rule: &Rule) -> bool {
         rule.project.as_deref().is_none_or(|project| {
             let project = project
                 .strip_prefix("~")
-                .map_or(project.to_owned(), |rest| self.context.machine.home.join(rest));
-            self.context.workspace.roots.contains(&project)
+                .map_or(project.to_owned(), |rest| self.analysis.context.machine.home.join(rest));
+            self.analysis.context.workspace.roots.contains(&project)
         })
     }
 
@@ -71,22 +88,22 @@ impl Analysis<'_> {
     /// that name anywhere.
     fn path_fits(&self, pattern: &str, path: &str, action: RuleAction) -> bool {
         let (pattern, path) = match pattern.strip_prefix("~/").or((pattern == "~").then_some("")) {
-            Some(rest) => (rest, below(path, self.context.home())),
+            Some(rest) => (rest, below(path, self.analysis.context.home())),
             None if pattern.starts_with('/') => (pattern, Some(path)),
             None if action != RuleAction::Allow && floats(pattern) => {
                 return glob::matches_path(&format!("**/{pattern}/**"), path);
             }
-            None => (pattern.trim_start_matches("./"), self.context.in_workspace(path)),
+            None => (pattern.trim_start_matches("./"), self.analysis.context.in_workspace(path)),
         };
         path.is_some_and(|path| glob::matches_path(&join(pattern, "**"), path))
     }
 
     /// Whether a path that a tightening rule names lies below `dir`.
     fn lies_below(&self, pattern: &str, dir: &str) -> bool {
-        let root = self.context.workspace.root().map_or("/", text);
+        let root = self.analysis.context.workspace.root().map_or("/", text);
         let absolute = pattern.strip_prefix("~/").map_or_else(
-            || crate::zone::normalise(root, pattern),
-            |rest| join(self.context.home(), rest),
+            || normalise(root, pattern),
+            |rest| join(self.analysis.context.home(), rest),
         );
         below(&absolute, dir).is_some()
             || ((floats(pattern) || glob::has_wildcard(pattern))
@@ -95,9 +112,11 @@ impl Analysis<'_> {
 
     /// Looks through a tree for a path that a tightening rule names. In doubt, there is one.
     fn is_found_below(&self, pattern: &str, root: &str) -> bool {
-        let facts = self.context.facts;
-        let mut todo = Vec::new();
-        todo.extend((facts.node(Path::new(root)) == Node::Directory).then(|| root.to_owned()));
+        let facts = self.analysis.context.facts;
+        if facts.node(Path::new(root)) != Node::Directory {
+            return false;
+        }
+        let mut todo = vec![root.to_owned()];
         while let Some(dir) = todo.pop() {
             let within_budget = self.compared.get() < MAX_COMPARED;
             let listing = within_budget.then(|| facts.list(Path::new(&dir))).flatten();
@@ -109,31 +128,29 @@ impl Analysis<'_> {
                     return true;
                 }
                 let fetched = DEPENDENCY_FOLDERS.contains(&entry.name.as_str());
-                todo.extend((entry.kind == EntryKind::Directory && !fetched).then_some(path));
+                if entry.kind == EntryKind::Directory && !fetched {
+                    todo.push(path);
+                }
             }
         }
         false
     }
 
-    /// Whether a rule asks about or denies some path, so that harmless uses of paths count too.
-    pub fn guards_paths(&self) -> bool {
-        let mut rules = self.context.settings.rules.iter().chain(self.context.project.rules());
-        rules.any(|it| it.action != RuleAction::Allow && matches!(it.subject, Subject::Path(..)))
-    }
-
     /// The concern that an `ask` or `deny` rule raises about a step.
     pub fn tightening(&self, rule: &Rule, index: usize) -> Option<Concern> {
-        let step = &self.steps[index];
+        let step = &self.analysis.steps[index];
         let action = rule.action;
-        let (mut sure, mut possible) = (false, false);
+        let mut sure = false;
+        let mut possible = false;
         if let Subject::Command { pattern, access, .. } = &rule.subject {
             let fits = |fit| {
                 [&step.argv, &step.plain_argv]
                     .iter()
-                    .any(|argv| pattern.fits(argv, fit, self.context.home()))
+                    .any(|argv| pattern.fits(argv, fit, self.analysis.context.home()))
             };
             let relevant = access_fits(*access, !only_reads(step), action);
-            (sure, possible) = (relevant && fits(Fit::Wide), relevant && fits(Fit::Possible));
+            sure = relevant && fits(Fit::Wide);
+            possible = relevant && fits(Fit::Possible);
         }
         for effect in &step.effects {
             match (&rule.subject, effect) {
@@ -154,26 +171,20 @@ impl Analysis<'_> {
                     Subject::Host(pattern, _),
                     Effect::Plain(Cause::Network | Cause::RemoteLoss, _),
                 ) => {
-                    let hosts = step
-                        .argv
-                        .iter()
-                        .skip(1)
-                        .filter_map(|arg| crate::programs::host_of(&arg.text));
+                    let hosts =
+                        step.argv.iter().skip(1).filter_map(|arg| network::host_of(&arg.text));
                     sure |= hosts.into_iter().any(|host| glob::matches(pattern, &host));
                 }
                 (Subject::Tool(pattern), Effect::Tool(tool)) => {
-                    sure |= tool_fits(pattern, tool)
-                        || glob::matches(pattern, crate::zone::file_name(tool));
+                    sure |= tool_fits(pattern, tool) || glob::matches(pattern, file_name(tool));
                 }
                 _ => {}
             }
         }
         let denies = action == RuleAction::Deny;
         (sure || possible).then(|| {
-            let (matches, verb) = (
-                if sure { "matches" } else { "may match" },
-                if denies { "denies" } else { "asks about" },
-            );
+            let matches = if sure { "matches" } else { "may match" };
+            let verb = if denies { "denies" } else { "asks about" };
             let own = format!("It {matches} the rule that {verb} {}.", cite(&rule.to_string()));
             let text =
                 rule.message.as_ref().filter(|it| !it.is_empty()).map_or(own.clone(), |message| {
@@ -185,13 +196,15 @@ impl Analysis<'_> {
 
     /// A step, then the steps that run it.
     fn lineage(&self, index: usize) -> impl Iterator<Item = &Step> {
-        std::iter::successors(Some(&self.steps[index]), |step| Some(&self.steps[step.parent?]))
+        std::iter::successors(Some(&self.analysis.steps[index]), |step| {
+            Some(&self.analysis.steps[step.parent?])
+        })
     }
 
     /// Whether allowing the concern would take code out of a sandbox that works.
     fn lifts(&self, concern: &Concern) -> bool {
-        let works =
-            matches!(self.context.sandbox, Sandbox::Works { .. }) && self.request.can_confine;
+        let works = matches!(self.analysis.context.sandbox, Sandbox::Works { .. })
+            && self.analysis.request.can_confine;
         concern.cause == Cause::Unconfined || (works && concern.cause == Cause::NotConfinable)
     }
 
@@ -210,8 +223,7 @@ impl Analysis<'_> {
             (Subject::Path(pattern, access), About::Path { path: Some(path), writes, .. }) => {
                 // A rule for a directory does not reach the secrets and settings in it.
                 let named = || {
-                    glob::matches(crate::zone::file_name(pattern), crate::zone::file_name(path))
-                        && !pattern.ends_with('*')
+                    glob::matches(file_name(pattern), file_name(path)) && !pattern.ends_with('*')
                 };
                 let delicate = matches!(concern.cause, Cause::Secret | Cause::Configures);
                 let meant = !delicate
@@ -225,11 +237,10 @@ impl Analysis<'_> {
             }
             (
                 Subject::Command { .. },
-                About::Path { redirect: true, .. }
-                | About::Setting(crate::Switch::WorkspaceRedirects),
+                About::Path { redirect: true, .. } | About::Setting(Switch::WorkspaceRedirects),
             ) => false,
             (Subject::Command { pattern, access, routine }, about) => {
-                let step = &self.steps[concern.step];
+                let step = &self.analysis.steps[concern.step];
                 let about_path = matches!(about, About::Path { .. })
                     && concern.cause.verdict() > Verdict::Confine
                     && concern.cause != Cause::Mode;
@@ -244,7 +255,7 @@ impl Analysis<'_> {
                         || std::ptr::eq(outer, step)
                         || (outer.argv.ends_with(&step.argv)
                             && pattern.fixed_words() > outer.argv.len() - step.argv.len());
-                    reaches && pattern.fits(&outer.argv, Fit::Exact, self.context.home())
+                    reaches && pattern.fits(&outer.argv, Fit::Exact, self.analysis.context.home())
                 };
                 !stretched
                     && access_fits(*access, !only_reads(step), allow)
@@ -256,17 +267,24 @@ impl Analysis<'_> {
 
     /// The `trusted_commands`, in the form of the steps' keys.
     pub fn trusted_keys(&self) -> Vec<String> {
-        let entries = self.context.settings.trusted_commands.iter().map(String::as_str);
+        let entries = self.analysis.context.settings.trusted_commands.iter().map(String::as_str);
         let entries = entries.filter_map(|entry| {
-            if self.request.unconfined { entry.strip_prefix(UNCONFINED_KEY) } else { Some(entry) }
+            if self.analysis.request.unconfined {
+                entry.strip_prefix(UNCONFINED_KEY)
+            } else {
+                Some(entry)
+            }
         });
-        entries.filter_map(shell::trust_key).collect()
+        entries.filter_map(syntax::trust_key).collect()
     }
 
     /// A key lifts confinement only for a line that is that command and nothing else.
     fn may_trust(&self, concern: &Concern) -> bool {
-        let commands =
-            self.steps.iter().filter(|step| step.parent.is_none() && !step.argv.is_empty());
+        let commands = self
+            .analysis
+            .steps
+            .iter()
+            .filter(|step| step.parent.is_none() && !step.argv.is_empty());
         !self.lifts(concern) || commands.take(2).count() == 1
     }
 
@@ -283,9 +301,9 @@ impl Analysis<'_> {
     pub fn trust_key(&self, open: &[&Concern]) -> Option<String> {
         let key_of = |concern: &&Concern| self.lineage(concern.step).last()?.key.as_ref();
         let key = key_of(open.first()?)?;
-        let start = if self.request.unconfined { UNCONFINED_KEY } else { "" };
+        let start = if self.analysis.request.unconfined { UNCONFINED_KEY } else { "" };
         (open.iter().all(|it| key_of(it) == Some(key) && self.may_trust(it))
-            && shell::trust_key(key).as_ref() == Some(key))
+            && syntax::trust_key(key).as_ref() == Some(key))
         .then(|| format!("{start}{key}"))
     }
 
@@ -300,12 +318,14 @@ impl Analysis<'_> {
             project: None,
             unconfined,
         };
-        let step = &self.steps[concern.step];
+        let step = &self.analysis.steps[concern.step];
         let subject = match &concern.about {
             About::Setting(switch) => Subject::Setting(*switch),
             About::Tool(tool) => Subject::Tool(glob::escape(tool)),
             About::Host { host, sends } => Subject::Host(host.clone(), access(*sends)),
-            About::Path { path: Some(path), .. } if self.context.is_vital(path) => return None,
+            About::Path { path: Some(path), .. } if self.analysis.context.is_vital(path) => {
+                return None;
+            }
             About::Path { path: Some(path), writes, .. } => {
                 Subject::Path(glob::escape(path), access(*writes))
             }
@@ -325,15 +345,22 @@ impl Analysis<'_> {
 
     /// For a wrapper, its own words and those that name what it wraps.
     fn name_words(&self, index: usize) -> usize {
-        let step = &self.steps[index];
+        let step = &self.analysis.steps[index];
         let wraps = |inner: &Step| {
             inner.parent == Some(index)
                 && !inner.argv.is_empty()
                 && step.argv.ends_with(&inner.argv)
         };
-        match self.steps[index..].iter().take(8).position(wraps).map(|offset| index + offset) {
+        match self.analysis.steps[index..]
+            .iter()
+            .take(8)
+            .position(wraps)
+            .map(|offset| index + offset)
+        {
             Some(inner) if self.name_words(inner) == 0 => 0,
-            Some(inner) => step.argv.len() - self.steps[inner].argv.len() + self.name_words(inner),
+            Some(inner) => {
+                step.argv.len() - self.analysis.steps[inner].argv.len() + self.name_words(inner)
+            }
             None => step.name_words,
         }
     }

@@ -1,0 +1,10 @@
+//! The file system as one request sees it, through [`Facts`](crate::Facts) and within a budget.
+
+mod ignore;
+mod scan;
+mod sweep;
+mod view;
+
+pub(crate) use self::scan::Hazard;
+pub(crate) use self::sweep::Sweep;
+pub(crate) use self::view::FsView;
