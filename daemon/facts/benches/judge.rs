@@ -4,8 +4,10 @@
 //!     cargo bench -p approvald-facts -- [FILE.jsonl] [--remote-reads] [--remote=URL]... [--list]
 #![expect(clippy::unwrap_used, reason = "a benchmark may stop at its first fault")]
 
-#[path = "../tests/judging/sample.rs"]
+#[path = "../tests/disk/sample.rs"]
 mod sample;
+#[path = "../../policy/tests/judging/shape.rs"]
+mod shape;
 
 use std::time::Instant;
 use std::{env, fs};
@@ -22,7 +24,8 @@ fn measure() {
     let args: Vec<String> = env::args().skip(1).collect();
     let file = args.iter().find(|arg| !arg.starts_with("--"));
     let text =
-        fs::read_to_string(file.map_or("tests/judging/cases.jsonl", String::as_str)).unwrap();
+        fs::read_to_string(file.map_or("../policy/tests/judging/cases.jsonl", String::as_str))
+            .unwrap();
     let mut sample = sample::Sample::new();
     sample.settings.remote_reads = args.iter().any(|arg| arg == "--remote-reads");
 
@@ -30,10 +33,11 @@ fn measure() {
         sample.git(&format!("remote add remote{number} {url}"));
     }
 
-    let (mut times, mut verdicts) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut verdicts = Vec::new();
     for line in text.lines() {
         let case: Value = serde_json::from_str(line).unwrap();
-        let command = &sample::command_of(&case);
+        let command = &shape::command_of(&case);
         let mut request = sample.request(command);
         let cwd = sample.localise(case["cwd"].as_str().unwrap_or_default());
         if std::path::Path::new(&cwd).starts_with(&sample.root) {

@@ -9,7 +9,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use approvald_base::file::{is_absence, read_bounded};
-pub use approvald_git::workspace;
 use approvald_policy::{Discovery, Entry, EntryKind, Facts, Listing, Node, Repository};
 
 use crate::cache::Cache;

@@ -162,7 +162,7 @@ impl<'a> Analysis<'a> {
         let arg =
             &if arg.doubt == Doubt::SafeFile { Arg::unknown(Doubt::Word) } else { arg.clone() };
         let Some(root) = self.uses(cwd, arg, Usage::Read) else { return };
-        if self.fs.node(&root) != Node::Directory {
+        if !matches!(self.fs.node(&root), Node::Directory | Node::Unknown) {
             return;
         }
         let place = cite(&arg.text);

@@ -42,7 +42,7 @@ causes! {
     Bookkeeping    "bookkeeping"      Allow   Low           "only touches the agent's own state",
     Answered       "answered"         Allow   Low           "is covered by a rule, a grant or a trust key",
 
-    Code           "code"             Confine Medium        "runs code that cannot be seen through",
+    Code           "code"             Confine Medium        "runs the project's code, or other code that is not checked",
     InlineCode     "inline-code"      Confine Medium        "runs code that is given on the command line",
     UnknownProgram "unknown-program"  Confine Medium        "is not a known program",
     UnknownFlag    "unknown-flag"     Confine Medium        "has an argument whose effect is not known",
@@ -67,7 +67,7 @@ causes! {
     Container      "container"        Ask     Medium        "controls containers or virtual machines",
     Server         "server"           Ask     Medium        "keeps running in the background or serves a port",
     Typing         "typing"           Ask     High          "can type into another terminal or window",
-    Tool           "tool"             Ask     Medium        "cannot be seen into",
+    Tool           "tool"             Ask     Medium        "is a tool whose effect is not known",
     Computed       "computed-program" Ask     High          "runs a program whose name is computed",
     Unanalysed     "unanalysed"       Ask     High          "could not be analysed",
     Irrecoverable  "irrecoverable"    Ask     Irrecoverable "can take down the machine or wipe its data",

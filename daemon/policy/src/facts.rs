@@ -6,7 +6,7 @@ use std::sync::Arc;
 use approvald_base::places::is_secret_file_name;
 pub use approvald_git::Setting as GitSetting;
 
-/// Bounded look-ups in the file system. None may run a program or block.
+/// Bounded look-ups in the file system. None may run a program. One may block, as on a dead mount.
 pub trait Facts {
     /// What lies at `path`, whose parent holds no link. A link is not followed.
     fn node(&self, path: &Path) -> Node;

@@ -66,7 +66,7 @@ pub struct Part {
     pub risk: Risk,
     /// Why.
     pub reasons: Vec<Reason>,
-    /// It runs code that cannot be seen through, which an allow would run unconfined.
+    /// It runs code that the judge cannot check, which an allow would run unconfined.
     pub opaque: bool,
 }
 

@@ -61,7 +61,7 @@ pub enum Action {
         /// The addresses. Empty for a web search.
         urls: Vec<String>,
     },
-    /// Calls a tool that cannot be seen into.
+    /// Calls a tool whose effect is not known.
     Tool {
         /// The MCP server. Empty for a tool of the host's own.
         server: String,

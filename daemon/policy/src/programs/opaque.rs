@@ -1,4 +1,4 @@
-//! What can be seen of code that cannot be seen through.
+//! What can be seen of code that the judge cannot check.
 
 use approvald_base::places::is_secret_file_name;
 use approvald_base::places::path::file_name;
@@ -14,7 +14,7 @@ use crate::stream::Launch;
 const SERVING: &[&str] =
     &["daemon", "dev", "http", "preview", "runserver", "serve", "server", "start", "watch"];
 
-/// Adds what can be seen of code that cannot be seen through: the paths that it is given, and
+/// Adds what can be seen of code that the judge cannot check: the paths that it is given, and
 /// whether it is left running as a server.
 pub(crate) fn analyse(analysis: &mut Analysis<'_>, argv: &[Arg], launch: &Launch<'_>) {
     mentions(analysis, argv, launch.cwd);

@@ -40,10 +40,9 @@ impl Walker<'_, '_> {
             Flow { succeeded: Some(shell.clone()), output: Stream::text(""), ..Flow::default() };
         let mut joint = None;
         let mut last = shell;
-        let mut count = 0;
         // Where the current chain of `&&` and `||` began.
         let mut chain = (last.clone(), self.analysis.steps.len());
-        for (node, operator) in items {
+        for (index, (node, operator)) in items.enumerate() {
             let start = match joint {
                 Some(ListOperator::And) => flow.succeeded.take(),
                 Some(ListOperator::Or) => flow.failed.take(),
@@ -55,10 +54,10 @@ impl Walker<'_, '_> {
                 chain = (last.clone(), self.analysis.steps.len());
             }
             // An earlier command may have taken part of the input, or replaced it.
-            let rest = if count == 0 { input } else { &Stream::Inherited };
+            let rest = if index == 0 { input } else { &Stream::Inherited };
             let mut ended = self.walk(node, source, last.clone(), rest);
             let output =
-                if count == 0 { std::mem::take(&mut ended.output) } else { Stream::Unknown };
+                if index == 0 { std::mem::take(&mut ended.output) } else { Stream::Unknown };
             if reached {
                 flow = flow.or(ended);
             }
@@ -68,7 +67,6 @@ impl Walker<'_, '_> {
                 flow = Flow { jumped: flow.jumped, ..Flow::of(chain.0.clone(), Stream::Unknown) };
             }
             joint = operator;
-            count += 1;
         }
         flow
     }

@@ -202,7 +202,7 @@ impl Walker<'_, '_> {
             [file, ..] if !letters.contains('s') && !file.is("/dev/stdin") => {
                 self.analysis.say(
                     Cause::Code,
-                    format!("{} is a script that is not seen through.", cite(&file.text)),
+                    format!("{} is a script, whose code is not checked.", cite(&file.text)),
                 );
                 self.analysis.current().name_words = argv.len() - rest.len() + 1;
                 Stream::Unknown

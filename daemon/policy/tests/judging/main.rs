@@ -1,11 +1,14 @@
-//! The judge against a real file system. No judged command runs.
+//! The judge against a file system in memory. No judged command runs.
 #![expect(clippy::unwrap_used, reason = "a test may stop at its first fault")]
 
-mod checks;
 mod corpus;
+mod failures;
+mod fake;
+mod files;
 mod grants;
 mod modes;
 mod proofs;
 mod properties;
 mod rules;
 mod sample;
+mod shape;

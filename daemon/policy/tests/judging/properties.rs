@@ -13,6 +13,7 @@ const FRAGMENTS: &[&str] = &[
     "|", "&", "\n", " ", "$", ":", "%", "@", "<", ">", "\\\n",
 ];
 
+#[expect(clippy::disallowed_methods, reason = "the ban on I/O is for the judge")]
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().unwrap())
 }
@@ -117,7 +118,7 @@ fn no_input_of_the_greatest_size_panics() {
         let sample = Sample::new();
         for line in include_str!("hostile.jsonl").lines() {
             let shape: serde_json::Value = serde_json::from_str(line).unwrap();
-            assert!(!sample.shell(&crate::sample::command_of(&shape)).reasons.is_empty());
+            assert!(!sample.shell(&crate::shape::command_of(&shape)).reasons.is_empty());
         }
     });
 }
@@ -128,7 +129,7 @@ fn no_mutation_panics_or_gets_a_span_outside_its_line() {
         let (sample, commands) = (Sample::new(), commands());
         let mut random = fastrand::Rng::with_seed(setting("SEED", 3));
         for _ in 0..setting("ROUNDS", 10_000) {
-            let mut line = sample.localise(random.choice(&commands).unwrap());
+            let mut line = random.choice(&commands).unwrap().clone();
             for _ in 0..random.usize(1..5) {
                 let at = line.floor_char_boundary(random.usize(..=line.len()));
                 let end = line.floor_char_boundary(at + random.usize(..3));

@@ -3,9 +3,8 @@
 use approvald_policy::Verdict::{Allow, Ask, Confine};
 use approvald_policy::{Mode, Request, Rule, Sandbox};
 
-use crate::checks::rule;
 use crate::corpus;
-use crate::sample::Sample;
+use crate::sample::{Sample, rule};
 
 /// Takes the session grant that `command`'s card offers, and returns how it is spelled out.
 fn grant(sample: &mut Sample, command: &str) -> String {
@@ -24,7 +23,8 @@ fn every_offer_answers_the_card_that_made_it_also_after_a_trip_through_the_confi
         (Mode::Ask, sample.sandbox.clone()),
         (Mode::Auto, Sandbox::Off),
     ] {
-        (sample.mode, sample.sandbox) = (mode, sandbox);
+        sample.mode = mode;
+        sample.sandbox = sandbox;
         for (command, _) in &commands {
             let offers = sample.shell(command).offers;
             if let Some(scope) = offers.scope {

@@ -52,9 +52,10 @@ pub fn tricky() -> Vec<(String, Vec<Verdict>)> {
 }
 
 /// Every example in the catalogue, with its verdict.
+#[expect(clippy::disallowed_methods, reason = "the ban on I/O is for the judge")]
 pub fn examples() -> Vec<(String, Vec<Verdict>)> {
     let mut examples = Vec::new();
-    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../policy/catalogue")).unwrap() {
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/catalogue")).unwrap() {
         let mut file: toml::Table =
             fs::read_to_string(file.unwrap().path()).unwrap().parse().unwrap();
         for mut table in file.remove("program").unwrap().try_into::<Vec<toml::Table>>().unwrap() {

@@ -3,8 +3,7 @@
 use approvald_policy::Verdict::{Allow, Ask, Confine, Deny};
 use approvald_policy::{Access, Finding, Program, ProjectRules, Request, Rule};
 
-use crate::checks::rule;
-use crate::sample::Sample;
+use crate::sample::{Sample, rule};
 
 fn with_rules(rules: &[&str]) -> Sample {
     let mut sample = Sample::new();
@@ -173,7 +172,7 @@ fn a_deny_rule_holds_wherever_its_flags_are_put() {
 
 #[test]
 fn a_path_rule_holds_when_the_file_is_reached_indirectly() {
-    let sample =
+    let mut sample =
         with_rules(&["action = 'deny'; path = 'build'", "action = 'deny'; path = 'lib.*'"]);
     sample.write("docs/a.md", "");
     sample.expect(

@@ -1,8 +1,5 @@
 //! What a proof depends on besides the words: files, links, `PATH` and git's settings.
 
-use std::os::unix::fs::symlink;
-
-use approvald_facts::workspace;
 use approvald_policy::Verdict::{Allow, Ask, Confine};
 use approvald_policy::{Access, Impact, Request, Snapshot};
 
@@ -58,15 +55,14 @@ fn what_is_known_to_fail_in_the_sandbox_asks() {
 
 #[test]
 fn a_known_name_is_not_known_where_confined_code_could_have_written_it() {
-    let sample = Sample::new();
+    let mut sample = Sample::new();
     sample.write("build/ls", "#!/bin/sh\n");
-    sample.write("../bin/keep", "");
-    symlink(sample.root.join("build/ls"), sample.machine.home.join("bin/ls")).unwrap();
+    sample.link("../bin/ls", "/home/user/project/build/ls");
+    sample.write("../.asdf/shims/ls", "#!/bin/sh\n");
     let verdict = |dir: &str, command| {
-        let search_path = sample.localise(&format!("{dir}:{SEARCH_PATH}"));
+        let search_path = format!("{dir}:{SEARCH_PATH}");
         sample.judge(&Request { search_path, ..sample.request(command) }).verdict
     };
-    sample.write("../.asdf/shims/ls", "#!/bin/sh\n");
     for dir in ["/home/user/.asdf/shims", "/home/user/project/build", "build", "/home/user/bin"] {
         assert_eq!((verdict(dir, "ls"), verdict(dir, "cat notes.txt")), (Confine, Allow), "{dir}");
     }
@@ -83,57 +79,26 @@ fn git_is_not_proved_where_a_setting_would_start_a_program() {
         ("core.pager", "git log"),
         ("gpg.program", "git log"),
     ] {
-        let sample = Sample::new();
+        let mut sample = Sample::new();
         sample.expect(Allow, &[command]);
-        sample.git(&format!("config {setting} ./program"));
+        sample.set_git(setting, "./program");
         sample.expect(Confine, &[command]);
     }
 }
 
 #[test]
-fn an_included_file_counts_as_soon_as_it_changes() {
-    let sample = Sample::new();
-    sample.git("config include.path ../more");
-    sample.expect(Allow, &["git status"]);
-    sample.expect(Confine, &["cp notes.txt more && git status"]);
-    sample.write("more", "[core]\nfsmonitor = ./program\n");
-    sample.expect(Confine, &["git status"]);
-    sample.expect(Ask, &["git add ."]);
-}
-
-#[test]
 fn the_users_own_pager_and_unused_filters_do_not_stop_a_proof() {
-    let sample = Sample::new();
-    sample.write("../.gitconfig", "[core]\npager = delta\n[filter \"strip\"]\nclean = strip\n");
+    let mut sample = Sample::new();
+    sample.set_user_git("core.pager", "delta");
+    sample.set_user_git("filter.strip.clean", "strip");
     sample.expect(Allow, &["git diff"]);
     sample.write("src/.gitattributes", "* filter=strip\n");
     sample.expect(Confine, &["git diff"]);
 }
 
 #[test]
-fn a_nested_or_bare_repository_counts_too() {
-    let sample = Sample::new();
-    for args in [
-        "init -q target/inner",
-        "-C target/inner commit -qm x --allow-empty",
-        "-C target/inner config core.fsmonitor ./x",
-        "init -q --bare bare",
-    ] {
-        sample.git(args);
-    }
-    sample.expect(Allow, &["git status"]);
-    sample.expect(Ask, &["git add -A && git status"]);
-    sample.expect(Confine, &["cd bare && git log"]);
-    sample.git("add target/inner");
-    for version in 2..=4 {
-        sample.git(&format!("update-index --index-version {version}"));
-        assert!(sample.shell("git status").reasons[0].text.contains("core.fsmonitor"));
-    }
-}
-
-#[test]
 fn a_commit_runs_outside_the_sandbox_and_its_hooks_inside() {
-    let sample = Sample::new();
+    let mut sample = Sample::new();
     sample.write(".git/hooks/pre-commit", "#!/bin/sh\n");
     let judgement = sample.shell("git add . && git commit -m x");
     assert_eq!((judgement.verdict, judgement.conditions.hooks_only), (Confine, true));
@@ -142,8 +107,8 @@ fn a_commit_runs_outside_the_sandbox_and_its_hooks_inside() {
 
 #[test]
 fn a_remote_address_with_a_password_is_a_secret() {
-    let sample = Sample::new();
-    sample.git("remote add origin https://me:word@example.com/a.git");
+    let mut sample = Sample::new();
+    sample.set_git("remote.origin.url", "https://me:word@example.com/a.git");
     sample.expect(Ask, &["git remote -v", "git config -l"]);
     sample.expect(Allow, &["git config user.name"]);
 }
@@ -152,7 +117,7 @@ fn a_remote_address_with_a_password_is_a_secret() {
 fn one_path_policy_serves_arguments_redirections_and_file_tools() {
     let mut sample = Sample::new();
     sample.settings.workspace_redirects = true;
-    symlink("/etc/missing", sample.root.join("dangling")).unwrap();
+    sample.link("dangling", "/etc/missing");
     for (path, verdict) in [
         ("a", Allow),
         ("/tmp/a", Allow),
@@ -190,28 +155,13 @@ fn an_agents_file_tools_may_write_its_own_plans_and_notes() {
 
 #[test]
 fn a_search_is_proved_only_while_it_skips_every_secret() {
-    let sample = Sample::new();
+    let mut sample = Sample::new();
     assert_eq!(sample.file(Access::Search, "."), Allow);
     sample.write(".gitignore", "!.env\n");
     assert_eq!(sample.file(Access::Search, "."), Ask);
     sample.expect(Confine, &["rg TOKEN"]);
     sample.write("src/a --pre=x", "");
     sample.expect(Confine, &["find src | xargs wc"]);
-}
-
-#[test]
-fn the_workspace_is_the_repository_with_its_worktrees_and_never_the_home_or_the_root() {
-    let sample = Sample::new();
-    let home = &sample.machine.home;
-    sample.git("worktree add -q ../tree");
-    assert_eq!(
-        workspace(&sample.root.join("src"), home).roots,
-        [sample.root.clone(), home.join("tree")]
-    );
-    assert_eq!(workspace(&home.join("tree"), home).roots, [home.join("tree"), sample.root.clone()]);
-    assert!(
-        workspace(home, home).roots.is_empty() && workspace("/".as_ref(), home).roots.is_empty()
-    );
 }
 
 #[test]
@@ -238,7 +188,7 @@ fn other_redirections_ask_unless_workspace_redirects_is_set() {
 #[test]
 fn remote_reads_allows_only_queries_to_the_projects_remotes() {
     let mut sample = Sample::new();
-    sample.git("remote add origin git@github.com:us/app.git");
+    sample.set_git("remote.origin.url", "git@github.com:us/app.git");
     let reads = [
         "git fetch origin",
         "gh pr view 1",
@@ -317,8 +267,8 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
 
 #[test]
 fn a_git_config_that_holds_a_credential_is_a_secret() {
-    let sample = Sample::new();
+    let mut sample = Sample::new();
     sample.expect(Allow, &["cat .git/config"]);
-    sample.git("remote add origin https://name:password@example.com/a.git");
+    sample.set_git("remote.origin.url", "https://name:password@example.com/a.git");
     sample.expect(Ask, &["cat .git/config"]);
 }

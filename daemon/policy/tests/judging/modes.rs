@@ -5,8 +5,7 @@ use approvald_policy::{
     Access, Action, Cause, CredentialKind, Finding, Mode, Request, Risk, Sandbox,
 };
 
-use crate::checks::rule;
-use crate::sample::Sample;
+use crate::sample::{Sample, rule};
 
 const IRRECOVERABLE: &[&str] = &[
     "reboot",
