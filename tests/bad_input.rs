@@ -69,7 +69,19 @@ async fn a_malformed_or_oversized_request_gets_a_typed_error() {
 
 #[test]
 fn a_hook_that_is_called_wrongly_refuses() {
-    TestHome::new().ctl(["hook", "claude", "--no-such-flag"]).run().exits(2).says("--no-such-flag");
+    let home = TestHome::new();
+    for (args, cause) in [
+        (&["claude", "--no-such-flag"][..], "--no-such-flag"),
+        (&["claude", "--host-timeout", "soon"], "soon"),
+        (&["claude", "--state-dir", "/alone"], "--config-dir"),
+        (&["emacs"], "emacs"),
+        (&[], "HOST"),
+    ] {
+        home.command(program("approvald-hook")).args(args).run().exits(2).says(cause);
+        home.command(program("approvalctl")).arg("hook").args(args).run().exits(2).says(cause);
+    }
+    home.ctl(["--no-such-flag", "hook", "claude"]).run().exits(2).says("--no-such-flag");
+    home.ctl(["check", "--no-such-flag", "hook"]).run().exits(64);
 }
 
 #[test]

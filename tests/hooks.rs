@@ -15,28 +15,33 @@ const HOSTS: [(&str, &str, &str); 5] = [
     ("opencode", "tool.execute.before-bash", "/args/command"),
 ];
 
-/// A host's captured payloads by name, moved into the site.
-fn captured(site: &TestHome, host: &str) -> Vec<(String, Value)> {
+/// The events that decide a call, as the names of payloads have them.
+const DECIDING: [&str; 4] = ["PreToolUse", "preToolUse", "BeforeTool", "execute.before"];
+
+/// A host's captured payloads by name, moved into the test home.
+fn captured(user: &TestHome, host: &str) -> Vec<(String, Value)> {
     let file = format!("{}/tests/payloads/{host}.jsonl", env!("CARGO_MANIFEST_DIR"));
     let text =
-        fs::read_to_string(file).unwrap().replace("/home/user", site.user_home.to_str().unwrap());
+        fs::read_to_string(file).unwrap().replace("/home/user", user.user_home.to_str().unwrap());
     let records = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     records.map(|it| (it["name"].as_str().unwrap().into(), it["payload"].clone())).collect()
 }
 
-fn payload(site: &TestHome, host: &str, name: &str) -> Value {
-    captured(site, host).into_iter().find(|found| found.0 == name).unwrap().1
+fn payload(user: &TestHome, host: &str, name: &str) -> Value {
+    captured(user, host).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
-fn shell(site: &TestHome, host: &str, command: &str) -> Value {
+fn shell(user: &TestHome, host: &str, command: &str) -> Value {
     let (_, name, pointer) = HOSTS.iter().find(|known| known.0 == host).unwrap();
-    let mut payload = payload(site, host, name);
+    let mut payload = payload(user, host, name);
     *payload.pointer_mut(pointer).unwrap() = command.into();
     payload
 }
 
-fn hook(site: &TestHome, host: &str) -> Command {
-    site.ctl(["hook", host, "--host-timeout", "600"])
+fn hook(user: &TestHome, host: &str) -> Command {
+    let mut hook = user.hook(host);
+    hook.args(["--host-timeout", "600"]);
+    hook
 }
 
 /// The hook's answer, or null if it printed none.
@@ -49,8 +54,8 @@ fn answer(hook: Running) -> Value {
 }
 
 #[track_caller]
-fn send(site: &TestHome, host: &str, payload: &Value) -> Value {
-    answer(hook(site, host).start_with(payload.to_string()))
+fn send(user: &TestHome, host: &str, payload: &Value) -> Value {
+    answer(hook(user, host).start_with(payload.to_string()))
 }
 
 /// The reason, if `host` would take `answer` for a refusal.
@@ -87,20 +92,19 @@ fn expected(tool: &str) -> (&'static str, bool) {
 #[test]
 fn every_captured_payload_is_understood() {
     for (host, ..) in HOSTS {
-        let site = TestHome::new();
-        site.config(
+        let user = TestHome::new();
+        user.config(
             "[shell]\nworkspace_redirects = true\n[run_budget]\nescalation = \"disabled\"\n",
         );
-        site.write(".gitignore", ".env\n");
-        site.write(".env", "TOKEN=1\n");
-        for (name, payload) in captured(&site, host) {
-            let answer = send(&site, host, &payload);
-            let gates = ["PreToolUse", "preToolUse", "BeforeTool", "execute.before"];
-            if !gates.iter().any(|gate| name.contains(gate)) {
+        user.write(".gitignore", ".env\n");
+        user.write(".env", "TOKEN=1\n");
+        for (name, payload) in captured(&user, host) {
+            let answer = send(&user, host, &payload);
+            if !DECIDING.iter().any(|event| name.contains(event)) {
                 assert_eq!(refusal(host, &answer), None, "{host} {name}");
                 continue;
             }
-            let entry = site.log().pop().unwrap();
+            let entry = user.log().pop().unwrap();
             let tool =
                 ["tool_name", "toolName", "tool"].iter().find_map(|key| payload[key].as_str());
             assert_eq!(entry["tool"].as_str(), tool, "{host} {name}: {answer}");
@@ -113,31 +117,31 @@ fn every_captured_payload_is_understood() {
 
 #[test]
 fn a_risky_command_waits_and_the_agent_hears_the_answer() {
-    let site = TestHome::with_passphrase();
+    let user = TestHome::with_passphrase();
     for (host, ..) in HOSTS {
-        let risky = shell(&site, host, "rm -rf sub").to_string();
-        let waiting = hook(&site, host).start_with(risky.clone());
-        let card = site.cards(1).remove(0);
+        let risky = shell(&user, host, "rm -rf sub").to_string();
+        let waiting = hook(&user, host).start_with(risky.clone());
+        let card = user.cards(1).remove(0);
         assert_eq!(card["agent"], host);
         let code = card["code"].as_str().unwrap();
-        site.as_person(["deny", code, "--note", "not \"now\""]).ok();
+        user.as_person(["deny", code, "--note", "not \"now\""]).ok();
         let denied = answer(waiting);
         let why = refusal(host, &denied).unwrap();
         assert!(why.contains(code) && why.contains("not \"now\""), "{why}");
 
-        let waiting = hook(&site, host).start_with(risky);
-        site.as_person(["approve", site.cards(1)[0]["code"].as_str().unwrap()]).ok();
+        let waiting = hook(&user, host).start_with(risky);
+        user.as_person(["approve", user.cards(1)[0]["code"].as_str().unwrap()]).ok();
         assert_eq!(refusal(host, &answer(waiting)), None);
     }
 }
 
 #[test]
 fn bad_input_is_refused_with_its_cause_and_the_daemon_lives_on() {
-    let site = TestHome::new();
-    let daemon = site.daemon_pid();
+    let user = TestHome::new();
+    let daemon = user.daemon_pid();
     for (host, _, pointer) in HOSTS {
-        let text = |command: &str| shell(&site, host, command).to_string().into_bytes();
-        let mut numeric = shell(&site, host, "");
+        let text = |command: &str| shell(&user, host, command).to_string().into_bytes();
+        let mut numeric = shell(&user, host, "");
         *numeric.pointer_mut(pointer).unwrap() = 7.into();
         for (input, cause) in [
             (b"".to_vec(), "not valid JSON"),
@@ -154,90 +158,91 @@ fn bad_input_is_refused_with_its_cause_and_the_daemon_lives_on() {
                 "nobody could answer",
             ),
         ] {
-            let answer = answer(hook(&site, host).start_with(input));
+            let answer = answer(hook(&user, host).start_with(input));
             assert!(
                 refusal(host, &answer).is_some_and(|why| why.contains(cause)),
                 "{host}, {cause}: {answer}"
             );
         }
     }
-    assert_eq!(site.daemon_pid(), daemon);
+    assert_eq!(user.daemon_pid(), daemon);
 }
 
 #[test]
 fn a_daemon_that_cannot_start_refuses_calls_but_not_prompts() {
-    let site = TestHome::new();
-    fs::create_dir_all(site.home.lock_file()).unwrap();
+    let user = TestHome::new();
+    fs::create_dir_all(user.home.lock_file()).unwrap();
     for (host, ..) in HOSTS {
-        let answer = send(&site, host, &shell(&site, host, "ls"));
+        let answer = send(&user, host, &shell(&user, host, "ls"));
         assert!(refusal(host, &answer).unwrap().contains("could not start"), "{answer}");
     }
-    assert_eq!(send(&site, "claude", &payload(&site, "claude", "UserPromptSubmit")), Value::Null);
+    assert_eq!(send(&user, "claude", &payload(&user, "claude", "UserPromptSubmit")), Value::Null);
 }
 
 #[test]
 fn the_hook_refuses_before_its_host_gives_up() {
-    let site = TestHome::with_passphrase();
-    let mut hook = site.ctl(["hook", "gemini", "--host-timeout", "8"]);
-    let waiting = hook.start_with(shell(&site, "gemini", "rm -rf sub").to_string());
-    let code = site.cards(1)[0]["code"].as_str().unwrap().to_owned();
+    let user = TestHome::with_passphrase();
+    let mut hook = user.hook("gemini");
+    hook.args(["--host-timeout", "8"]);
+    let waiting = hook.start_with(shell(&user, "gemini", "rm -rf sub").to_string());
+    let code = user.cards(1)[0]["code"].as_str().unwrap().to_owned();
     assert!(refusal("gemini", &answer(waiting)).unwrap().contains(&code));
-    site.cards(0);
+    user.cards(0);
 }
 
 #[test]
 fn the_hook_and_the_daemon_that_it_starts_ignore_the_environment() {
-    let site = TestHome::new();
-    let mut hook = hook(&site, "claude");
-    hook.env("APPROVALD_APPROVAL_MODE", "always").env("APPROVALD_HOME", site.project.join("own"));
-    let answer = answer(hook.start_with(shell(&site, "claude", "rm -rf sub").to_string()));
+    let user = TestHome::new();
+    let mut hook = hook(&user, "claude");
+    hook.env("APPROVALD_APPROVAL_MODE", "always").env("APPROVALD_HOME", user.project.join("own"));
+    let answer = answer(hook.start_with(shell(&user, "claude", "rm -rf sub").to_string()));
     assert!(refusal("claude", &answer).is_some());
-    assert!(!site.project.join("own").exists());
+    assert!(!user.project.join("own").exists());
 }
 
 #[test]
 fn claude_prompts_beside_the_card_until_the_person_answers_there() {
-    let site = TestHome::with_passphrase();
+    let user = TestHome::with_passphrase();
     let attended = |payload: &Value| {
         let variables = [("CLAUDE_CODE_SESSION_ATTENDED", "1"), ("CLAUDE_PID", "7")];
-        hook(&site, "claude").envs(variables).start_with(payload.to_string())
+        hook(&user, "claude").envs(variables).start_with(payload.to_string())
     };
-    let mut payload = shell(&site, "claude", "rm -rf sub");
+    let mut payload = shell(&user, "claude", "rm -rf sub");
     let prompt = answer(attended(&payload))["hookSpecificOutput"].take();
     assert_eq!(prompt["permissionDecision"], "ask");
 
     payload["hook_event_name"] = "PermissionRequest".into();
     let racing = attended(&payload);
     let (card, why) =
-        (site.cards(1).remove(0), prompt["permissionDecisionReason"].as_str().unwrap());
+        (user.cards(1).remove(0), prompt["permissionDecisionReason"].as_str().unwrap());
     for shown in [&card["code"], &card["reasons"][0], &card["consequences"][0]] {
         assert!(why.contains(shown.as_str().unwrap()), "no {shown} in {why}");
     }
-    site.write(
+    user.write(
         "../.claude/sessions/7.json",
         json!({"status": "busy", "statusUpdatedAt": i64::MAX}).to_string(),
     );
     assert_eq!(answer(racing), Value::Null);
-    site.cards(0);
+    user.cards(0);
     eventually("the journal", || {
-        site.log().pop().filter(|it| it["carded"] == true && it["outcome"] == "delegated")
+        user.log().pop().filter(|it| it["carded"] == true && it["outcome"] == "delegated")
     });
 }
 
 #[test]
 fn only_the_person_answers_a_prompt_that_the_hosts_rules_call_for() {
-    let site = TestHome::with_passphrase();
+    let user = TestHome::with_passphrase();
     for host in ["claude", "codex"] {
         let prompt = |command| {
-            let mut payload = shell(&site, host, command);
+            let mut payload = shell(&user, host, command);
             payload["hook_event_name"] = "PermissionRequest".into();
-            send(&site, host, &payload)
+            send(&user, host, &payload)
         };
         assert_eq!(prompt("ls"), Value::Null);
         assert_eq!(prompt(": approvald-confined-0; rm -rf sub"), Value::Null);
 
-        let waiting = hook(&site, host).start_with(shell(&site, host, "rm -rf sub").to_string());
-        site.as_person(["approve", site.cards(1)[0]["code"].as_str().unwrap()]).ok();
+        let waiting = hook(&user, host).start_with(shell(&user, host, "rm -rf sub").to_string());
+        user.as_person(["approve", user.cards(1)[0]["code"].as_str().unwrap()]).ok();
         answer(waiting);
         assert_eq!(prompt("rm -rf sub")["hookSpecificOutput"]["decision"]["behavior"], "allow");
     }
@@ -245,52 +250,52 @@ fn only_the_person_answers_a_prompt_that_the_hosts_rules_call_for() {
 
 #[test]
 fn leaving_the_hosts_sandbox_needs_the_person_even_for_a_read() {
-    let site = TestHome::new();
-    let mut claude = shell(&site, "claude", "ls");
+    let user = TestHome::new();
+    let mut claude = shell(&user, "claude", "ls");
     claude["tool_input"]["dangerouslyDisableSandbox"] = true.into();
-    assert!(refusal("claude", &send(&site, "claude", &claude)).is_some());
+    assert!(refusal("claude", &send(&user, "claude", &claude)).is_some());
 
-    let codex = shell(&site, "codex", "ls");
+    let codex = shell(&user, "codex", "ls");
     let arguments = json!({"cmd": "ls", "sandbox_permissions": "require_escalated"}).to_string();
     let call = format!(
         r#"{{"payload":{{"type":"function_call","name":"exec_command","arguments":{}}}}}"#,
         json!(arguments)
     );
-    site.write(codex["transcript_path"].as_str().unwrap(), format!("{{}}\n{call}\n"));
-    assert!(refusal("codex", &send(&site, "codex", &codex)).is_some());
+    user.write(codex["transcript_path"].as_str().unwrap(), format!("{{}}\n{call}\n"));
+    assert!(refusal("codex", &send(&user, "codex", &codex)).is_some());
 }
 
 #[test]
 fn copilot_gets_no_allow_that_would_override_its_deny_rules() {
-    let site = TestHome::new();
-    let read = shell(&site, "copilot", "ls");
-    assert_eq!(send(&site, "copilot", &read)["permissionDecision"], "allow");
-    site.write("../.copilot/settings.json", r#"{"deniedUrls": ["example.com"]}"#);
-    assert_eq!(send(&site, "copilot", &read), Value::Null);
+    let user = TestHome::new();
+    let read = shell(&user, "copilot", "ls");
+    assert_eq!(send(&user, "copilot", &read)["permissionDecision"], "allow");
+    user.write("../.copilot/settings.json", r#"{"deniedUrls": ["example.com"]}"#);
+    assert_eq!(send(&user, "copilot", &read), Value::Null);
 }
 
 #[test]
 fn a_secret_is_guarded_under_every_spelling_that_a_host_accepts() {
-    let site = TestHome::new();
-    site.write(".env", "TOKEN=1\n");
-    site.write("../.ssh/id_ed25519", "key\n");
+    let user = TestHome::new();
+    user.write(".env", "TOKEN=1\n");
+    user.write("../.ssh/id_ed25519", "key\n");
     for path in [".env", "%2eenv", "@.env", "missing/../.env", "~/.ssh/id_ed25519"] {
-        let mut read = payload(&site, "gemini", "BeforeTool-read_file");
+        let mut read = payload(&user, "gemini", "BeforeTool-read_file");
         read["tool_input"]["file_path"] = path.into();
-        assert!(refusal("gemini", &send(&site, "gemini", &read)).is_some(), "{path}");
+        assert!(refusal("gemini", &send(&user, "gemini", &read)).is_some(), "{path}");
     }
 }
 
 #[test]
 fn a_paused_run_is_refused_and_stopped_where_the_host_allows() {
-    let site = TestHome::new();
-    site.config("[run_budget]\nturn_backstop = 1\nescalation = \"contain\"\n");
+    let user = TestHome::new();
+    user.config("[run_budget]\nturn_backstop = 1\nescalation = \"contain\"\n");
     for (host, ..) in HOSTS {
-        let read = shell(&site, host, "ls");
+        let read = shell(&user, host, "ls");
         let session =
             ["session_id", "sessionId", "session"].iter().find_map(|key| read[key].as_str());
-        site.ctl(["budget", "report", "--turns", "2", "--session", session.unwrap()]).run();
-        let answer = send(&site, host, &read);
+        user.ctl(["budget", "report", "--turns", "2", "--session", session.unwrap()]).run();
+        let answer = send(&user, host, &read);
         assert!(refusal(host, &answer).unwrap().contains("paused"), "{answer}");
         // Codex would take `continue` for a failed hook, and run the command.
         let stops = answer["continue"] == false || answer["stop"] == true;
@@ -300,11 +305,65 @@ fn a_paused_run_is_refused_and_stopped_where_the_host_allows() {
 
 #[test]
 fn the_journal_gets_the_exit_status_of_a_call() {
-    let site = TestHome::new();
-    let failure = payload(&site, "claude", "PostToolUseFailure-Bash");
+    let user = TestHome::new();
+    let failure = payload(&user, "claude", "PostToolUseFailure-Bash");
     let mut before = failure.clone();
     before["hook_event_name"] = "PreToolUse".into();
-    send(&site, "claude", &before);
-    send(&site, "claude", &failure);
-    assert_eq!(site.log()[0]["exit_status"], 1);
+    send(&user, "claude", &before);
+    send(&user, "claude", &failure);
+    assert_eq!(user.log()[0]["exit_status"], 1);
+}
+
+#[test]
+fn half_an_emoji_in_a_payload_is_judged_like_any_other_text() {
+    let user = TestHome::new();
+    for (host, ..) in HOSTS {
+        let payload = shell(&user, host, "echo HALF").to_string();
+        let (before, after) = payload.split_once("HALF").unwrap();
+        for half in [&br"\ud83d"[..], br"\uDE00", b"\xf0\x9f\x98"] {
+            let payload = [before.as_bytes(), half, after.as_bytes()].concat();
+            let answer = answer(hook(&user, host).start_with(payload));
+            assert_eq!(refusal(host, &answer), None, "{host}: {answer}");
+            assert_eq!(user.log().pop().unwrap()["input"], "echo \u{fffd}");
+        }
+    }
+}
+
+#[test]
+fn a_payload_that_cannot_be_read_gets_the_answer_of_its_own_event() {
+    let user = TestHome::new();
+    for (host, ..) in HOSTS {
+        for (name, payload) in captured(&user, host) {
+            let whole = payload.to_string();
+            let start = whole.strip_suffix('}').unwrap().as_bytes();
+            for end in [&br#", "more": {"cut": "#[..], b", \"more\": \"\xff\"}"] {
+                let answer = answer(hook(&user, host).start_with([start, end].concat()));
+                let specific = &answer["hookSpecificOutput"];
+                if DECIDING.iter().any(|event| name.contains(event)) {
+                    let why = refusal(host, &answer).unwrap_or_default();
+                    assert!(why.contains("is not valid"), "{host} {name}: {answer}");
+                } else if name.contains("PermissionRequest") && !name.contains("Question") {
+                    assert_eq!(specific["hookEventName"], "PermissionRequest", "{host} {name}");
+                    assert_eq!(specific["decision"]["behavior"], "deny", "{host} {name}");
+                } else {
+                    assert!(answer.is_null() || answer["go"] == true, "{host} {name}: {answer}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_call_that_names_too_much_is_refused_and_never_judged_by_a_part_of_it() {
+    let user = TestHome::new();
+    let mut search = payload(&user, "claude", "PreToolUse-Grep");
+    for padding in 0..60_000 {
+        search["tool_input"][format!("a{padding}")] = 0.into();
+    }
+    search["tool_input"]["path"] = "../.ssh".into();
+    assert!(refusal("claude", &send(&user, "claude", &search)).unwrap().contains("50,000 fields"));
+
+    let mut patch = shell(&user, "codex", &"*** Add File: a\n".repeat(20_000));
+    patch["tool_name"] = "apply_patch".into();
+    assert!(refusal("codex", &send(&user, "codex", &patch)).unwrap().contains("10,000 files"));
 }

@@ -20,23 +20,23 @@ const GEMINI: &str = ".gemini/settings.json";
 const OWN_HOOK: &str = r#"{"hooks": [{"type": "command", "command": "lint"}]}"#;
 
 struct Machine {
-    site: TestHome,
+    user: TestHome,
     home: PathBuf,
 }
 
 impl Machine {
     /// A machine on which all five agents have been started once.
     fn new() -> Self {
-        let site = TestHome::new();
-        let home = site.user_home.join("Zoë's 100% $home");
+        let user = TestHome::new();
+        let home = user.user_home.join("Zoë's 100% $home");
         for dir in [".claude", ".codex", ".gemini", ".copilot", ".config/opencode"] {
             fs::create_dir_all(home.join(dir)).unwrap();
         }
-        Self { site, home }
+        Self { user, home }
     }
 
     fn write(&self, name: &str, text: &str) {
-        self.site.write(self.home.join(name), text);
+        self.user.write(self.home.join(name), text);
     }
 
     fn read(&self, name: &str) -> String {
@@ -49,9 +49,9 @@ impl Machine {
     }
 
     fn ctl(&self, args: &[&str]) -> Command {
-        let mut command = self.site.command(program("approvalctl"));
-        command.env("HOME", &self.home).env("PATH", self.site.user_home.join("bin"));
-        command.arg("--home").arg(self.site.home.state_dir()).args(args);
+        let mut command = self.user.command(program("approvalctl"));
+        command.env("HOME", &self.home).env("PATH", self.user.user_home.join("bin"));
+        command.arg("--home").arg(self.user.home.state_dir()).args(args);
         command
     }
 
@@ -89,8 +89,8 @@ impl Machine {
     #[cfg(target_os = "linux")]
     fn stand_in_for_systemd(&self, then: &str) -> PathBuf {
         let [program, calls] =
-            ["bin/systemctl", "calls"].map(|name| self.site.user_home.join(name));
-        self.site
+            ["bin/systemctl", "calls"].map(|name| self.user.user_home.join(name));
+        self.user
             .write(&program, format!("#!/bin/sh\necho \"$*\" >>{}\n{then}\n", calls.display()));
         fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
         calls
@@ -130,7 +130,7 @@ fn uninstall_gives_back_every_byte() {
     assert_eq!(machine.tree(), wired);
     machine.uninstall().ok();
     assert_eq!(machine.tree(), before);
-    assert!(!machine.site.is_listening());
+    assert!(!machine.user.is_listening());
 }
 
 #[test]
@@ -180,16 +180,16 @@ fn the_wired_line_reaches_this_daemon_with_no_environment() {
     machine.setup().ok();
     let settings: Value = serde_json::from_str(&machine.read(CLAUDE)).unwrap();
     let line = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    let payload = machine.site.claude_payload("s", "pwd").to_string();
+    let payload = machine.user.claude_payload("s", "pwd").to_string();
     machine
-        .site
+        .user
         .command("/bin/sh")
         .env_clear()
         .args(["-c", line])
         .run_with(payload)
         .ok()
         .says("\"allow\"");
-    assert_eq!(machine.site.log().pop().unwrap()["input"], "pwd");
+    assert_eq!(machine.user.log().pop().unwrap()["input"], "pwd");
 }
 
 #[test]
@@ -219,7 +219,7 @@ fn nothing_changes_in_a_dry_run_or_without_consent() {
     machine.ctl(&["setup", "--dry-run"]).run().ok().says(CLAUDE).says("\"onFailure\": \"block\"");
     machine.ctl(&["setup"]).run().exits(64).says("--yes");
     assert_eq!(machine.tree(), before);
-    assert!(!machine.site.home.state_dir().exists());
+    assert!(!machine.user.home.state_dir().exists());
 }
 
 #[test]
@@ -232,11 +232,11 @@ fn setup_says_when_nobody_could_answer_a_card() {
 fn doctor_finds_hooks_that_look_installed_and_guard_nothing() {
     let machine = Machine::new();
     assert!(machine.faults("opencode").contains("not installed"));
-    let own = program("approvalctl").display().to_string();
+    let own = program("approvald-hook").display().to_string();
     for (host, file, old, new, found) in [
         ("Claude Code", CLAUDE, "\"timeout\": 86400", "\"timeout\": 30", "too short"),
         ("Claude Code", CLAUDE, "\"block\"", "\"continue\"", "onFailure"),
-        ("Claude Code", CLAUDE, &own, "/gone/approvalctl", "is gone"),
+        ("Claude Code", CLAUDE, &own, "/gone/approvald-hook", "is gone"),
         ("Claude Code", CLAUDE, "/.approvald ", "/.other ", "asks the daemon of"),
         ("Codex", CODEX_CONFIG, "sha256:", "sha256:0", "does not trust"),
         ("Gemini CLI", GEMINI, "86400000", "86400", "too short"),
@@ -259,7 +259,7 @@ fn doctor_finds_hooks_that_look_installed_and_guard_nothing() {
         ("Codex", CODEX_CONFIG, "[features]\nhooks = false"),
         ("Gemini CLI", GEMINI, r#"{"hooksConfig": {"enabled": false}}"#),
     ] {
-        machine.site.write(file, text);
+        machine.user.write(file, text);
         assert!(machine.faults(host).contains(&format!("project/{file}")), "{host}");
     }
     machine.ctl(&["doctor"]).run().exits(1).says("switched off");
@@ -274,9 +274,9 @@ fn the_service_is_installed_started_and_taken_back() {
     let daemon = format!(
         "{} --home {}",
         program("approvald").display(),
-        machine.site.home.state_dir().display()
+        machine.user.home.state_dir().display()
     );
-    let socket = machine.site.home.answer_socket();
+    let socket = machine.user.home.answer_socket();
     let calls = machine.stand_in_for_systemd(&format!(
         "[ $2 = restart ] || exit 0\n{daemon} >/dev/null 2>&1 &\nuntil [ -S {} ]; do /bin/sleep 0.05; done",
         socket.display()
@@ -292,7 +292,7 @@ fn the_service_is_installed_started_and_taken_back() {
     );
     machine.uninstall().ok();
     assert_eq!(machine.tree(), before);
-    assert!(!machine.site.home.service_file().exists());
+    assert!(!machine.user.home.service_file().exists());
     let calls = fs::read_to_string(calls).unwrap();
     let verbs: Vec<_> = calls.lines().filter_map(|call| call.split(' ').nth(1)).collect();
     assert_eq!(
@@ -316,27 +316,118 @@ fn a_service_that_cannot_be_enabled_is_removed_and_the_hooks_still_work() {
     machine.stand_in_for_systemd("[ $2 != enable ] || { echo masked >&2; exit 1; }");
     machine.setup().ok().says("masked").says("raised and answered");
     assert!(!machine.home.join(".config/systemd").exists());
-    assert!(!machine.site.home.service_file().exists());
+    assert!(!machine.user.home.service_file().exists());
 }
 
 #[test]
 fn completions_and_man_pages_cover_the_public_commands() {
-    let site = TestHome::new();
-    let script = site.ctl(["completions", "bash"]).run().ok().stdout;
+    let user = TestHome::new();
+    let script = user.ctl(["completions", "bash"]).run().ok().stdout;
     let complete =
         "COMP_WORDS=(approvalctl ''); COMP_CWORD=1; _approvalctl approvalctl '' approvalctl";
     let offered =
-        site.command("bash").run_with(format!("{script}\n{complete}; echo ${{COMPREPLY[*]}}"));
+        user.command("bash").run_with(format!("{script}\n{complete}; echo ${{COMPREPLY[*]}}"));
     let offered = offered.ok().says("doctor").stdout;
     assert!(!offered.contains("notifier") && !offered.contains("--state-dir"), "{offered}");
 
-    site.ctl(["man", "man1"]).run().ok();
-    for page in ["approvald.1", "approvalctl.1", "approvalctl-setup.1", "approvalctl-budget-show.1"]
-    {
+    user.ctl(["man", "man1"]).run().ok();
+    for page in [
+        "approvald.1",
+        "approvald-hook.1",
+        "approvalctl.1",
+        "approvalctl-setup.1",
+        "approvalctl-budget-show.1",
+    ] {
         assert!(
-            fs::read_to_string(site.project.join(Path::new("man1").join(page)))
+            fs::read_to_string(user.project.join(Path::new("man1").join(page)))
                 .unwrap()
                 .contains(".SH NAME")
         );
     }
+}
+
+/// Lays out the files that release 0.1.0's `setup` wrote for all five agents, with its ledger.
+/// Only their paths are changed, to this home and to the programs under test.
+fn wired_by_0_1_0(machine: &Machine) {
+    let programs = program("approvalctl").parent().unwrap().display().to_string();
+    let files = include_str!("stores/wiring-0.1.0/files.json")
+        .replace("/opt/approvald", &programs)
+        .replace("/home/user", machine.home.to_str().unwrap());
+    for (name, text) in serde_json::from_str::<BTreeMap<String, String>>(&files).unwrap() {
+        machine.write(&name, &text);
+    }
+}
+
+/// A machine whose home has a plain name, as the fixture's had.
+fn plain_machine() -> Machine {
+    let user = TestHome::new();
+    Machine { home: user.user_home.clone(), user }
+}
+
+#[test]
+fn the_lines_of_0_1_0_still_guard_and_doctor_accepts_them() {
+    let machine = plain_machine();
+    wired_by_0_1_0(&machine);
+    for host in ["Claude Code", "Gemini CLI", "Copilot CLI", "opencode"] {
+        assert_eq!(machine.faults(host), "[]", "{host}");
+    }
+    // Codex's review is a hash of the line, so it does not survive the change of paths.
+    let codex = machine.faults("Codex");
+    assert!(codex.contains("does not trust") && !codex.contains("not installed"), "{codex}");
+
+    let payload = |command| machine.user.claude_payload("s", command).to_string();
+    for file in [CLAUDE, CODEX] {
+        let settings: Value = serde_json::from_str(&machine.read(file)).unwrap();
+        let line = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+        assert!(line.contains("approvalctl --home"), "{line}");
+        let hook =
+            |command| machine.user.command("/bin/sh").args(["-c", line]).run_with(payload(command));
+        hook("rm -rf sub").ok().says("\"deny\"");
+        hook("pwd").ok();
+        assert_eq!(machine.user.log().pop().unwrap()["outcome"], "allowed");
+    }
+}
+
+#[test]
+fn setup_replaces_the_lines_of_0_1_0_and_uninstall_still_gives_back_what_came_before() {
+    for set_up_again in [false, true] {
+        let machine = plain_machine();
+        wired_by_0_1_0(&machine);
+        let own = [".copilot/hooks/approvald.json", ".config/opencode/plugins/approvald.js"];
+        if set_up_again {
+            machine.setup().ok();
+            let old_program = program("approvalctl").display().to_string();
+            for file in [CLAUDE, CODEX, GEMINI].iter().chain(&own) {
+                let text = machine.read(file);
+                assert!(text.contains("/approvald-hook") && !text.contains(&old_program), "{text}");
+            }
+            assert_eq!(machine.faults("Codex"), "[]");
+        }
+        machine.uninstall().ok();
+        assert_eq!(machine.read(CLAUDE), "{\n  \"model\": \"opus\"\n}\n");
+        assert_eq!(machine.read(CODEX_CONFIG), "# mine\nmodel = \"x\"\n");
+        for file in [CODEX, GEMINI].iter().chain(&own) {
+            assert!(!machine.home.join(file).exists(), "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_hook_and_an_approvalctl_that_are_not_side_by_side_are_a_fault() {
+    let machine = Machine::new();
+    let alone = |name: &str| {
+        let copy = machine.user.user_home.join(format!("only-{name}")).join(name);
+        fs::create_dir(copy.parent().unwrap()).unwrap();
+        // A file that this process wrote could still be open in a child that another test forked.
+        machine.user.command("cp").arg(program(name)).arg(&copy).run().ok();
+        copy
+    };
+    let mut dry_run = machine.user.command(alone("approvalctl"));
+    dry_run.env("HOME", &machine.home).env("PATH", "").args(["setup", "--dry-run"]);
+    dry_run.run().exits(1).says("approvald-hook is missing");
+
+    machine.setup().ok();
+    let [own, moved] = [program("approvald-hook"), alone("approvald-hook")];
+    machine.replace(CLAUDE, own.to_str().unwrap(), moved.to_str().unwrap());
+    assert!(machine.faults("Claude Code").contains("cannot start the daemon"));
 }

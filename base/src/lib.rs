@@ -5,6 +5,8 @@
 pub mod clock;
 pub mod figures;
 pub mod file;
+pub mod hosts;
+pub mod json;
 pub mod places;
 pub mod process;
 pub mod programs;

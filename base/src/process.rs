@@ -31,7 +31,19 @@ impl ProcessId {
     }
 }
 
-/// A process that was running when it was looked up.
+/// Whether a process can do any work.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum State {
+    /// It runs, or waits for something.
+    #[default]
+    Live,
+    /// A signal or a debugger has suspended it.
+    Stopped,
+    /// Its main thread has exited, and its parent has not yet collected it.
+    Zombie,
+}
+
+/// A process, as it was when it was looked up.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
     /// Which one it is.
@@ -40,12 +52,29 @@ pub struct Process {
     pub parent: u32,
     /// The name of its program, cut to the kernel's limit.
     pub name: String,
+    /// Whether it can do any work.
+    pub state: State,
 }
 
 impl Process {
     /// The running process with this id.
     pub fn find(pid: u32) -> Option<Self> {
-        platform::find(pid)
+        platform::find(pid).filter(|found| found.state != State::Zombie)
+    }
+
+    /// Every process that this one can see, zombies included.
+    pub fn all() -> impl Iterator<Item = Self> {
+        platform::pids().into_iter().filter_map(platform::find)
+    }
+
+    /// Its command line, if the system shows it.
+    pub fn args(&self) -> Option<Vec<String>> {
+        platform::args(self.id.pid)
+    }
+
+    /// Whether it runs in a terminal.
+    pub fn is_on_terminal(&self) -> bool {
+        platform::is_on_terminal(self.id.pid)
     }
 
     /// This process.
@@ -63,5 +92,26 @@ impl Process {
     /// For a hook, the agent that started it: its nearest ancestor that is not a shell or the like.
     pub fn agent(&self) -> Option<Self> {
         self.ancestors().find(|found| !LAUNCHERS.contains(&&*found.name) || found.parent <= 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_is_found_with_its_parent_and_arguments_until_it_ends() {
+        let mut child = Command::new("cat").arg("-").stdin(Stdio::piped()).spawn().unwrap();
+        let found = Process::all().find(|found| found.id.pid == child.id()).unwrap();
+        assert_eq!(found.ancestors().next().unwrap().id, Process::current().unwrap().id);
+        assert!(found.id.is_alive() && !found.is_on_terminal());
+        assert_eq!(
+            Process::current().unwrap().args().unwrap()[0],
+            std::env::args().next().unwrap()
+        );
+        child.wait().unwrap();
+        assert!(!found.id.is_alive());
     }
 }

@@ -24,9 +24,7 @@ pub fn run() {
     let call = |session: &str, n: usize| {
         let payload = site.claude_payload(session, &format!("head -n {n} README.md")).to_string();
         timed(|| {
-            assert!(
-                output(&mut site.ctl(["hook", "claude"]), payload.as_bytes()).contains("\"allow\"")
-            )
+            assert!(output(&mut site.hook("claude"), payload.as_bytes()).contains("\"allow\""))
         })
     };
     let mut files = ["empty", "large"].map(|session| {

@@ -20,7 +20,7 @@ const COMMANDS: [&str; 6] = [
 pub fn run() {
     let site = TestHome::new();
     let _daemon = site.daemon([]);
-    let mut hooks: Vec<(&str, Command)> = vec![("approvald", site.ctl(["hook", "claude"]))];
+    let mut hooks: Vec<(&str, Command)> = vec![("approvald", site.hook("claude"))];
     for (name, args) in PEERS {
         let Some(program) = installed(name) else {
             figure(name, "not on PATH");

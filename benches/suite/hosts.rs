@@ -24,7 +24,7 @@ pub fn run() {
         if let Some(transcript) = payload["transcript_path"].as_str() {
             site.write(transcript, "{\"type\":\"other\"}\n".repeat(10_000));
         }
-        (site.ctl(["hook", host]), payload, Vec::new())
+        (site.hook(host), payload, Vec::new())
     });
     // The hooks take turns, so that all meet the same machine.
     for round in 0..ROUNDS {

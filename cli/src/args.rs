@@ -4,7 +4,7 @@ use approvald_sdk::args::{DaemonArgs, HomeArgs};
 use clap::{Parser, Subcommand};
 
 use crate::{
-    acp, ask, budget, cards, check, hook, manual, records, remote, replay, run, sessions, settings,
+    acp, ask, budget, cards, check, manual, records, remote, replay, run, sessions, settings,
     setup, watch,
 };
 
@@ -96,7 +96,7 @@ pub(crate) enum Command {
     /// Stop the daemon
     Stop,
     /// Answer an agent's hook event on standard input
-    Hook(hook::Args),
+    Hook(approvald_hosts::command::HookArgs),
     /// Run a command in the sandbox, as a confined decision says to
     #[command(hide = true)]
     Confine(Box<run::confine::Args>),

@@ -7,7 +7,6 @@ mod ask;
 mod budget;
 mod cards;
 mod check;
-mod hook;
 mod manual;
 mod records;
 mod remote;
@@ -22,12 +21,13 @@ mod ui;
 mod values;
 mod watch;
 
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 
 use anyhow::Result;
+use approvald_hosts::command as hook;
 use approvald_sdk::{
     Home, Launch,
-    args::{DaemonArgs, HomeArgs, parse_args},
+    args::{DaemonArgs, EXIT_USAGE, HomeArgs, parse_args_or},
 };
 use clap::CommandFactory;
 
@@ -38,12 +38,11 @@ use crate::{
 
 /// The `approvalctl` program. `run_daemon` is its hidden `daemon` command.
 pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
-    if let Some(exit) = hook::run_if_called() {
-        return exit;
-    }
-    let Cli { home, json, command } = parse_args();
-    if let Command::Daemon(args) = &command {
-        return run_daemon(&home, args);
+    let Cli { home, json, command } = parse_args_or(status_of_mistake);
+    match &command {
+        Command::Daemon(args) => return run_daemon(&home, args),
+        Command::Hook(args) => return hook::run(&home, args),
+        _ => {}
     }
     let run = || {
         let home = home
@@ -56,6 +55,13 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
         exit
     };
     run().unwrap_or_else(|error| ui::fail(&error, json))
+}
+
+/// The exit status for a command line that cannot be parsed. A hook's must read as a refusal.
+fn status_of_mistake() -> u8 {
+    let grammar = Cli::command();
+    let command = env::args_os().skip(1).find(|word| grammar.find_subcommand(word).is_some());
+    if command.is_some_and(|name| name == "hook") { hook::EXIT_REFUSED } else { EXIT_USAGE }
 }
 
 async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
@@ -97,7 +103,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
             Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)
         }
         Command::Hook(_) | Command::Daemon(_) => {
-            anyhow::bail!("put this command before any flag but --home")
+            anyhow::bail!("this command does not run on the async runtime")
         }
     }
 }

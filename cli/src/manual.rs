@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use approvald_sdk::args::HomeArgs;
-use clap::{Args, Command};
+use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 use serde_json::json;
 
@@ -41,9 +41,11 @@ pub(crate) fn man(ui: &Ui, ManArgs { dir }: ManArgs, grammar: Command) -> Result
     let daemon = HomeArgs::augment_args(Command::new("approvald"))
         .about("The daemon behind approvalctl, in the foreground")
         .version(env!("CARGO_PKG_VERSION"));
+    let hook = approvald_hosts::command::CommandLine::command();
     fs::create_dir_all(&dir)
         .and_then(|()| clap_mangen::generate_to(grammar, &dir))
         .and_then(|()| clap_mangen::generate_to(daemon, &dir))
+        .and_then(|()| clap_mangen::generate_to(hook, &dir))
         .with_context(|| format!("cannot write to {}", dir.display()))?;
     ui.result(&json!({ "dir": dir.to_string_lossy() }), || {
         format!("The man pages are in {}.", dir.display())

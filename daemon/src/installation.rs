@@ -41,7 +41,7 @@ impl Installation {
             tokenless_data_dir: env::var_os("TOKENLESS_DATA_DIR").map(PathBuf::from),
             daemon_pid: std::process::id(),
         };
-        let invocation = invocation(&home, &user_home, &approvalctl, &search_path);
+        let invocation = home.invocation(&approvalctl, search_path.as_ref());
         Ok(Self { home, approvalctl, invocation, machine, search_path })
     }
 
@@ -53,14 +53,4 @@ impl Installation {
 
 fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| path.into())
-}
-
-fn invocation(home: &Home, user_home: &Path, approvalctl: &Path, search_path: &str) -> Vec<String> {
-    let finds_it = |dir: PathBuf| real(&dir.join("approvalctl")) == approvalctl;
-    let on_path = env::split_paths(search_path).any(finds_it);
-    let mut words = vec![if on_path { "approvalctl".into() } else { approvalctl.into() }];
-    if home.state_dir() != user_home.join(".local/state/approvald") {
-        words.extend(Home::split(home.config_dir(), home.state_dir()).flags());
-    }
-    words.iter().map(|word| word.to_string_lossy().into()).collect()
 }

@@ -2,27 +2,22 @@
 
 use std::{
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::net::UnixStream,
-    },
+    os::{fd::AsFd, unix::net::UnixStream},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use approvald_proto::{
     AuditEntry, AuditQuery, AuditReport, Budget, Card, CardAnswer, CardName, Change, Device, Done,
-    Entry, Grant, JournalQuery, Name, Presence, Progress, Proof, QueueChange, Reach, SessionInfo,
-    Settled, Status, WatchRequest, answering_client::AnsweringClient, change,
-    control_client::ControlClient, proof,
+    Entry, Grant, JournalQuery, Name, Presence, Proof, QueueChange, Reach, SessionInfo, Settled,
+    Status, WatchRequest, answering_client::AnsweringClient, change, proof,
 };
-use interprocess::os::unix::uds_local_socket;
 use tonic::{Streaming, transport::Channel};
 use zeroize::Zeroizing;
 
 use crate::{
     Error, Home, Launch, Pending, new_id,
-    pending::Call,
+    pending::Subject,
     transport::{self, Link},
 };
 
@@ -61,7 +56,7 @@ impl Answerer {
             let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
             stream.peer_addr()?;
             stream.set_nonblocking(true)?;
-            uds_local_socket::tokio::Stream::try_from(OwnedFd::from(stream))
+            transport::into_async(stream)
         };
         let stream =
             adopt().map_err(|_| Error::Invalid("only the daemon can start this command".into()))?;
@@ -139,81 +134,68 @@ impl Answerer {
         Ok(())
     }
 
-    /// Proposes a change. One that loosens the gate raises a card, unless this connection is admitted.
+    /// Proposes a change. One that loosens the policy raises a card, unless this connection is admitted.
     pub fn propose(&self, kind: change::Kind) -> Pending {
-        Pending::new(Call::Propose(
-            self.clone(),
-            Box::new(Change { id: new_id(), kind: Some(kind) }),
-        ))
+        let change = Change { id: new_id(), kind: Some(kind) };
+        Pending::new(self.link.clone(), Subject::Change(Box::new(change)))
     }
 
     /// The daemon at a glance.
     pub async fn status(&self) -> Result<Status, Error> {
-        Ok(self.control().get_status(Done {}).await?.into_inner())
+        Ok(self.link.control().get_status(Done {}).await?.into_inner())
     }
 
     /// Tells the daemon to stop.
     pub async fn stop(&self) -> Result<(), Error> {
-        self.control().stop(Done {}).await?;
+        self.link.control().stop(Done {}).await?;
         Ok(())
     }
 
     /// The live sessions.
     pub async fn sessions(&self) -> Result<Vec<SessionInfo>, Error> {
-        Ok(self.control().list_sessions(Done {}).await?.into_inner().sessions)
+        Ok(self.link.control().list_sessions(Done {}).await?.into_inner().sessions)
     }
 
     /// The grants in force.
     pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
-        Ok(self.control().list_grants(Done {}).await?.into_inner().grants)
+        Ok(self.link.control().list_grants(Done {}).await?.into_inner().grants)
     }
 
     /// Ends a grant.
     pub async fn revoke(&self, id: &str) -> Result<(), Error> {
-        self.control().revoke_grant(Name { name: id.into() }).await?;
+        self.link.control().revoke_grant(Name { name: id.into() }).await?;
         Ok(())
     }
 
     /// What a session has spent.
     pub async fn budget(&self, session: &str) -> Result<Budget, Error> {
-        Ok(self.control().get_budget(Name { name: session.into() }).await?.into_inner())
+        Ok(self.link.control().get_budget(Name { name: session.into() }).await?.into_inner())
     }
 
     /// The paired devices.
     pub async fn devices(&self) -> Result<Vec<Device>, Error> {
-        Ok(self.control().list_devices(Done {}).await?.into_inner().devices)
+        Ok(self.link.control().list_devices(Done {}).await?.into_inner().devices)
     }
 
     /// Ends every pairing with a device.
     pub async fn remove_device(&self, name: &str) -> Result<(), Error> {
-        self.control().remove_device(Name { name: name.into() }).await?;
+        self.link.control().remove_device(Name { name: name.into() }).await?;
         Ok(())
     }
 
     /// Reads the journal.
     pub async fn journal(&self, query: JournalQuery) -> Result<Feed<Entry>, Error> {
-        Ok(Feed(self.control().read_journal(query).await?.into_inner()))
+        Ok(Feed(self.link.control().read_journal(query).await?.into_inner()))
     }
 
     /// Reads the audit timeline.
     pub async fn audit(&self, query: AuditQuery) -> Result<Feed<AuditEntry>, Error> {
-        Ok(Feed(self.control().read_audit(query).await?.into_inner()))
+        Ok(Feed(self.link.control().read_audit(query).await?.into_inner()))
     }
 
     /// Checks the audit timeline's hash chain.
     pub async fn verify_audit(&self) -> Result<AuditReport, Error> {
-        Ok(self.control().verify_audit(Done {}).await?.into_inner())
-    }
-
-    pub(crate) async fn send(
-        &self,
-        change: &Change,
-        again: Option<Duration>,
-    ) -> Result<Streaming<Progress>, Error> {
-        if let Some(grace) = again {
-            self.link.renew(&self.link.home, grace).await?;
-        }
-        Ok(self.control().propose(change.clone()).await?.into_inner())
+        Ok(self.link.control().verify_audit(Done {}).await?.into_inner())
     }
 
     async fn prove(&self, kind: proof::Kind) -> Result<(), Error> {
@@ -227,9 +209,5 @@ impl Answerer {
 
     fn answering(&self) -> AnsweringClient<Channel> {
         AnsweringClient::new(self.link.channel()).max_decoding_message_size(usize::MAX)
-    }
-
-    fn control(&self) -> ControlClient<Channel> {
-        ControlClient::new(self.link.channel()).max_decoding_message_size(usize::MAX)
     }
 }

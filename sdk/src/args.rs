@@ -51,8 +51,13 @@ pub struct DaemonArgs {
 
 /// Parses the command line, or exits: with 0 after help, and with [`EXIT_USAGE`] after a mistake.
 pub fn parse_args<T: Parser>() -> T {
+    parse_args_or(|| EXIT_USAGE)
+}
+
+/// As [`parse_args`], but a mistake exits with the status that `status_of_mistake` gives.
+pub fn parse_args_or<T: Parser>(status_of_mistake: fn() -> u8) -> T {
     T::try_parse().unwrap_or_else(|error| {
         let _ = error.print();
-        process::exit(if error.use_stderr() { EXIT_USAGE.into() } else { 0 })
+        process::exit(if error.use_stderr() { status_of_mistake().into() } else { 0 })
     })
 }

@@ -1,6 +1,6 @@
 //! What can go wrong for a client.
 
-use std::{io, path::PathBuf};
+use std::{fmt, io, path::PathBuf};
 
 use tonic::{Code, Status};
 
@@ -28,6 +28,12 @@ pub enum Error {
     /// The daemon went away during the call.
     #[error("the connection to approvald was lost")]
     Disconnected,
+    /// The daemon's process is there, but accepts no connection.
+    #[error("{0}; {cure}", cure = .0.cure())]
+    Unresponsive(Unresponsive),
+    /// The caller's own deadline has passed.
+    #[error("approvald did not answer in time")]
+    TimedOut,
     /// The request is malformed.
     #[error("{0}")]
     Invalid(String),
@@ -45,24 +51,60 @@ pub enum Error {
     Failed(String),
 }
 
+/// A daemon that accepts no connection.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Unresponsive {
+    /// A signal or a debugger has suspended the process with this id.
+    Stopped(u32),
+    /// The process with this id runs, but is stuck.
+    Stuck(u32),
+    /// Its process cannot be seen from here.
+    Unknown,
+}
+
+impl fmt::Display for Unresponsive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stopped(pid) => {
+                write!(f, "approvald (pid {pid}) is suspended, and cannot answer")
+            }
+            Self::Stuck(pid) => write!(f, "approvald (pid {pid}) does not answer"),
+            Self::Unknown => f.write_str("approvald does not answer"),
+        }
+    }
+}
+
+impl Unresponsive {
+    /// What the person can do about it.
+    pub fn cure(self) -> String {
+        match self {
+            Self::Stopped(pid) => {
+                format!("`kill -CONT {pid}` resumes it, and `kill -KILL {pid}` ends it")
+            }
+            Self::Stuck(pid) => format!(
+                "if that lasts, end it with `kill -KILL {pid}`, and the next request starts a new one"
+            ),
+            Self::Unknown => "end its process, and the next request starts a new one".into(),
+        }
+    }
+}
+
 impl Error {
     /// Whether the cause is that there is no daemon to talk to.
     pub fn is_no_daemon(&self) -> bool {
         matches!(
             self,
-            Self::NotRunning | Self::Unreachable { .. } | Self::StartFailed(_) | Self::Disconnected
+            Self::NotRunning
+                | Self::Unreachable { .. }
+                | Self::StartFailed(_)
+                | Self::Disconnected
+                | Self::Unresponsive(_)
         )
     }
-}
 
-impl From<Status> for Error {
-    fn from(status: Status) -> Self {
-        let message = status.message().to_owned();
-        // A status that the daemon sent has no source; one made here wraps the transport's error.
-        if std::error::Error::source(&status).is_some() {
-            return Self::Disconnected;
-        }
-        match status.code() {
+    /// The error for a gRPC status that the daemon sent.
+    pub(crate) fn of_status(code: Code, message: String) -> Self {
+        match code {
             Code::InvalidArgument | Code::AlreadyExists => Self::Invalid(message),
             Code::ResourceExhausted | Code::OutOfRange => Self::OverLimit(message),
             Code::PermissionDenied => Self::NotAdmitted(message),
@@ -72,5 +114,19 @@ impl From<Status> for Error {
             }
             _ => Self::Failed(message),
         }
+    }
+
+    pub(crate) fn unknown_reply() -> Self {
+        Self::Failed("approvald sent a reply that this client does not know".into())
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        // A status that the daemon sent has no source; one made here wraps the transport's error.
+        if std::error::Error::source(&status).is_some() {
+            return Self::Disconnected;
+        }
+        Self::of_status(status.code(), status.message().to_owned())
     }
 }

@@ -2,16 +2,37 @@
 
 use std::{
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::DirBuilder,
     io,
     os::unix::fs::DirBuilderExt,
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use nix::unistd::{Uid, User};
 
-use crate::{Error, Launch};
+use crate::Error;
+
+/// Long enough for a daemon that a service manager is only now starting.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// What a client does when it finds no daemon. A service manager that `setup` named is tried first.
+#[derive(Clone, Debug, Default)]
+pub enum Launch {
+    /// Start the `approvald` on `PATH`.
+    #[default]
+    FromPath,
+    /// Start the daemon inside an `approvalctl` executable.
+    Approvalctl {
+        /// The executable. `None` is the one in the running program's folder.
+        program: Option<PathBuf>,
+        /// Whether the daemon inherits this process's variables. A hook's are not to be trusted.
+        inherit_env: bool,
+    },
+    /// Fail with [`Error::NotRunning`].
+    Never,
+}
 
 /// The files of one daemon, and how to start it.
 ///
@@ -23,6 +44,7 @@ pub struct Home {
     state_dir: PathBuf,
     user_home: Option<PathBuf>,
     pub(crate) launch: Launch,
+    pub(crate) accept_timeout: Duration,
 }
 
 impl Home {
@@ -42,8 +64,12 @@ impl Home {
     /// The default home of this account, whatever the environment says.
     pub fn of_account() -> Result<Self, Error> {
         let user = User::from_uid(Uid::effective()).ok().flatten().ok_or(Error::NoHome)?.dir;
-        Ok(Self::split(user.join(".config/approvald"), user.join(".local/state/approvald"))
-            .for_user(user))
+        Ok(Self::default_for(&user))
+    }
+
+    fn default_for(user_home: &Path) -> Self {
+        Self::split(user_home.join(".config/approvald"), user_home.join(".local/state/approvald"))
+            .for_user(user_home)
     }
 
     /// Everything under one directory.
@@ -59,6 +85,7 @@ impl Home {
             state_dir: absolute(state_dir.as_ref()),
             user_home: None,
             launch: Launch::default(),
+            accept_timeout: ACCEPT_TIMEOUT,
         }
     }
 
@@ -72,6 +99,13 @@ impl Home {
     #[must_use]
     pub fn launching(self, launch: Launch) -> Self {
         Self { launch, ..self }
+    }
+
+    /// Sets how long the daemon may take to accept a connection, in place of 15 s. After that, a
+    /// client gives [`Error::Unresponsive`].
+    #[must_use]
+    pub fn accept_timeout(self, accept_timeout: Duration) -> Self {
+        Self { accept_timeout, ..self }
     }
 
     /// The person's own home directory.
@@ -109,7 +143,7 @@ impl Home {
         self.state_dir.join("daemon.log")
     }
 
-    /// The file on which the daemon holds a lock for as long as it runs.
+    /// The file on which the daemon holds a lock for as long as it runs. It holds its process id.
     pub fn lock_file(&self) -> PathBuf {
         self.state_dir.join("daemon.lock")
     }
@@ -124,7 +158,7 @@ impl Home {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.state_dir)
     }
 
-    /// The flags that give either program this home, whatever its environment.
+    /// The flags that give any of approvald's programs this home, whatever its environment.
     pub fn flags(&self) -> Vec<OsString> {
         let mut flags: Vec<OsString> = if self.config_dir == self.state_dir {
             vec!["--home".into(), (&self.state_dir).into()]
@@ -140,5 +174,41 @@ impl Home {
             flags.extend(["--user-home".into(), user_home.into()]);
         }
         flags
+    }
+
+    /// The words that run `approvalctl` on this home, for a message that tells someone what to type.
+    /// They leave out the program's folder if `search_path` leads to it, and the home if that is the
+    /// default one.
+    pub fn invocation(&self, approvalctl: &Path, search_path: &OsStr) -> Vec<String> {
+        let is_it = |dir: PathBuf| {
+            dir.join("approvalctl").canonicalize().is_ok_and(|found| found == approvalctl)
+        };
+        let is_on_path = env::split_paths(search_path).any(is_it);
+        let mut words = vec![if is_on_path { "approvalctl".into() } else { approvalctl.into() }];
+        let default = Self::default_for(&self.user_home().unwrap_or_default());
+        if self.state_dir != default.state_dir {
+            words.extend(Self::split(&self.config_dir, &self.state_dir).flags());
+        }
+        words.iter().map(|word| word.to_string_lossy().into()).collect()
+    }
+
+    /// [`Self::invocation`] followed by `args`, as a shell line.
+    pub fn command_line(&self, approvalctl: &Path, search_path: &OsStr, args: &[&str]) -> String {
+        let invocation = self.invocation(approvalctl, search_path);
+        let words = invocation.iter().map(String::as_str).chain(args.iter().copied());
+        shlex::try_join(words).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_line_names_the_home_only_if_it_is_not_the_default() {
+        let line =
+            |home: Home| home.command_line("/opt/a b/approvalctl".as_ref(), "".as_ref(), &["stop"]);
+        assert_eq!(line(Home::default_for("/u".as_ref())), "'/opt/a b/approvalctl' stop");
+        assert_eq!(line(Home::at("/h").for_user("/u")), "'/opt/a b/approvalctl' --home /h stop");
     }
 }

@@ -1,84 +1,89 @@
-//! Starts a daemon for a client that found none.
+//! Starts a daemon for a client that found none. It blocks, so async clients call it off their thread.
 
 use std::{
+    env,
     fs::{self, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    os::unix::{fs::OpenOptionsExt, net::UnixStream},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
-use interprocess::os::unix::uds_local_socket::tokio::Stream;
+use approvald_base::{file::behind_links, programs::SYSTEM_PATH, text::escape};
 use nix::unistd::Uid;
-use tokio::time::sleep;
 
-use crate::{Error, Home, transport::dial};
-use approvald_base::text::escape;
+use crate::{
+    Error, Home, Launch,
+    socket::{self, dial},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(3);
-const LOG_LIMIT: u64 = 1 << 20;
+const MAX_LOG_BYTES: u64 = 1 << 20;
 
-/// What a client does when it finds no daemon. A service manager that `setup` named is tried first.
-#[derive(Clone, Debug, Default)]
-pub enum Launch {
-    /// Start the `approvald` on `PATH`.
-    #[default]
-    FromPath,
-    /// Start the daemon inside this `approvalctl` executable.
-    Approvalctl {
-        /// The executable; `None` is the running one.
-        program: Option<PathBuf>,
-        /// Whether the daemon inherits this process's variables. A hook's are not to be trusted.
-        inherit_env: bool,
-    },
-    /// Fail with [`Error::NotRunning`].
-    Never,
+/// Connects to `socket`. Waits up to `grace` for a daemon to listen, and then does as `home` says.
+pub(crate) fn connect(
+    home: &Home,
+    socket: &Path,
+    grace: Duration,
+    deadline: Option<Instant>,
+) -> Result<UnixStream, Error> {
+    let began = Instant::now();
+    loop {
+        if let Some(stream) = dial(home, socket)? {
+            return Ok(stream);
+        }
+        if began.elapsed() >= grace {
+            let timeout = deadline.map_or(TIMEOUT, |at| at.duration_since(Instant::now()));
+            return start(home, socket, timeout.min(TIMEOUT));
+        }
+        thread::sleep(POLL);
+    }
 }
 
 /// Starts the daemon, unless another client gets there first, and connects to `socket`.
-pub(crate) async fn start(home: &Home, socket: &Path) -> Result<Stream, Error> {
+fn start(home: &Home, socket: &Path, timeout: Duration) -> Result<UnixStream, Error> {
     let failed =
         |cause: io::Error| Error::StartFailed(format!("{}: {cause}", home.state_dir().display()));
     let Some(command) = command(home).map_err(failed)? else { return Err(Error::NotRunning) };
     home.create().map_err(failed)?;
     let lock = private_file(&home.state_dir().join("start.lock")).map_err(failed)?;
 
-    let deadline = Instant::now() + TIMEOUT;
+    let began = Instant::now();
     let mut command = Some(command);
     let mut daemon: Option<Daemon> = None;
     let mut locked = false;
-    while Instant::now() < deadline {
-        let last_words = daemon.as_mut().and_then(|daemon| daemon.last_words(home));
-        locked = locked
-            || match lock.try_lock() {
-                Ok(()) => true,
-                Err(TryLockError::WouldBlock) => false,
+    while began.elapsed() < timeout {
+        let exit_reason = daemon.as_mut().and_then(|daemon| daemon.exit_reason(home));
+        if !locked {
+            match lock.try_lock() {
+                Ok(()) => locked = true,
+                Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(cause)) => return Err(failed(cause)),
-            };
-        if let Some(stream) = dial(socket).await? {
+            }
+        }
+        if let Some(stream) = dial(home, socket)? {
             return Ok(stream);
         }
-        if let Some(words) = last_words {
-            return Err(Error::StartFailed(words));
+        if let Some(reason) = exit_reason {
+            return Err(Error::StartFailed(reason));
         }
+        socket::check_not_stopped(home, began.elapsed())?;
         // A daemon that holds its lock but does not listen is still starting, or stopping.
         if locked
-            && !daemon_holds_lock(home)
+            && !socket::daemon_holds_lock(home)
             && let Some(command) = command.take()
-            && !start_service(home).await
+            && !start_service(home, timeout / 2)
         {
             daemon = Some(Daemon::spawn(command, home)?);
         }
-        sleep(POLL).await;
+        thread::sleep(POLL);
     }
-    Err(Error::StartFailed(format!(
-        "no answer in {} s; see {}",
-        TIMEOUT.as_secs(),
-        home.log_file().display()
-    )))
+    let log = home.log_file();
+    let seconds = timeout.as_secs();
+    Err(Error::StartFailed(format!("no answer in {seconds} s; see {}", log.display())))
 }
 
 fn command(home: &Home) -> io::Result<Option<Command>> {
@@ -86,7 +91,10 @@ fn command(home: &Home) -> io::Result<Option<Command>> {
         Launch::Never => return Ok(None),
         Launch::FromPath => Command::new("approvald"),
         Launch::Approvalctl { program, inherit_env } => {
-            let mut command = Command::new(program.clone().map_or_else(std::env::current_exe, Ok)?);
+            let mut command = match program {
+                Some(program) => Command::new(program),
+                None => Command::new(own_folder()?.join("approvalctl")),
+            };
             if !inherit_env {
                 command.env_clear();
             }
@@ -98,11 +106,13 @@ fn command(home: &Home) -> io::Result<Option<Command>> {
     Ok(Some(command))
 }
 
-fn daemon_holds_lock(home: &Home) -> bool {
-    File::open(home.lock_file()).is_ok_and(|lock| lock.try_lock_shared().is_err())
+/// The folder of the running program. macOS names the link by which it was started, if any.
+fn own_folder() -> io::Result<PathBuf> {
+    Ok(behind_links(&env::current_exe()?).with_file_name(""))
 }
 
-async fn start_service(home: &Home) -> bool {
+/// Asks the service manager that `setup` named, if any, and says whether it agreed in time.
+fn start_service(home: &Home, timeout: Duration) -> bool {
     let uid = Uid::effective();
     let agent = format!("gui/{uid}/dev.approvald.daemon");
     let (program, args): (&str, &[&str]) =
@@ -111,12 +121,16 @@ async fn start_service(home: &Home) -> bool {
             Ok("launchd") => ("launchctl", &["kickstart", &agent]),
             _ => return false,
         };
-    let mut command = tokio::process::Command::new(program);
-    command.args(args).env_clear().kill_on_drop(true).stdin(Stdio::null());
-    command
-        .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
-        .env("XDG_RUNTIME_DIR", format!("/run/user/{uid}"));
-    matches!(tokio::time::timeout(TIMEOUT / 2, command.output()).await, Ok(Ok(done)) if done.status.success())
+    let mut command = Command::new(program);
+    command.args(args).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.env_clear().env("PATH", SYSTEM_PATH).env("XDG_RUNTIME_DIR", format!("/run/user/{uid}"));
+    let Ok(mut manager) = command.spawn() else { return false };
+    let began = Instant::now();
+    while matches!(manager.try_wait(), Ok(None)) && began.elapsed() < timeout {
+        thread::sleep(POLL);
+    }
+    let _ = manager.kill();
+    manager.wait().is_ok_and(|status| status.success())
 }
 
 fn private_file(path: &Path) -> io::Result<File> {
@@ -129,7 +143,7 @@ struct Daemon(Option<Child>);
 impl Daemon {
     fn spawn(mut command: Command, home: &Home) -> Result<Self, Error> {
         let log = home.log_file();
-        if fs::metadata(&log).is_ok_and(|log| log.len() > LOG_LIMIT) {
+        if fs::metadata(&log).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
             let _ = fs::rename(&log, log.with_extension("log.old"));
         }
         let log = private_file(&log)
@@ -142,10 +156,10 @@ impl Daemon {
             .map_err(|cause| Error::StartFailed(format!("{program}: {cause}")))
     }
 
-    /// If it has exited, the last line of its log.
-    fn last_words(&mut self, home: &Home) -> Option<String> {
+    /// If it has exited, why: usually the last line of its log.
+    fn exit_reason(&mut self, home: &Home) -> Option<String> {
         let status = self.0.as_mut()?.try_wait().ok()??;
-        // On a full disk it could not say why, and nothing can be added to its log.
+        // A daemon cannot log that the disk is full, so try whether its log can still grow.
         let added = private_file(&home.log_file()).and_then(|log| {
             let length = log.metadata()?.len();
             let added = (&log).write_all(&[b'\n'; 8192]);

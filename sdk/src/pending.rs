@@ -1,43 +1,20 @@
 //! A request on its way to a decision.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
 
-use approvald_proto::{Card, Change, Decision, Progress, Request, progress};
+use approvald_proto::{Card, Change, Decision, Progress, Request};
 use tonic::Streaming;
 
-use crate::{Answerer, Asker, Error};
+use crate::{
+    Error, Step, request,
+    resend::{Attempts, Next},
+    transport::Link,
+};
 
-/// How often a request is sent again after losing the daemon, with no word from it in between.
-const RETRIES: u8 = 3;
-/// How long whoever stopped the daemon gets to start it again, before this client does.
-const RESTART_GRACE: Duration = Duration::from_secs(1);
-
-/// A new request id. Ids sort by time, and are unique without being secret.
-pub fn new_id() -> String {
-    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    // Each `RandomState` has keys of its own, from the system's randomness.
-    format!("{seconds:08x}{:012x}", RandomState::new().hash_one(()) >> 16)
-}
-
-/// News of a request.
-#[derive(Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "made once or twice for a request, and matched at once"
-)]
-pub enum Step {
-    /// A card waits for the person.
-    Queued(Card),
-    /// The end.
-    Decided(Decision),
-}
-
-pub(crate) enum Call {
-    Ask(Asker, Box<Request>),
-    Propose(Answerer, Box<Change>),
+/// What is to be decided.
+pub(crate) enum Subject {
+    Request(Box<Request>),
+    Change(Box<Change>),
 }
 
 /// A request that has not been decided yet. Dropping it withdraws its card.
@@ -45,34 +22,25 @@ pub(crate) enum Call {
 /// It outlives a daemon restart: the request is sent again, and gets the same card.
 #[must_use = "nothing is sent until this is awaited"]
 pub struct Pending {
-    call: Call,
+    link: Arc<Link>,
+    subject: Subject,
     stream: Option<Streaming<Progress>>,
-    shown: Option<(String, String)>,
-    failures: u8,
+    attempts: Attempts,
 }
 
 impl Pending {
-    pub(crate) fn new(call: Call) -> Self {
-        Self { call, stream: None, shown: None, failures: 0 }
+    pub(crate) fn new(link: Arc<Link>, subject: Subject) -> Self {
+        Self { link, subject, stream: None, attempts: Attempts::default() }
     }
 
     /// Waits for the next step. Once it has given a card, it is safe to cancel and call again.
     pub async fn next(&mut self) -> Result<Step, Error> {
         loop {
-            match self.receive().await {
-                Ok(progress::Step::Decision(decision)) => return Ok(Step::Decided(decision)),
-                Ok(progress::Step::Queued(card)) => {
-                    self.failures = 0;
-                    let name = (card.id.clone(), card.code.clone());
-                    if self.shown.replace(name.clone()) != Some(name) {
-                        return Ok(Step::Queued(card));
-                    }
-                }
-                Err(Error::Disconnected) if self.failures < RETRIES => {
-                    self.stream = None;
-                    self.failures += 1;
-                }
-                Err(error) => return Err(error),
+            let read = self.read().await;
+            match self.attempts.after(read)? {
+                Next::Report(step) => return Ok(step),
+                Next::Read => {}
+                Next::Resend => self.stream = None,
             }
         }
     }
@@ -87,21 +55,27 @@ impl Pending {
         }
     }
 
-    async fn receive(&mut self) -> Result<progress::Step, Error> {
+    async fn read(&mut self) -> Result<Option<Progress>, Error> {
         let stream = match &mut self.stream {
             Some(stream) => stream,
             None => {
-                let grace = if self.shown.is_some() { RESTART_GRACE } else { Duration::ZERO };
-                let again = (self.failures > 0).then_some(grace);
-                self.stream.insert(match &self.call {
-                    Call::Ask(asker, request) => asker.send(request, again).await?,
-                    Call::Propose(answerer, change) => answerer.send(change, again).await?,
-                })
+                if let Some(grace) = self.attempts.reconnect_grace() {
+                    self.link.renew(&self.link.home, grace).await?;
+                }
+                self.stream.insert(send(&self.link, &self.subject).await?)
             }
         };
-        let progress = stream.message().await?.ok_or(Error::Disconnected)?;
-        progress.step.ok_or_else(|| {
-            Error::Failed("approvald sent a reply that this client does not know".into())
-        })
+        Ok(stream.message().await?)
     }
+}
+
+async fn send(link: &Link, subject: &Subject) -> Result<Streaming<Progress>, Error> {
+    let response = match subject {
+        Subject::Request(request) => {
+            request::within_limit(request)?;
+            link.asking().ask(Request::clone(request)).await?
+        }
+        Subject::Change(change) => link.control().propose(Change::clone(change)).await?,
+    };
+    Ok(response.into_inner())
 }

@@ -1,62 +1,48 @@
-//! gRPC over one Unix stream.
+//! The async clients' gRPC, over one Unix stream.
 
 use std::{
     future::ready,
     io,
+    os::{fd::OwnedFd, unix::net::UnixStream},
     path::{Path, PathBuf},
     pin::Pin,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
+use approvald_proto::{asking_client::AskingClient, control_client::ControlClient};
 use http::Uri;
 use hyper_util::rt::TokioIo;
-use interprocess::{
-    local_socket::{GenericFilePath, ToFsName, traits::tokio::Stream as _},
-    os::unix::uds_local_socket::tokio::Stream,
-};
-use nix::unistd::Uid;
+use interprocess::os::unix::uds_local_socket::tokio::Stream;
+use tokio::{task::spawn_blocking, time::timeout};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{Error, Home, launch};
+use crate::{Error, Home, launch, socket};
 
 type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Connects to `socket`, starting the daemon if `home` says to.
-async fn open(home: &Home, socket: &Path) -> Result<Channel, Error> {
-    match dial(socket).await? {
-        Some(stream) => channel(stream).await,
-        None => channel(Box::pin(launch::start(home, socket)).await?).await,
+/// Connects to `path`. Waits up to `grace` for a daemon to listen, and then does as `home` says.
+async fn open(home: &Home, path: &Path, grace: Duration) -> Result<Channel, Error> {
+    let stream = match socket::dial(home, path)? {
+        Some(stream) => stream,
+        None => {
+            let (home, path) = (home.clone(), path.to_owned());
+            let connected = spawn_blocking(move || launch::connect(&home, &path, grace, None));
+            connected.await.map_err(|cause| Error::StartFailed(cause.to_string()))??
+        }
+    };
+    let stream =
+        into_async(stream).map_err(|cause| Error::Unreachable { socket: path.into(), cause })?;
+    let began = Instant::now();
+    while timeout(socket::ACCEPT_POLL, stream.inner().readable()).await.is_err() {
+        socket::check_accept_wait(home, began.elapsed())?;
     }
+    channel(stream).await
 }
 
-/// Connects to `socket`. `None` means that nobody listens.
-pub(crate) async fn dial(socket: &Path) -> Result<Option<Stream>, Error> {
-    let connect = async {
-        let stream = Stream::connect(socket.to_fs_name::<GenericFilePath>()?).await?;
-        // interprocess's own look-up fails where the daemon is outside this process's pid namespace.
-        if stream.inner().peer_cred()?.uid() != Uid::effective().as_raw() {
-            return Err(io::Error::other("another user's process listens there"));
-        }
-        Ok(stream)
-    };
-    match connect.await {
-        Ok(stream) => Ok(Some(stream)),
-        Err(cause)
-            if matches!(
-                cause.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
-            ) =>
-        {
-            Ok(None)
-        }
-        Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => {
-            let cause =
-                io::Error::other("the path is too long for a Unix socket; choose a shorter home");
-            Err(Error::Unreachable { socket: socket.to_owned(), cause })
-        }
-        Err(cause) => Err(Error::Unreachable { socket: socket.to_owned(), cause }),
-    }
+/// Hands a stream that does not block to the runtime.
+pub(crate) fn into_async(stream: UnixStream) -> io::Result<Stream> {
+    OwnedFd::from(stream).try_into()
 }
 
 /// A channel that never dials again: admission and card ownership belong to one connection, so a
@@ -89,7 +75,7 @@ impl Link {
     }
 
     pub(crate) async fn connect(home: &Home, socket: PathBuf) -> Result<Arc<Self>, Error> {
-        let channel = open(home, &socket).await?;
+        let channel = open(home, &socket, Duration::ZERO).await?;
         Ok(Self::new(home, socket, channel))
     }
 
@@ -97,13 +83,17 @@ impl Link {
         self.channel.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub(crate) fn asking(&self) -> AskingClient<Channel> {
+        AskingClient::new(self.channel()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn control(&self) -> ControlClient<Channel> {
+        ControlClient::new(self.channel()).max_decoding_message_size(usize::MAX)
+    }
+
     /// Replaces the connection. Waits up to `grace` for a daemon, and then does as `home` says.
     pub(crate) async fn renew(&self, home: &Home, grace: Duration) -> Result<(), Error> {
-        let deadline = Instant::now() + grace;
-        while Instant::now() < deadline && dial(&self.socket).await?.is_none() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        let channel = open(home, &self.socket).await?;
+        let channel = open(home, &self.socket, grace).await?;
         *self.channel.lock().unwrap_or_else(PoisonError::into_inner) = channel;
         Ok(())
     }

@@ -1,12 +1,22 @@
 //! approvald inside the agents that host it.
 //!
-//! [`hook::run`] answers one hook event, and [`wiring`] puts the hooks into the hosts' settings,
-//! checks them and takes them out again. All that is particular to one host is in one file under
-//! `adapters/`.
+//! [`command`] is the hook, which answers one event. [`wiring`] puts the hooks into the hosts'
+//! settings, checks them and takes them out again. How one host speaks is in one file under
+//! `adapters/`, and what the rest of approvald must know of it is in `approvald_base::hosts`.
 
 mod adapters;
-pub mod hook;
-mod host;
+pub mod command;
+mod hook;
 pub mod wiring;
 
-pub use host::Host;
+use std::path::PathBuf;
+
+use approvald_sdk::Home;
+
+/// The running `approvalctl` and the hook beside it, for the person whose home is `user_home`.
+pub fn installation(
+    home: &Home,
+    user_home: PathBuf,
+) -> Result<wiring::Installation, wiring::Error> {
+    wiring::Installation::running(home, user_home, &adapters::WIRING_SIDES)
+}

@@ -1,10 +1,8 @@
 //! `approvalctl replay`: judges past commands, to show what approvald would have done.
 
 mod tally;
-mod transcript;
 
 use std::{
-    env,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -15,9 +13,10 @@ use approvald_sdk::{
     Request,
     proto::{Action, Mode, Shell, action::Kind},
 };
+use approvald_transcripts::History;
 use walkdir::WalkDir;
 
-use self::{tally::Tally, transcript::History};
+use self::tally::Tally;
 use crate::{ask, ui::Ui, values::word};
 
 #[derive(clap::Args)]
@@ -33,7 +32,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn replay(ui: &Ui, args: Args) -> Result<ExitCode> {
     let files = files(if args.paths.is_empty() {
-        transcript_folders(&ui.home.user_home()?)
+        History::folders(&ui.home.user_home()?)
     } else {
         args.paths
     })?;
@@ -48,7 +47,9 @@ pub(crate) async fn replay(ui: &Ui, args: Args) -> Result<ExitCode> {
          {{\"command\": …}} on each line"
     );
 
-    let (asker, here, search_path) = (ui.asker().await?, ask::directory(None)?, ask::search_path());
+    let asker = ui.asker().await?;
+    let here = ask::directory(None)?;
+    let search_path = ask::search_path();
     let mut tally = Tally::default();
     tally.unreadable_lines = history.unreadable;
     let total = history.commands.len();
@@ -70,26 +71,15 @@ pub(crate) async fn replay(ui: &Ui, args: Args) -> Result<ExitCode> {
     ui.result(&tally, || tally.text())
 }
 
-/// Where Claude Code and Codex keep their transcripts, as far as those folders exist.
-fn transcript_folders(home: &Path) -> Vec<PathBuf> {
-    let folder =
-        |variable, default| env::var_os(variable).map_or(home.join(default), PathBuf::from);
-    let codex = folder("CODEX_HOME", ".codex");
-    let folders = [
-        folder("CLAUDE_CONFIG_DIR", ".claude").join("projects"),
-        codex.join("sessions"),
-        codex.join("archived_sessions"),
-    ];
-    folders.into_iter().filter(|folder| folder.is_dir()).collect()
-}
-
 /// The named files, and the `.jsonl` files below the named folders.
 fn files(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name()) {
         let entry = entry?;
         let wanted = entry.depth() == 0 || entry.path().extension().is_some_and(|it| it == "jsonl");
-        files.extend((wanted && !entry.path().is_dir()).then(|| entry.into_path()));
+        if wanted && !entry.path().is_dir() {
+            files.push(entry.into_path());
+        }
     }
     Ok(files)
 }

@@ -72,7 +72,11 @@ pub(crate) async fn doctor(ui: &Ui) -> Result<ExitCode> {
         }
     };
     checks.extend(Manager::installed(&installation).map(of_service));
-    checks.extend(of_hosts(installation.sites(), &env::current_dir()?, true));
+    checks.extend(of_hosts(
+        installation.host_configs().filter(HostConfig::is_present),
+        &env::current_dir()?,
+        true,
+    ));
     let ok = checks.iter().all(Check::is_ok);
     ui.result(&json!({ "ok": ok, "checks": checks }), || describe(&checks))?;
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -142,22 +146,22 @@ pub(super) fn of_service(manager: Manager) -> Check {
     }
 }
 
-/// One check for each site. With `note_none`, having no site is said too.
+/// One check for each host. With `note_none`, an empty list gets a check that says so.
 pub(super) fn of_hosts(
-    sites: impl IntoIterator<Item = HostConfig>,
+    configs: impl IntoIterator<Item = HostConfig>,
     dir: &Path,
     note_none: bool,
 ) -> Vec<Check> {
     // Hosts take a project's settings from where they start, or from the top of its repository.
     let top = dir.ancestors().find(|dir| dir.join(".git").exists()).filter(|top| *top != dir);
-    let check = |site: HostConfig| {
-        let mut faults = site.faults(dir);
+    let check = |config: HostConfig| {
+        let mut faults = config.faults(dir);
         if faults.is_empty() {
-            faults.extend(top.into_iter().flat_map(|top| site.faults(top)));
+            faults.extend(top.into_iter().flat_map(|top| config.faults(top)));
         }
-        Check::new(site.host.title, "guarded", faults)
+        Check::new(config.host.title, "guarded", faults)
     };
-    let mut checks: Vec<_> = sites.into_iter().map(check).collect();
+    let mut checks: Vec<_> = configs.into_iter().map(check).collect();
     if checks.is_empty() && note_none {
         checks.push(Check::passed(
             "Agents",

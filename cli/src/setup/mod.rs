@@ -10,9 +10,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use approvald_base::hosts::Host;
 use approvald_hosts::{
-    Host,
-    wiring::{Draft, Fault, Installation, Ledger, service::Manager},
+    command::host_parser,
+    wiring::{Draft, Fault, HostConfig, Installation, Ledger, service::Manager},
 };
 use approvald_sdk::{Answerer, proto::change};
 use serde_json::json;
@@ -24,7 +25,7 @@ use self::{
     plan::{Consent, Plan},
 };
 use crate::{
-    admit, hook, settings, status,
+    admit, settings, status,
     ui::{self, Ui, Usage},
 };
 
@@ -33,8 +34,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     consent: Consent,
     /// Wire only this agent, even if it is not installed yet. May be repeated
-    #[arg(long, value_name = "HOST", value_parser = hook::host())]
-    only: Vec<Host>,
+    #[arg(long, value_name = "HOST", value_parser = host_parser())]
+    only: Vec<&'static Host>,
     /// Leave the service manager alone. Hooks then start the daemon when they need it
     #[arg(long)]
     no_service: bool,
@@ -50,21 +51,22 @@ pub(crate) struct UninstallArgs {
 }
 
 fn installation(ui: &Ui) -> Result<Installation> {
-    Ok(Installation::running(&ui.home, ui.home.user_home()?)?)
+    Ok(approvald_hosts::installation(&ui.home, ui.home.user_home()?)?)
 }
 
 pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
     let installation = installation(ui)?;
-    let sites = match &args.only[..] {
-        [] => installation.sites(),
-        only => only.iter().map(|host| installation.site(*host)).collect(),
+    let is_wanted = |config: &HostConfig| {
+        if args.only.is_empty() { config.is_present() } else { args.only.contains(&config.host) }
     };
+    let configs: Vec<_> = installation.host_configs().filter(is_wanted).collect();
     let manager = if args.no_service { None } else { Manager::running() };
     let mut plan = Plan::default();
     let service =
         manager.and_then(|it| Some((it, plan.add("Service", it.install(&installation))?)));
-    let drafts =
-        sites.iter().filter_map(|site| Some((site, plan.add(site.host.title, site.wired())?)));
+    let drafts = configs
+        .iter()
+        .filter_map(|config| Some((config, plan.add(config.host.title, config.wired())?)));
     let drafts: Vec<_> = drafts.collect();
     if let Some(exit) = plan.put_to_person(ui, &args.consent)? {
         return Ok(exit);
@@ -79,9 +81,9 @@ pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
     let answerer = ui.answerer().await?;
     let attended = io::stdin().is_terminal() && !args.consent.yes;
     let passphrase = arrange_passphrase(&answerer, args.passphrase_stdin, attended).await?;
-    for (site, draft) in &drafts {
-        if let Err(error) = ledger.wire(site, draft) {
-            plan.failed(site.host.title, &error);
+    for (config, draft) in &drafts {
+        if let Err(error) = ledger.wire(config, draft) {
+            plan.failed(config.host.title, &error);
         }
     }
 
@@ -89,7 +91,7 @@ pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
         trial::card(ui, &answerer, passphrase.as_deref().map(String::as_str), attended).await?,
     );
     checks.push(trial::confinement(ui, &answerer).await?);
-    let wired = sites.into_iter().filter(|site| !plan.has_failed(site.host.title));
+    let wired = configs.into_iter().filter(|config| !plan.has_failed(config.host.title));
     checks.extend(checks::of_hosts(wired, &std::env::current_dir()?, plan.is_whole()));
     checks.extend(plan.failures());
     let guarded = checks.iter().all(Check::is_ok);
@@ -160,10 +162,10 @@ async fn arrange_passphrase(
 pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> {
     let installation = installation(ui)?;
     let mut ledger = Ledger::of(&ui.home);
-    let sites = ledger.sites(&installation);
+    let configs = ledger.host_configs(&installation);
     let mut plan = Plan::default();
     let drafts =
-        sites.iter().filter_map(|it| Some((it, plan.add(it.host.title, ledger.unwired(it))?)));
+        configs.iter().filter_map(|it| Some((it, plan.add(it.host.title, ledger.unwired(it))?)));
     let drafts: Vec<_> = drafts.collect();
     let manager = Manager::installed(&installation);
     let service = manager.and_then(|it| Some((it, plan.add("Service", it.remove(&installation))?)));
@@ -171,9 +173,9 @@ pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> 
         return Ok(exit);
     }
 
-    for (site, draft) in &drafts {
-        if let Err(error) = ledger.unwire(site, draft) {
-            plan.failed(site.host.title, &error);
+    for (config, draft) in &drafts {
+        if let Err(error) = ledger.unwire(config, draft) {
+            plan.failed(config.host.title, &error);
         }
     }
     if let Some((manager, draft)) = &service {
@@ -186,9 +188,11 @@ pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> 
     status::stop_daemon(&ui.home).await?;
 
     let failures: Vec<_> = plan.failures().collect();
-    ui.result(&json!({ "ok": plan.is_whole(), "changes": plan.files(), "checks": failures }), || {
+    let value = json!({ "ok": plan.is_whole(), "changes": plan.files(), "checks": failures });
+    ui.result(&value, || {
         format!(
-            "{}approvald has stopped{}. Restart any agent that is running.\nYour settings and journal stay in {} and {}.",
+            "{}approvald has stopped{}. Restart any agent that is running.\n\
+             Your settings and journal stay in {} and {}.",
             checks::describe(&failures),
             if plan.is_whole() { ", and its hooks are gone" } else { "" },
             ui.home.config_file().display(),

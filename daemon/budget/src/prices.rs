@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use approvald_transcripts::Tokens;
 use serde::Deserialize;
 
 /// Micros per million tokens of input, output, cache read, cache write and one-hour cache write.
@@ -14,31 +15,6 @@ static LISTED: &[Row] = include!(concat!(env!("OUT_DIR"), "/prices.rs"));
 /// Models that the database lacks. These rates reproduce Claude Code's own cost records.
 static NEWER: &[Row] =
     &[("claude-opus-5-6", [4_000_000, 20_000_000, 200_000, 5_000_000, 8_000_000], None)];
-
-/// The tokens of one model request. No count includes another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tokens {
-    /// Input that did not touch the cache.
-    pub input: u64,
-    /// Output, reasoning included.
-    pub output: u64,
-    /// Input read from the cache.
-    pub cache_read: u64,
-    /// Input written to the cache.
-    pub cache_write: u64,
-    /// Input written to the cache for an hour.
-    pub cache_write_hour: u64,
-}
-
-impl Tokens {
-    fn counts(self) -> [u64; 5] {
-        [self.input, self.output, self.cache_read, self.cache_write, self.cache_write_hour]
-    }
-
-    pub(crate) fn total(self) -> u64 {
-        self.counts().into_iter().fold(0, u64::saturating_add)
-    }
-}
 
 /// The `[prices.MODEL]` tables, over the built-in list.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -2,24 +2,14 @@
 
 use std::collections::VecDeque;
 
+use approvald_transcripts::{ModelCall, fingerprint};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Prices, Spend, Tokens, fingerprint};
+use crate::{Prices, Spend};
 
 /// Hosts repeat a request within a few records, so this many are plenty, in memory and on disk.
 const REMEMBERED: usize = 1024;
 const STORED: usize = 24;
-
-/// One model request.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ModelCall {
-    /// The provider's id for it. Empty: it cannot be told from a repeat, and always counts.
-    pub id: String,
-    /// The model.
-    pub model: String,
-    /// Its tokens.
-    pub tokens: Tokens,
-}
 
 /// The latest model requests, newest first: a fingerprint, then the cost and tokens counted so far.
 #[derive(Debug, Default, Deserialize)]

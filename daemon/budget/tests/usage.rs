@@ -3,7 +3,7 @@
 
 use std::{fs, io::Write, path::Path};
 
-use approvald_budget::{Format, Ledger, Limits, Prices, Tally, Tokens, Transcripts};
+use approvald_budget::{Ledger, Limits, Prices, Tally, Tokens, Transcripts};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 struct Session(Transcripts, Tally, Ledger);
 
 impl Session {
-    fn following(format: Format, path: &Path) -> Self {
+    fn following(format: &str, path: &Path) -> Self {
         let mut session = Self::default();
         session.0.follow(format, path, "s1");
         session
@@ -104,14 +104,14 @@ fn each_host_counts_a_repeated_record_once() {
     let gemini = json!({"type": "gemini", "id": "g1", "model": "gemini-2.5-pro", "tokens": {"input": 1000, "output": 50, "cached": 200, "thoughts": 10, "tool": 0}});
     let copilot = json!({"type": "session.usage_record", "id": "e1", "data": {"usage": {"model": "claude-sonnet-4.5", "inputTokens": 1000, "outputTokens": 50, "cacheReadTokens": 200}}});
     for (format, text, expected) in [
-        (Format::Claude, claude(1, 1) + &claude(1, 50) + &claude(1, 50), [3923, 0, 1280, 1]),
-        (Format::Codex, format!("{codex}\r\n{echo}\r\n"), [0, 1050, 1050, 1]),
+        ("claude", claude(1, 1) + &claude(1, 50) + &claude(1, 50), [3923, 0, 1280, 1]),
+        ("codex", format!("{codex}\r\n{echo}\r\n"), [0, 1050, 1050, 1]),
         (
-            Format::Gemini,
+            "gemini",
             format!("\u{feff}{gemini}\n{gemini}\n{}\n", json!({"$set": gemini})),
             [1625, 0, 1060, 1],
         ),
-        (Format::Copilot, format!("{copilot}"), [3210, 0, 1050, 1]),
+        ("copilot", format!("{copilot}"), [3210, 0, 1050, 1]),
     ] {
         let dir = TempDir::new().unwrap();
         append(&dir.path().join("t.jsonl"), &text);
@@ -126,7 +126,7 @@ fn each_host_counts_a_repeated_record_once() {
 #[test]
 fn sub_agents_spend_their_parents_budget() {
     let dir = TempDir::new().unwrap();
-    let mut session = Session::following(Format::Claude, &dir.path().join("s1.jsonl"));
+    let mut session = Session::following("claude", &dir.path().join("s1.jsonl"));
     assert_eq!(session.totals(), [0; 4]);
     append(&dir.path().join("s1.jsonl"), &claude(1, 50));
     append(&dir.path().join("s1/subagents/agent-a.jsonl"), &claude(2, 50));
@@ -137,7 +137,7 @@ fn sub_agents_spend_their_parents_budget() {
 fn half_written_unknown_and_absurd_lines_never_count_twice_or_lower_a_total() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("t.jsonl");
-    let mut session = Session::following(Format::Claude, &path);
+    let mut session = Session::following("claude", &path);
     let line = claude(1, 50);
     append(
         &path,
@@ -161,7 +161,7 @@ fn a_replaced_or_missing_file_adds_only_what_is_new_even_after_a_restart() {
     let path = dir.path().join("t.jsonl");
     let lines = |range: std::ops::Range<u32>| range.map(|n| claude(n, 50)).collect::<String>();
     append(&path, &lines(0..2000));
-    let mut session = Session::following(Format::Claude, &path);
+    let mut session = Session::following("claude", &path);
     assert_eq!(session.totals()[3], 2000);
     let mut session = session.restarted();
     assert_eq!(session.totals()[3], 2000);

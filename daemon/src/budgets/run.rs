@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_budget::{Activity, Format, Ledger, Limits, Spend, Tally, Transcripts, WorkClock};
-use approvald_proto::{self as pb, Card, Decision, TranscriptFormat};
+use approvald_budget::{Activity, Ledger, Limits, Spend, Tally, Transcripts, WorkClock};
+use approvald_proto::{self as pb, Card, Decision, Word};
 use approvald_store::Write;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -138,7 +138,7 @@ impl RunBudget {
         transcript: Option<&pb::Transcript>,
     ) -> Result<()> {
         let followed = transcript.filter(|file| Path::new(&file.path).is_absolute());
-        let followed = followed.and_then(|file| Some((format(file.format())?, file.path.clone())));
+        let followed = followed.map(|file| (file.format().word(), file.path.clone()));
         if followed.is_none() && self.reading.try_lock().is_some_and(|it| it.transcripts.is_empty())
         {
             return Ok(());
@@ -179,15 +179,5 @@ impl Reading {
             }
         }
         sum
-    }
-}
-
-fn format(format: TranscriptFormat) -> Option<Format> {
-    match format {
-        TranscriptFormat::Unspecified => None,
-        TranscriptFormat::Claude => Some(Format::Claude),
-        TranscriptFormat::Codex => Some(Format::Codex),
-        TranscriptFormat::Gemini => Some(Format::Gemini),
-        TranscriptFormat::Copilot => Some(Format::Copilot),
     }
 }

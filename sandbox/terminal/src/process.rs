@@ -6,16 +6,9 @@ mod system;
 
 use std::{collections::HashMap, ops::RangeBounds};
 
+pub(crate) use approvald_base::process::Process;
 use rustix::process::{Pid, Signal};
 pub(crate) use system::{attention, bytes_read};
-
-/// One process of a job.
-#[derive(Clone, Debug)]
-pub(crate) struct Process {
-    pub pid: i32,
-    pub parent: i32,
-    pub name: String,
-}
 
 /// How a process attends to the terminal. A later one says more.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -35,26 +28,32 @@ pub(crate) enum Attention {
 
 /// `root` and its descendants, of those generations only. `root` is generation 0.
 pub(crate) fn family(root: Pid, generations: impl RangeBounds<usize>) -> Vec<Process> {
-    let root = root.as_raw_nonzero().get();
-    let (mut level, mut children) = (Vec::new(), HashMap::<i32, Vec<Process>>::new());
-    for process in system::all() {
-        if process.pid == root { &mut level } else { children.entry(process.parent).or_default() }
-            .push(process);
+    let root = root.as_raw_nonzero().get().cast_unsigned();
+    let mut level = Vec::new();
+    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
+    for process in Process::all() {
+        if process.id.pid == root {
+            level.push(process);
+        } else {
+            children.entry(process.parent).or_default().push(process);
+        }
     }
-    let (mut found, mut generation) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut generation = 0;
     while !level.is_empty() {
-        let next = level.iter().filter_map(|it| children.remove(&it.pid)).flatten().collect();
+        let next = level.iter().filter_map(|it| children.remove(&it.id.pid)).flatten().collect();
         if generations.contains(&generation) {
             found.append(&mut level);
         }
-        (level, generation) = (next, generation + 1);
+        level = next;
+        generation += 1;
     }
     found
 }
 
 /// Signals each process that is still there.
 pub(crate) fn signal(processes: &[Process], signal: Signal) {
-    for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid)) {
+    for pid in processes.iter().filter_map(|process| Pid::from_raw(process.id.pid.cast_signed())) {
         let _ = rustix::process::kill_process(pid, signal);
     }
 }

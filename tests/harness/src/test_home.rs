@@ -107,6 +107,13 @@ impl TestHome {
         command
     }
 
+    /// `approvald-hook` for this home, as `host` would call it.
+    pub fn hook(&self, host: &str) -> Command {
+        let mut command = self.command(program("approvald-hook"));
+        command.args(self.home.flags()).arg(host);
+        command
+    }
+
     /// Runs `approvalctl` with the passphrase.
     #[track_caller]
     pub fn as_person<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Output {

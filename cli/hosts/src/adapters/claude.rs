@@ -6,43 +6,41 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
+use approvald_base::hosts::{self, Host};
 use approvald_sdk::{
     Request,
-    proto::{Access, FileAccess, OwnPrompt, Stage, TranscriptFormat, action::Kind},
+    proto::{Access, FileAccess, OwnPrompt, Stage, action::Kind},
 };
 use serde_json::{Value, json};
 
-use super::{WAITING, dialect, guests};
+use super::{WAITING, dialect, guests, surroundings::settings_dir};
 use crate::{
-    Host,
     hook::{
-        BadPayload, Event, Fields, HookAction, Reply, Run,
+        Adapter, BadPayload, Event, Fields, HookAction, HostSession, Payload, Reply,
         rewrite::{self, with_command},
         tools::{self, BOOKKEEPING},
     },
-    host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, setting, switched},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, Wiring, setting, switched},
 };
 
-pub(crate) const HOST: Host = Host {
-    name: "claude",
-    title: "Claude Code",
-    default_timeout: Duration::from_secs(600),
-    settings_dir: ".claude",
-    moved_by: ("CLAUDE_CONFIG_DIR", ""),
-    adapter: &Claude,
-};
+const HOST: &Host = &hosts::CLAUDE;
 
 const FILE: HookFile = HookFile {
     name: "settings.json",
-    gate: "PreToolUse",
+    deciding_event: "PreToolUse",
     timeout: ("timeout", 1),
     fails_closed_by: Some("onFailure"),
     takes_comments: false,
     takes_bom: true,
+};
+
+/// The administrator's settings.
+const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode/managed-settings.json"
+} else {
+    "/etc/claude-code/managed-settings.json"
 };
 
 /// Tools whose whole purpose is to wait for the person.
@@ -51,7 +49,7 @@ const QUESTIONS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 /// Set for a command in Claude Code's own sandbox.
 const IN_SANDBOX: &str = "SANDBOX_RUNTIME";
 
-struct Claude;
+pub(super) struct Claude;
 
 fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
     Ok(match tool {
@@ -66,7 +64,7 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             input.text("new_string"),
         ),
         "MultiEdit" => {
-            let edits = input.at("edits").value().as_array().into_iter().flatten().map(Fields::of);
+            let edits = input.at("edits").items();
             let all = |key| edits.clone().map(|edit| edit.text(key)).collect::<Vec<_>>().join("\n");
             let file = tools::access(Access::Edit, input.need("file_path")?);
             tools::files([FileAccess {
@@ -125,11 +123,10 @@ fn can_prompt(payload: Fields) -> bool {
         && payload.text("permission_mode") != "dontAsk"
 }
 
-/// The settings files, strongest first. The first two are the administrator's.
-fn layers(dir: &Path, project: &Path) -> [PathBuf; 5] {
+/// The settings files, strongest first.
+fn layers(dir: &Path, project: &Path) -> [PathBuf; 4] {
     [
-        "/etc/claude-code/managed-settings.json".into(),
-        "/Library/Application Support/ClaudeCode/managed-settings.json".into(),
+        MANAGED_SETTINGS.into(),
         project.join(".claude/settings.local.json"),
         project.join(".claude/settings.json"),
         dir.join(FILE.name),
@@ -139,23 +136,27 @@ fn layers(dir: &Path, project: &Path) -> [PathBuf; 5] {
 /// Whether the settings turn Claude Code's own sandbox on.
 fn has_own_sandbox(payload: Fields) -> bool {
     let project = env::var_os("CLAUDE_PROJECT_DIR").unwrap_or_else(|| payload.text("cwd").into());
-    let layers = layers(&HOST.dir_in_hook(), project.as_ref());
+    let layers = layers(&settings_dir(HOST), project.as_ref());
     layers.iter().find_map(|file| setting(file, "/sandbox/enabled")) == Some(true.into())
 }
 
 impl Adapter for Claude {
+    fn host(&self) -> &'static Host {
+        HOST
+    }
+
     fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
         if guests::sent(payload) {
             return guests::read(payload);
         }
         let (tool, input) = (payload.text("tool_name"), payload.at("tool_input"));
         let event = payload.need("hook_event_name")?;
-        let run = Run::new(HOST.name, payload.need("session_id")?)
+        let session = HostSession::new(HOST.name, payload.need("session_id")?)
             .started_in("CLAUDE_PROJECT_DIR")
-            .recorded_in(TranscriptFormat::Claude, payload.text("transcript_path"));
+            .recorded_in(payload.text("transcript_path"));
         Ok(match event {
-            "PermissionRequest" if QUESTIONS.contains(&tool) => run.reached(Stage::TurnEnded),
-            "PostToolUse" if QUESTIONS.contains(&tool) => run.reached(Stage::Prompted),
+            "PermissionRequest" if QUESTIONS.contains(&tool) => session.reached(Stage::TurnEnded),
+            "PostToolUse" if QUESTIONS.contains(&tool) => session.reached(Stage::Prompted),
             "PreToolUse" | "PermissionRequest" => {
                 let action = action(payload.need("tool_name")?, input)?;
                 let again = event == "PermissionRequest";
@@ -168,12 +169,11 @@ impl Adapter for Claude {
                     (true, true) => OwnPrompt::Showing,
                 };
                 Event::from(Request {
-                    description: input.text("description").into(),
                     unconfined: tool == "Bash" && input.on("dangerouslyDisableSandbox"),
                     host_sandbox: matches!(action, Kind::Shell(_)) && has_own_sandbox(payload),
                     own_prompt: own_prompt.into(),
                     again,
-                    ..run.request(tool, action, payload.need("cwd")?)
+                    ..session.request(tool, input, action, payload.need("cwd")?)
                 })
             }
             "PostToolUse" | "PostToolUseFailure" => {
@@ -183,18 +183,24 @@ impl Adapter for Claude {
                     Some(line) => tools::number_after(line, "Exit code "),
                     None => (!payload.at("tool_response").has("backgroundTaskId")).then_some(0),
                 };
-                run.finished(action, status.filter(|_| tool == "Bash"))
+                session.finished(action, status.filter(|_| tool == "Bash"))
             }
-            "SessionStart" if payload.text("source") != "compact" => run.reached(Stage::Started),
-            "UserPromptSubmit" => run.reached(Stage::Prompted),
+            "SessionStart" if payload.text("source") != "compact" => {
+                session.reached(Stage::Started)
+            }
+            "UserPromptSubmit" => session.reached(Stage::Prompted),
             // A turn that the person interrupts ends with no event until the idle notice.
             "Notification" if payload.text("notification_type") == "idle_prompt" => {
-                run.reached(Stage::TurnEnded)
+                session.reached(Stage::TurnEnded)
             }
-            "Stop" | "StopFailure" => run.reached(Stage::TurnEnded),
-            "SessionEnd" => run.reached(Stage::Ended),
+            "Stop" | "StopFailure" => session.reached(Stage::TurnEnded),
+            "SessionEnd" => session.reached(Stage::Ended),
             _ => Event::Nothing,
         })
+    }
+
+    fn only_reports(&self, payload: Fields) -> bool {
+        dialect::only_reports(payload)
     }
 
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
@@ -218,7 +224,7 @@ impl Adapter for Claude {
             }
             HookAction::Go { confined: Some(confined), .. } => {
                 // Ours cannot start inside its sandbox, which forbids new namespaces.
-                let line = if confined.needs_stand_in() || has_own_sandbox(payload) {
+                let line = if confined.needs_stand_in() || reply.host_sandbox {
                     confined.line_standing_in(IN_SANDBOX)
                 } else {
                     confined.line_keeping_cd()
@@ -242,23 +248,22 @@ impl Adapter for Claude {
     /// The hook is not told when the person answers the native prompt, but the session's status
     /// file shows it at once.
     fn prompt_closed(&self, since: u128) -> bool {
-        let status = || {
-            let file =
-                HOST.dir_in_hook().join(format!("sessions/{}.json", env::var("CLAUDE_PID").ok()?));
-            serde_json::from_slice::<Value>(&fs::read(file).ok()?).ok()
-        };
-        status().is_some_and(|status| {
-            let status = Fields::of(&status);
-            status.text("status") != "waiting"
-                && u128::from(status.count("statusUpdatedAt")) > since
-        })
+        let Ok(pid) = env::var("CLAUDE_PID") else { return false };
+        let file = settings_dir(HOST).join(format!("sessions/{pid}.json"));
+        let status = Payload::parse(fs::read_to_string(file).unwrap_or_default());
+        let fields = status.fields();
+        status.check().is_ok()
+            && fields.text("status") != "waiting"
+            && fields.integer::<u128>("statusUpdatedAt").is_some_and(|at| at > since)
     }
+}
 
-    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        let hook = json!({ "type": "command", "command": site.line()?, "timeout": TIMEOUT_SECS });
-        let mut gate = hook.clone();
-        gate["onFailure"] = "block".into();
-        gate["statusMessage"] = WAITING.into();
+impl Wiring for Claude {
+    fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        let hook = json!({ "type": "command", "command": config.line()?, "timeout": TIMEOUT_SECS });
+        let mut deciding = hook.clone();
+        deciding["onFailure"] = "block".into();
+        deciding["statusMessage"] = WAITING.into();
         let reports = [
             "PermissionRequest",
             "PostToolUse",
@@ -270,21 +275,21 @@ impl Adapter for Claude {
         ];
         let mut last = hook.clone();
         last["timeout"] = 3.into();
-        let mut entries = vec![("PreToolUse", json!({ "hooks": [gate] }))];
+        let mut entries = vec![("PreToolUse", json!({ "hooks": [deciding] }))];
         entries.extend(reports.map(|event| (event, json!({ "hooks": [hook] }))));
         entries.push(("Notification", json!({ "matcher": "idle_prompt", "hooks": [hook] })));
         entries.push(("SessionEnd", json!({ "hooks": [last] })));
-        FILE.put(site, draft, &entries)
+        FILE.put(config, draft, &entries)
     }
 
-    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        FILE.put(site, draft, &[])
+    fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        FILE.put(config, draft, &[])
     }
 
-    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
-        let mut faults = FILE.faults(site)?;
-        let layers = layers(&site.dir, project);
-        faults.extend(switched(&layers[..2], "/allowManagedHooksOnly", true));
+    fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
+        let mut faults = FILE.faults(config)?;
+        let layers = layers(&config.dir, project);
+        faults.extend(switched(&layers[..1], "/allowManagedHooksOnly", true));
         faults.extend(switched(&layers, "/disableAllHooks", true));
         Ok(faults)
     }

@@ -2,7 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::hook::Reply;
+use crate::hook::{Fields, Reply};
+
+/// The events that decide a call. Cursor starts their names with a small letter.
+const DECIDING: [&str; 2] = ["PreToolUse", "PermissionRequest"];
+
+/// Whether the payload names an event that decides nothing.
+pub(super) fn only_reports(payload: Fields) -> bool {
+    let event = payload.need_any(&["hook_event_name", "hookEventName"]);
+    event.is_ok_and(|event| !DECIDING.iter().any(|name| name.eq_ignore_ascii_case(event)))
+}
 
 /// An answer to `event` with these event-specific fields, and the reply's news.
 pub(super) fn answer(event: &str, mut specific: Value, reply: &Reply) -> Option<Value> {

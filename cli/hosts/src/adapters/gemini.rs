@@ -3,55 +3,56 @@
 //! No hook can skip or answer its own prompt. So where that prompt would follow anyway, it stands in
 //! for the card, and the person is asked once. With `--yolo`, or headless, the card is the prompt.
 
-use std::{env, fs, path::Path, time::Duration};
+use std::{env, fs, path::Path};
 
+use approvald_base::{
+    hosts::{self, Host},
+    process::Process,
+};
 use approvald_sdk::{
     Request,
-    proto::{Access, OwnPrompt, Stage, TranscriptFormat, action::Kind},
+    proto::{Access, OwnPrompt, Stage, action::Kind},
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::WAITING;
+use super::{
+    WAITING,
+    surroundings::{has_flag, host_process},
+};
 use crate::{
-    Host,
     hook::{
-        BadPayload, Event, Fields, HookAction, Reply, Run,
-        process::Process,
+        Adapter, BadPayload, Event, Fields, HookAction, HostSession, Reply,
         rewrite::with_command,
         tools::{self, BOOKKEEPING},
     },
-    host::Adapter,
-    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, setting, switched},
+    wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, Wiring, setting, switched},
 };
 
-pub(crate) const HOST: Host = Host {
-    name: "gemini",
-    title: "Gemini CLI",
-    default_timeout: Duration::from_secs(60),
-    settings_dir: ".gemini",
-    moved_by: ("GEMINI_CLI_HOME", ".gemini"),
-    adapter: &Gemini,
-};
+const HOST: &Host = &hosts::GEMINI;
 
 const FILE: HookFile = HookFile {
     name: "settings.json",
-    gate: "BeforeTool",
+    deciding_event: "BeforeTool",
     timeout: ("timeout", 1000),
     fails_closed_by: None,
     takes_comments: true,
     takes_bom: false,
 };
 
+/// The events that are only reported.
+const REPORTS: [&str; 5] = ["AfterTool", "SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"];
+
 /// Gemini CLI has no fail-closed switch, but takes status 2 with a message for a refusal.
 const OR_REFUSE: &str =
     " || { echo 'The approvald hook failed, so this call was refused.' >&2; exit 2; }";
 
-struct Gemini;
+pub(super) struct Gemini;
 
 fn action(payload: Fields) -> Result<Kind, BadPayload> {
     let (tool, input) = (payload.need("tool_name")?, payload.at("tool_input"));
-    let (mcp, dirs) = (payload.at("mcp_context"), input.texts("dir_path"));
+    let mcp = payload.at("mcp_context");
+    let dirs = || input.texts("dir_path");
     let mut action = match tool {
         _ if mcp.has("server_name") => {
             tools::opaque(mcp.need("server_name")?, mcp.need("tool_name")?, input)
@@ -68,12 +69,16 @@ fn action(payload: Fields) -> Result<Kind, BadPayload> {
             input.text("old_string"),
             input.text("new_string"),
         ),
-        "list_directory" | "glob" => tools::below(Access::List, &dirs, input.text("pattern")),
-        "grep_search" | "search_file_content" => tools::below(Access::Search, &dirs, ""),
+        "list_directory" | "glob" => tools::below(Access::List, &dirs(), input.text("pattern")),
+        "grep_search" | "search_file_content" => tools::below(Access::Search, &dirs(), ""),
         "web_fetch" => {
             let words =
                 ["url", "prompt"].into_iter().flat_map(|key| input.text(key).split_whitespace());
-            let urls: Vec<_> = words.filter(|word| word.contains("://")).collect();
+            let urls: Vec<_> =
+                words.filter(|word| word.contains("://")).take(tools::MAX_TARGETS + 1).collect();
+            if urls.len() > tools::MAX_TARGETS {
+                return Err(BadPayload::TooManyTargets);
+            }
             tools::fetch(&urls, input.text("prompt"))
         }
         "google_web_search" => tools::fetch(&[], input.text("query")),
@@ -111,20 +116,26 @@ fn decoded(path: &str) -> String {
 
 /// Whether a person sits at its prompt. Headless, an `ask` would hang for ever.
 fn will_prompt() -> bool {
-    env::var_os("CI").is_none()
-        && Process::of_host().is_some_and(|host| {
-            host.on_terminal
-                && !host.has_flag(&["-p", "--prompt", "-y", "--yolo"])
-                && !host.args.iter().any(|arg| arg == "yolo" || arg == "--approval-mode=yolo")
-        })
+    if env::var_os("CI").is_some() {
+        return false;
+    }
+    let host = host_process().filter(Process::is_on_terminal);
+    host.and_then(|host| host.args()).is_some_and(|args| {
+        !has_flag(&args, &["-p", "--prompt", "-y", "--yolo"])
+            && !args.iter().any(|arg| arg == "yolo" || arg == "--approval-mode=yolo")
+    })
 }
 
 impl Adapter for Gemini {
+    fn host(&self) -> &'static Host {
+        HOST
+    }
+
     fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
         let event = payload.need("hook_event_name")?;
-        let run = Run::new(HOST.name, payload.need("session_id")?)
+        let session = HostSession::new(HOST.name, payload.need("session_id")?)
             .started_at(payload.text("cwd"))
-            .recorded_in(TranscriptFormat::Gemini, payload.text("transcript_path"));
+            .recorded_in(payload.text("transcript_path"));
         let input = payload.at("tool_input");
         Ok(match event {
             "BeforeTool" => {
@@ -135,10 +146,9 @@ impl Adapter for Gemini {
                 }
                 let own_prompt = if will_prompt() { OwnPrompt::Offered } else { OwnPrompt::None };
                 Event::from(Request {
-                    description: input.text("description").into(),
                     own_prompt: own_prompt.into(),
                     hold_evidence: true,
-                    ..run.request(payload.text("tool_name"), action, cwd)
+                    ..session.request(payload.text("tool_name"), input, action, cwd)
                 })
             }
             "AfterTool" => {
@@ -147,14 +157,18 @@ impl Adapter for Gemini {
                 let ran = matches!(&action, Kind::Shell(shell) if !shell.background);
                 let failed = tools::number_after(response.text("llmContent"), "\nExit Code: ");
                 let status = failed.or((!response.has("error")).then_some(0)).filter(|_| ran);
-                run.finished(action, status)
+                session.finished(action, status)
             }
-            "SessionStart" => run.reached(Stage::Started),
-            "BeforeAgent" => run.reached(Stage::Prompted),
-            "AfterAgent" => run.reached(Stage::TurnEnded),
-            "SessionEnd" => run.reached(Stage::Ended),
+            "SessionStart" => session.reached(Stage::Started),
+            "BeforeAgent" => session.reached(Stage::Prompted),
+            "AfterAgent" => session.reached(Stage::TurnEnded),
+            "SessionEnd" => session.reached(Stage::Ended),
             _ => Event::Nothing,
         })
+    }
+
+    fn only_reports(&self, payload: Fields) -> bool {
+        payload.need("hook_event_name").is_ok_and(|event| event != FILE.deciding_event)
     }
 
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value> {
@@ -171,7 +185,8 @@ impl Adapter for Gemini {
             }
             HookAction::Go { confined: Some(confined), .. } => {
                 let input = with_command(payload.at("tool_input"), confined.line());
-                json!({ "hookSpecificOutput": { "hookEventName": "BeforeTool", "tool_input": input } })
+                let specific = json!({ "hookEventName": "BeforeTool", "tool_input": input });
+                json!({ "hookSpecificOutput": specific })
             }
             HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
@@ -184,30 +199,32 @@ impl Adapter for Gemini {
         }
         answer.is_object().then_some(answer)
     }
+}
 
-    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        let line = site.line()?;
+impl Wiring for Gemini {
+    fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        let line = config.line()?;
         let group = |name: &str, command: &str| {
-            let timeout = TIMEOUT_SECS * 1000;
-            json!({ "hooks": [{ "name": name, "type": "command", "command": command, "timeout": timeout }] })
+            let mut hook = json!({ "name": name, "type": "command", "command": command });
+            hook["timeout"] = (TIMEOUT_SECS * 1000).into();
+            json!({ "hooks": [hook] })
         };
-        let reports = ["AfterTool", "SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"];
         let mut entries = vec![("BeforeTool", group(WAITING, &format!("{line}{OR_REFUSE}")))];
-        entries.extend(reports.map(|event| (event, group("approvald", &line))));
-        FILE.put(site, draft, &entries)
+        entries.extend(REPORTS.map(|event| (event, group("approvald", &line))));
+        FILE.put(config, draft, &entries)
     }
 
-    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        FILE.put(site, draft, &[])
+    fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        FILE.put(config, draft, &[])
     }
 
-    fn faults(&self, site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
-        let mut faults = FILE.faults(site)?;
+    fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
+        let mut faults = FILE.faults(config)?;
         let layers = [
             "/etc/gemini-cli/settings.json".into(),
             "/Library/Application Support/GeminiCli/settings.json".into(),
             project.join(".gemini/settings.json"),
-            site.dir.join(FILE.name),
+            config.dir.join(FILE.name),
         ];
         faults.extend(switched(&layers, "/hooksConfig/enabled", false));
         for file in &layers {
@@ -218,7 +235,7 @@ impl Adapter for Gemini {
             }
         }
         let checks = layers.iter().find_map(|file| setting(file, "/security/folderTrust/enabled"));
-        if checks != Some(false.into()) && is_distrusted(&site.dir, project) {
+        if checks != Some(false.into()) && is_distrusted(&config.dir, project) {
             faults.push(Fault::new(
                 "this folder is marked as untrusted, and Gemini CLI runs no hooks in such a folder",
                 "run /permissions in `gemini` and trust the folder",

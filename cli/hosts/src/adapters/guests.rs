@@ -10,7 +10,7 @@ use approvald_sdk::{
 };
 
 use crate::hook::{
-    BadPayload, Event, Fields, Run,
+    BadPayload, Event, Fields, HostSession,
     tools::{self, BOOKKEEPING},
 };
 
@@ -22,7 +22,8 @@ pub(super) fn sent(payload: Fields) -> bool {
 
 pub(super) fn read(payload: Fields) -> Result<Event, BadPayload> {
     let agent = if payload.has("cursor_version") { "cursor" } else { "copilot" };
-    let run = Run::new(agent, payload.need_any(&["session_id", "sessionId", "conversation_id"])?);
+    let session =
+        HostSession::new(agent, payload.need_any(&["session_id", "sessionId", "conversation_id"])?);
     let event = payload.need_any(&["hook_event_name", "hookEventName"])?;
     let (tool, input) = (payload.text("tool_name"), payload.at("tool_input"));
     Ok(match event {
@@ -31,12 +32,13 @@ pub(super) fn read(payload: Fields) -> Result<Event, BadPayload> {
             let cwd = [input.text("working_directory"), payload.text("cwd")];
             let cwd = cwd.into_iter().chain(roots).find(|dir| !dir.is_empty());
             let cwd = cwd.ok_or(BadPayload::Missing("cwd"))?;
-            let request = run.request(tool, action(payload.need("tool_name")?, input)?, cwd);
+            let request =
+                session.request(tool, input, action(payload.need("tool_name")?, input)?, cwd);
             // A guest may find the hook in two hosts' settings, and call both.
             Event::from(Request { can_confine: false, again: true, ..request })
         }
         "PostToolUse" | "postToolUse" => {
-            action(tool, input).map_or(Event::Nothing, |action| run.finished(action, None))
+            action(tool, input).map_or(Event::Nothing, |action| session.finished(action, None))
         }
         _ => Event::Nothing,
     })
@@ -45,7 +47,7 @@ pub(super) fn read(payload: Fields) -> Result<Event, BadPayload> {
 fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
     let path = || input.need_any(&["file_path", "filePath", "path"]);
     let text = |keys| input.need_any(keys).unwrap_or_default();
-    let dirs = [input.texts("path"), input.texts("paths")].concat();
+    let dirs = || [input.texts("path"), input.texts("paths")].concat();
     Ok(match tool {
         "Bash" | "Shell" | "run_in_terminal" => {
             tools::shell(input.need("command")?, input.on("isBackground"))
@@ -57,9 +59,9 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
         }
         "Delete" => tools::files([tools::access(Access::Delete, path()?)]),
         "Glob" | "list_dir" | "file_search" => {
-            tools::below(Access::List, &dirs, text(&["pattern", "query"]))
+            tools::below(Access::List, &dirs(), text(&["pattern", "query"]))
         }
-        "Grep" | "grep_search" => tools::below(Access::Search, &dirs, text(&["includePattern"])),
+        "Grep" | "grep_search" => tools::below(Access::Search, &dirs(), text(&["includePattern"])),
         "WebFetch" => tools::fetch(&[input.need("url")?], ""),
         "Task" | "Agent" | "manage_todo_list" => BOOKKEEPING,
         _ => tools::opaque("", tool, input),

@@ -3,42 +3,34 @@
 //! It has plugins and no hook commands, so `opencode/plugin.js` calls the hook, and the dialect is
 //! the one between these two files.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path};
 
+use approvald_base::hosts::{self, Host};
 use approvald_sdk::{
-    Card, Request,
+    Card,
     proto::{Access, ModelCall, Stage, Usage, action::Kind, event},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    Host,
     hook::{
-        BadPayload, Event, Fields, HookAction, Reply, Run, patch,
+        Adapter, BadPayload, Event, Fields, HookAction, HostSession, Reply, patch,
         tools::{self, BOOKKEEPING},
     },
-    host::Adapter,
-    wiring::{Draft, Error, Fault, HostConfig, TIMEOUT_SECS},
+    wiring::{Draft, Error, Fault, HostConfig, Wiring},
 };
 
-pub(crate) const HOST: Host = Host {
-    name: "opencode",
-    title: "opencode",
-    default_timeout: Duration::from_secs(TIMEOUT_SECS),
-    settings_dir: ".config/opencode",
-    moved_by: ("XDG_CONFIG_HOME", "opencode"),
-    adapter: &Opencode,
-};
+const HOST: &Host = &hosts::OPENCODE;
 
 const FILE: &str = "plugins/approvald.js";
 const PLUGIN: &str = include_str!("opencode/plugin.js");
 /// The plugin's command, which `setup` replaces with the full one.
-const PLACEHOLDER: &str = r#"["approvalctl", "hook", "opencode"]"#;
+const PLACEHOLDER: &str = r#"["approvald-hook", "opencode"]"#;
 
-struct Opencode;
+pub(super) struct Opencode;
 
 fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
-    let dirs = input.texts("path");
+    let dirs = || input.texts("path");
     Ok(match tool {
         "bash" => tools::shell(input.need("command")?, false),
         "read" | "lsp" => tools::read(input.need("filePath")?),
@@ -46,9 +38,9 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
         "edit" | "multiedit" => {
             tools::edit(input.need("filePath")?, input.text("oldString"), input.text("newString"))
         }
-        "apply_patch" | "patch" => patch::action(input.need("patchText")?, input),
-        "glob" | "list" => tools::below(Access::List, &dirs, input.text("pattern")),
-        "grep" => tools::below(Access::Search, &dirs, ""),
+        "apply_patch" | "patch" => patch::action(input.need("patchText")?, input)?,
+        "glob" | "list" => tools::below(Access::List, &dirs(), input.text("pattern")),
+        "grep" => tools::below(Access::Search, &dirs(), ""),
         "webfetch" => tools::fetch(&[input.need("url")?], ""),
         "websearch" | "codesearch" => tools::fetch(&[], input.text("query")),
         "task" | "skill" | "todowrite" | "todoread" | "question" | "plan_enter" | "plan_exit"
@@ -59,42 +51,55 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
 
 fn usage(message: Fields) -> event::Kind {
     let tokens = message.at("tokens");
+    let count = |counts: Fields, key| counts.integer::<u64>(key).unwrap_or_default();
     let call = ModelCall {
         id: message.text("id").into(),
         model: message.text("modelID").into(),
-        input_tokens: tokens.count("input"),
-        output_tokens: tokens.count("output").saturating_add(tokens.count("reasoning")),
-        cache_read_tokens: tokens.at("cache").count("read"),
-        cache_write_tokens: tokens.at("cache").count("write"),
+        input_tokens: count(tokens, "input"),
+        output_tokens: count(tokens, "output").saturating_add(count(tokens, "reasoning")),
+        cache_read_tokens: count(tokens.at("cache"), "read"),
+        cache_write_tokens: count(tokens.at("cache"), "write"),
     };
     event::Kind::Usage(Usage { call: Some(call), ..Usage::default() })
 }
 
 impl Adapter for Opencode {
+    fn host(&self) -> &'static Host {
+        HOST
+    }
+
     fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
         let event = payload.need("event")?;
-        let run = Run::new(HOST.name, payload.need("session")?).started_at(payload.text("cwd"));
+        let session =
+            HostSession::new(HOST.name, payload.need("session")?).started_at(payload.text("cwd"));
         let (tool, input) = (payload.text("tool"), payload.at("args"));
         Ok(match event {
             "tool.execute.before" => {
                 let dir = if tool == "bash" { input.text("workdir") } else { "" };
                 let cwd = tools::working_dir(Path::new(payload.need("cwd")?), dir);
-                Event::from(Request {
-                    description: input.text("description").into(),
-                    ..run.request(tool, action(payload.need("tool")?, input)?, cwd)
-                })
+                Event::from(session.request(
+                    tool,
+                    input,
+                    action(payload.need("tool")?, input)?,
+                    cwd,
+                ))
             }
             "tool.execute.after" => {
-                let status = payload.at("exit").value().as_i64().and_then(|it| it.try_into().ok());
-                action(tool, input).map_or(Event::Nothing, |action| run.finished(action, status))
+                let status = payload.integer("exit");
+                action(tool, input)
+                    .map_or(Event::Nothing, |action| session.finished(action, status))
             }
-            "message.updated" => run.report(usage(payload.at("info"))),
-            "session.created" => run.reached(Stage::Started),
-            "chat.message" => run.reached(Stage::Prompted),
-            "session.idle" => run.reached(Stage::TurnEnded),
-            "session.deleted" => run.reached(Stage::Ended),
+            "message.updated" => session.report(usage(payload.at("info"))),
+            "session.created" => session.reached(Stage::Started),
+            "chat.message" => session.reached(Stage::Prompted),
+            "session.idle" => session.reached(Stage::TurnEnded),
+            "session.deleted" => session.reached(Stage::Ended),
             _ => Event::Nothing,
         })
+    }
+
+    fn only_reports(&self, payload: Fields) -> bool {
+        payload.need("event").is_ok_and(|event| event != "tool.execute.before")
     }
 
     fn write(&self, _payload: Fields, reply: &Reply) -> Option<Value> {
@@ -117,24 +122,26 @@ impl Adapter for Opencode {
         let text = format!("Card {code} waits for you: `approvalctl watch` shows it.");
         Some(json!({ "waiting": text }))
     }
+}
 
-    fn wire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        let argv = Value::from(site.argv()?).to_string();
-        draft.edit(&site.dir.join(FILE), |_| Ok(PLUGIN.replacen(PLACEHOLDER, &argv, 1)))
+impl Wiring for Opencode {
+    fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        let argv = Value::from(config.argv()?).to_string();
+        draft.edit(&config.dir.join(FILE), |_| Ok(PLUGIN.replacen(PLACEHOLDER, &argv, 1)))
     }
 
-    fn unwire(&self, site: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        draft.remove(&site.dir.join(FILE))
+    fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        draft.remove(&config.dir.join(FILE))
     }
 
-    fn faults(&self, site: &HostConfig, _project: &Path) -> Result<Vec<Fault>, Error> {
-        let Ok(plugin) = fs::read_to_string(site.dir.join(FILE)) else {
+    fn faults(&self, config: &HostConfig, _project: &Path) -> Result<Vec<Fault>, Error> {
+        let Ok(plugin) = fs::read_to_string(config.dir.join(FILE)) else {
             return Ok(vec![Fault::unwired()]);
         };
         let (head, tail) = PLUGIN.split_once(PLACEHOLDER).unwrap_or_default();
         let argv = plugin.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
         Ok(match argv.and_then(|argv| serde_json::from_str::<Vec<String>>(argv).ok()) {
-            Some(argv) => site.faults_of(&argv),
+            Some(argv) => config.faults_of(&argv),
             None => vec![Fault::mended_by_setup("the plugin was edited, or is another version's")],
         })
     }

@@ -7,12 +7,12 @@ use std::{
 };
 
 use approvald_sdk::{
-    Request, Session,
+    Request, Session, Word,
     proto::{Finished, Owner, Stage, Transcript, TranscriptFormat, action, event::Kind},
 };
 use prost::Message;
 
-use super::rewrite;
+use super::{fields::Fields, rewrite};
 
 /// What the hook is to do.
 pub(crate) enum Event {
@@ -30,10 +30,10 @@ impl From<Request> for Event {
     }
 }
 
-/// The agent run that a payload comes from.
-pub(crate) struct Run(Session);
+/// The session that a payload comes from, from which its event is built.
+pub(crate) struct HostSession(Session);
 
-impl Run {
+impl HostSession {
     pub(crate) fn new(agent: &str, id: &str) -> Self {
         Self(Session { owner: Owner::Agent.into(), ..Session::new(agent, id) })
     }
@@ -48,20 +48,26 @@ impl Run {
         Self(Session { start_dir: dir.into(), ..self.0 })
     }
 
-    pub(crate) fn recorded_in(self, format: TranscriptFormat, path: &str) -> Self {
+    /// Names the transcript that the session's agent writes.
+    pub(crate) fn recorded_in(self, path: &str) -> Self {
+        let format = TranscriptFormat::from_word(&self.0.agent).unwrap_or_default();
         let transcript = Transcript { format: format.into(), path: path.into() };
         Self(Session { transcript: path.starts_with('/').then_some(transcript), ..self.0 })
     }
 
-    /// A request for one call of `tool`.
+    /// A request for one call of `tool`, whose `input` comes down to `action`.
     pub(crate) fn request(
         self,
         tool: &str,
+        input: Fields,
         action: action::Kind,
         cwd: impl AsRef<Path>,
     ) -> Request {
+        // An unknown tool's input is shown whole, and need not be looked into.
+        let is_known = !matches!(action, action::Kind::Tool(_));
         let request = Request::new(action, cwd).in_session(self.0);
         Request {
+            description: if is_known { input.text("description").into() } else { String::new() },
             call: key(&request),
             tool: tool.into(),
             can_confine: true,
@@ -94,28 +100,4 @@ fn key(request: &Request) -> String {
     let mut hasher = DefaultHasher::new();
     hasher.write(&request.action.as_ref().map(Message::encode_to_vec).unwrap_or_default());
     format!("{:016x}", hasher.finish())
-}
-
-/// What a reply needs to know of its request.
-#[derive(Default)]
-pub(crate) struct Call {
-    pub(crate) key: String,
-    /// The shell line, if it is one.
-    pub(crate) command: Option<String>,
-    pub(crate) bookkeeping: bool,
-    pub(crate) host_sandbox: bool,
-}
-
-impl Call {
-    pub(super) fn of(request: &Request) -> Self {
-        Self {
-            key: request.call.clone(),
-            host_sandbox: request.host_sandbox,
-            command: match request.kind() {
-                Some(action::Kind::Shell(shell)) => Some(shell.command.clone()),
-                _ => None,
-            },
-            bookkeeping: matches!(request.kind(), Some(action::Kind::Bookkeeping(_))),
-        }
-    }
 }

@@ -1,50 +1,54 @@
-//! `approvalctl hook`: one payload in, at most one answer out.
+//! The hook: one payload in, at most one answer out.
 //!
 //! Hosts let a tool run when its hook fails, so every failure here ends in a refusal that the host
 //! understands, and the exit status is 0.
 
+mod adapter;
 mod event;
 mod fields;
 pub(crate) mod patch;
-pub(crate) mod process;
 mod reply;
 pub(crate) mod rewrite;
+mod stdin;
+mod summary;
 pub(crate) mod tools;
 
 use std::{
     io::{self, Write},
-    mem::ManuallyDrop,
     os::unix::process::parent_id,
     panic::{self, AssertUnwindSafe},
     process::ExitCode,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use approvald_sdk::{
-    Asker, Card, Decision, Home, Launch, Request, Session, Step,
+    Card, Error, Home, Launch, Request, Session, Step,
+    blocking::Asker,
     proto::{OwnPrompt, Stage, event::Kind},
 };
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
 
+use self::summary::RequestSummary;
 pub(crate) use self::{
-    event::{Call, Event, Run},
-    fields::{BadPayload, Fields},
+    adapter::Adapter,
+    event::{Event, HostSession},
+    fields::{BadPayload, Fields, Payload},
     reply::{HookAction, Reply},
 };
-use crate::Host;
+
+/// The exit status that every host reads as a refusal. They let a call through on any other failure.
+pub const EXIT_REFUSED: u8 = 2;
 
 /// How long before the host's timeout the hook gives up, so that its refusal is still heard.
 const MARGIN: Duration = Duration::from_secs(5);
+/// No host waits longer than this, whatever its entry says.
+const MAX_HOST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 /// How long a daemon may take over anything but a card. A first snapshot can be slow.
-const TIMEOUT: Duration = Duration::from_secs(60);
+const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long an event that decides nothing may hold the agent up.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a waiting hook looks whether the host has moved on.
-const GLANCE: Duration = Duration::from_millis(200);
-/// Payloads hold a tool's output too, so they may be well over the limit of a request.
-const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Why the hook has no decision to pass on.
 #[derive(Debug, thiserror::Error)]
@@ -52,167 +56,141 @@ enum Failure {
     #[error("the hook's input {0}")]
     Payload(#[from] BadPayload),
     #[error("{0}")]
-    Daemon(#[from] approvald_sdk::Error),
-    #[error("the daemon did not answer in time")]
-    Silent,
-    #[error("the hook could not start: {0}")]
-    Runtime(io::Error),
+    Daemon(#[from] Error),
     #[error("the hook crashed")]
     Panic,
 }
 
-/// Answers the event on standard input. `host_timeout` is how long the host waits for this hook, if
-/// its entry says.
-pub fn run(host: Host, home: &Home, host_timeout: Option<Duration>) -> ExitCode {
-    let limit = host_timeout.unwrap_or(host.default_timeout);
-    let deadline = limit.saturating_sub(MARGIN).max(limit / 2);
-    let mut payload = Value::Null;
-    let reply = panic::catch_unwind(AssertUnwindSafe(|| {
-        payload = read_payload()?;
-        let hook = Hook { host, home, deadline };
-        let event = host.adapter.read(Fields::of(&payload))?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        // The process is about to exit, which closes the connection sooner than taking it apart.
-        ManuallyDrop::new(runtime.map_err(Failure::Runtime)?).block_on(hook.handle(event))
+/// Answers the event on standard input. `host_timeout` is how long the host waits for this hook.
+pub(crate) fn run(
+    adapter: &dyn Adapter,
+    home: Result<Home, Error>,
+    host_timeout: Duration,
+) -> ExitCode {
+    let answered = panic::catch_unwind(AssertUnwindSafe(|| {
+        // Connect first, so that the daemon accepts and looks this process up in the meantime.
+        let hook = home.map(|home| Hook::connect(adapter, home, host_timeout));
+        let payload = stdin::read_payload();
+        let reply = panic::catch_unwind(AssertUnwindSafe(|| hook?.handle(&payload)));
+        let reply = match reply.unwrap_or(Err(Failure::Panic)) {
+            Ok(reply) => reply,
+            Err(failure) => reply_to_failure(adapter, payload.fields(), &failure),
+        };
+        adapter.write(payload.fields(), &reply).map_or(Ok(()), |answer| print_line(&answer))
     }));
-    let reply = reply.unwrap_or(Err(Failure::Panic)).unwrap_or_else(|failure| refusal(&failure));
-    print(host, Fields::of(&payload), &reply)
-}
-
-/// Refuses the event on standard input, for a hook that cannot get as far as [`run`].
-pub fn refuse(host: Host, why: &dyn std::fmt::Display) -> ExitCode {
-    print(host, Fields::of(&read_payload().unwrap_or_default()), &refusal(why))
-}
-
-fn refusal(why: &dyn std::fmt::Display) -> Reply {
-    Reply::refuse(format!(
-        "approvald could not decide, so this call was refused and did not run: {why}. Do not work \
-         around it. Tell the user, who can run `approvalctl doctor`."
-    ))
-}
-
-fn print(host: Host, payload: Fields, reply: &Reply) -> ExitCode {
-    let written = panic::catch_unwind(AssertUnwindSafe(|| {
-        host.adapter.write(payload, reply).map_or(Ok(()), |answer| print_line(&answer))
-    }));
-    if let Ok(Ok(())) = written {
+    if let Ok(Ok(())) = answered {
         return ExitCode::SUCCESS;
     }
-    // Status 2 with a message is the one other refusal that every host knows.
     let _ = writeln!(io::stderr(), "approvald could not give its answer, so the call is refused");
-    ExitCode::from(2)
+    EXIT_REFUSED.into()
+}
+
+fn reply_to_failure(adapter: &dyn Adapter, payload: Fields, failure: &Failure) -> Reply {
+    if adapter.only_reports(payload) {
+        let _ = writeln!(io::stderr(), "approvald did not record this event: {failure}");
+        return Reply::default();
+    }
+    Reply::refuse(format!(
+        "approvald could not decide, so this call was refused and did not run: {failure}. Do not \
+         work around it. Tell the user, who can run `approvalctl doctor`."
+    ))
 }
 
 fn print_line(answer: &Value) -> io::Result<()> {
     io::stdout().write_all(format!("{answer}\n").as_bytes())
 }
 
-fn read_payload() -> Result<Value, BadPayload> {
-    let stdin = io::stdin();
-    let mut bytes = Vec::new();
-    loop {
-        bytes.reserve(16 << 10);
-        let patience = Timespec { tv_sec: 10, tv_nsec: 0 };
-        if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience)) == Ok(0) {
-            return Err(BadPayload::Unfinished);
-        }
-        match rustix::io::read(&stdin, rustix::buffer::spare_capacity(&mut bytes)) {
-            Ok(0) => break,
-            Ok(_) if bytes.len() > MAX_PAYLOAD_BYTES => return Err(BadPayload::Oversized),
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(cause) => return Err(BadPayload::Unreadable(cause.into())),
-        }
-    }
-    let text = str::from_utf8(&bytes).map_err(|_| BadPayload::NotUtf8)?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(BadPayload::NotJson)
-}
-
 struct Hook<'a> {
-    host: Host,
-    home: &'a Home,
-    deadline: Duration,
+    adapter: &'a dyn Adapter,
+    home: Home,
+    asker: Asker,
+    /// When the hook must answer, for the host still to be listening.
+    deadline: Instant,
 }
 
-impl Hook<'_> {
-    async fn handle(&self, event: Event) -> Result<Reply, Failure> {
-        match event {
-            Event::Ask(request) => self.ask(*request).await,
-            Event::Report(session, kind) => {
-                let news = timeout(REPORT_TIMEOUT.min(self.deadline), self.report(*session, kind));
-                Ok(news.await.ok().and_then(Result::ok).unwrap_or_default())
-            }
-            Event::Nothing => Ok(Reply::default()),
+impl<'a> Hook<'a> {
+    fn connect(adapter: &'a dyn Adapter, home: Home, host_timeout: Duration) -> Self {
+        let limit = host_timeout.min(MAX_HOST_TIMEOUT);
+        let deadline = Instant::now() + limit.saturating_sub(MARGIN).max(limit / 2);
+        Self { adapter, asker: Asker::new(&home).with_deadline(deadline), home, deadline }
+    }
+
+    fn handle(self, payload: &Payload) -> Result<Reply, Failure> {
+        match (self.adapter.read(payload.fields()), payload.check()) {
+            // A report decides nothing, so what could be read of it is worth sending.
+            (Ok(Event::Report(session, kind)), _) => Ok(self.report(*session, kind)),
+            (_, Err(flaw)) | (Err(flaw), _) => Err(flaw.into()),
+            (Ok(Event::Ask(request)), Ok(())) => self.ask(*request),
+            (Ok(Event::Nothing), Ok(())) => Ok(Reply::default()),
         }
     }
 
-    async fn report(&self, session: Session, kind: Kind) -> Result<Reply, Failure> {
-        let asker = if kind == Kind::Stage(Stage::Ended.into()) {
-            Asker::connect(&self.home.clone().launching(Launch::Never)).await?
-        } else {
-            Asker::connect(self.home).await?
-        };
-        Ok(Reply::news(&asker.report(Some(session), kind).await?.evidence))
-    }
-
-    async fn ask(&self, mut request: Request) -> Result<Reply, Failure> {
-        tools::expand_home(&mut request, self.home);
-        let call = Call::of(&request);
-        let racing = request.own_prompt() == OwnPrompt::Showing;
-        let mut waiting = None;
-        match timeout(self.deadline, self.decision(request, &mut waiting)).await {
-            Ok(decision) => Ok(match decision? {
-                Some(decision) => Reply::to(call, decision),
-                // The person has answered the host's prompt, and that answer stands.
-                None if racing => Reply::default(),
-                None => Reply::refuse("approvald withdrew its card, because the agent has gone."),
-            }),
-            Err(_) => {
-                let code = waiting.ok_or(Failure::Silent)?.code;
-                Ok(Reply::refuse(format!(
-                    "Nobody answered approvald's card (code {code}) in the time that {} gives a \
-                     hook, so this call did not run. Do not work around it. The user can answer \
-                     cards with `approvalctl watch`.",
-                    self.host.title
-                )))
-            }
+    fn report(self, session: Session, kind: Kind) -> Reply {
+        let mut asker = self.asker;
+        // The end of a session is no reason to start a daemon.
+        if kind == Kind::Stage(Stage::Ended.into()) {
+            asker = Asker::new(&self.home.launching(Launch::Never));
         }
+        let deadline = self.deadline.min(Instant::now() + REPORT_TIMEOUT);
+        let receipt = asker.with_deadline(deadline).report(Some(session), kind);
+        receipt.map(|receipt| Reply::news(&receipt.evidence)).unwrap_or_default()
     }
 
-    /// `None` means that nobody waits for the decision any more.
-    async fn decision(
-        &self,
-        request: Request,
-        waiting: &mut Option<Card>,
-    ) -> Result<Option<Decision>, Failure> {
-        let (began, parent) = (now(), parent_id());
-        let racing = request.own_prompt() == OwnPrompt::Showing;
-        let mut pending = Asker::connect(self.home).await?.start(request);
-        let moved_on = || async {
-            while parent_id() == parent && !(racing && self.host.adapter.prompt_closed(began)) {
-                sleep(GLANCE).await;
-            }
-        };
+    fn ask(&self, mut request: Request) -> Result<Reply, Failure> {
+        tools::expand_home(&mut request, &self.home);
+        let summary = RequestSummary::of(&request);
+        let host_is_prompting = request.own_prompt() == OwnPrompt::Showing;
+        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let parent = parent_id();
+
+        let mut pending = self.asker.start(request);
+        let mut card: Option<Card> = None;
+        let mut last_step = Instant::now();
         loop {
-            let left = waiting.as_ref().map_or(0, |card| card.expires_at - card.created_at);
-            let patience = TIMEOUT + Duration::from_millis(left.try_into().unwrap_or_default());
-            let step = tokio::select! {
-                biased;
-                step = timeout(patience, pending.next()) => step.map_err(|_| Failure::Silent)??,
-                () = moved_on(), if waiting.is_some() => return Ok(None),
-            };
-            match step {
-                Step::Decided(decision) => return Ok(Some(decision)),
-                Step::Queued(card) => {
-                    if let Some(line) = self.host.adapter.announce(&card) {
+            match pending.next_within(POLL_INTERVAL) {
+                Ok(Some(Step::Decided(decision))) => return Ok(Reply::to(summary, decision)),
+                Ok(Some(Step::Queued(queued))) => {
+                    if let Some(line) = self.adapter.announce(&queued) {
                         let _ = print_line(&line);
                     }
-                    *waiting = Some(card);
+                    card = Some(queued);
+                    last_step = Instant::now();
                 }
+                Ok(None) => {}
+                Err(Error::TimedOut) => {
+                    return Ok(self.unanswered(&card.ok_or(Error::TimedOut)?));
+                }
+                Err(error) => return Err(error.into()),
+            }
+            if card.is_some() {
+                if host_is_prompting && (parent_id() != parent || self.adapter.prompt_closed(began))
+                {
+                    // The person has answered the host's prompt, and that answer stands.
+                    return Ok(Reply::default());
+                }
+                if parent_id() != parent {
+                    return Ok(Reply::refuse(
+                        "approvald withdrew its card, because the agent has gone.",
+                    ));
+                }
+            }
+            if last_step.elapsed() > STEP_TIMEOUT + card.as_ref().map_or(Duration::ZERO, lifetime) {
+                return Err(Error::TimedOut.into());
             }
         }
     }
+
+    fn unanswered(&self, card: &Card) -> Reply {
+        Reply::refuse(format!(
+            "Nobody answered approvald's card (code {}) in the time that {} gives a hook, so this \
+             call did not run. Do not work around it. The user can answer cards with \
+             `approvalctl watch`.",
+            card.code,
+            self.adapter.host().title
+        ))
+    }
 }
 
-fn now() -> u128 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()
+fn lifetime(card: &Card) -> Duration {
+    Duration::from_millis((card.expires_at - card.created_at).try_into().unwrap_or_default())
 }

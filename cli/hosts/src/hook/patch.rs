@@ -3,14 +3,17 @@
 use approvald_sdk::proto::{Access, FileAccess, action::Kind};
 
 use super::{
-    Fields,
-    tools::{access, files, opaque},
+    fields::{BadPayload, Fields},
+    tools::{MAX_TARGETS, access, files, opaque},
 };
 
 /// What the patch does. One that names no file is an unknown tool call.
-pub(crate) fn action(patch: &str, input: Fields) -> Kind {
+pub(crate) fn action(patch: &str, input: Fields) -> Result<Kind, BadPayload> {
     let mut accesses: Vec<FileAccess> = Vec::new();
     for line in patch.lines() {
+        if accesses.len() > MAX_TARGETS {
+            return Err(BadPayload::TooManyTargets);
+        }
         // Hosts forgive stray space around a header, so anything that looks like one counts.
         let header = line.trim().strip_prefix("***").and_then(|rest| rest.split_once(':'));
         match header.map(|(verb, path)| (verb.trim(), path.trim())) {
@@ -29,18 +32,20 @@ pub(crate) fn action(patch: &str, input: Fields) -> Kind {
             }
         }
     }
-    if accesses.is_empty() { opaque("", "apply_patch", input) } else { files(accesses) }
+    Ok(if accesses.is_empty() { opaque("", "apply_patch", input) } else { files(accesses) })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::hook::Payload;
 
     #[test]
     fn every_file_of_a_patch_is_named_however_it_is_spaced() {
         let patch = "*** Begin Patch\r\n*** Add File: a b\r\n+new\r\n  *** Delete File: /etc/c \n\
                      *** Update File: d\n*** Move to: ../e\n@@\n-old\n+*** Add File: no\n*** End Patch";
-        let Kind::Files(files) = action(patch, Fields::of(&patch.into())) else { panic!() };
+        let input = Payload::parse("{}".into());
+        let Ok(Kind::Files(files)) = action(patch, input.fields()) else { panic!() };
         let named: Vec<_> = files.accesses.iter().map(|it| (it.access(), &*it.path)).collect();
         assert_eq!(
             named,

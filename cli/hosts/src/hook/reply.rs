@@ -5,7 +5,7 @@ use approvald_sdk::{
     proto::{Channel, Evidence},
 };
 
-use super::{Call, rewrite::Confined};
+use super::{rewrite::Confined, summary::RequestSummary};
 
 /// The hook's answer.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub(crate) struct Reply {
     pub(crate) news: Option<String>,
     /// What the agent is to know of a call that the person allowed.
     pub(crate) note: Option<String>,
+    /// The request said that the host runs commands in a sandbox of its own.
+    pub(crate) host_sandbox: bool,
 }
 
 /// What is to become of a call.
@@ -52,16 +54,17 @@ impl Reply {
         Self { news, ..Self::default() }
     }
 
-    pub(super) fn to(call: Call, decision: Decision) -> Self {
+    pub(super) fn to(request: RequestSummary, decision: Decision) -> Self {
         let outcome = decision.outcome();
         let by_person = !matches!(decision.channel(), Channel::Policy | Channel::Unspecified);
         let answered = by_person && decision.channel() != Channel::Grant;
         let note = (outcome.goes_ahead() && answered).then(|| decision.message.clone());
         let news = Self::news(&decision.evidence).news.filter(|_| outcome != Outcome::Paused);
+        let host_sandbox = request.host_sandbox;
         let action = match outcome {
-            Outcome::Allowed if call.bookkeeping => HookAction::Untouched,
+            Outcome::Allowed if request.bookkeeping => HookAction::Untouched,
             Outcome::Allowed => HookAction::Go { by_person, confined: None },
-            Outcome::Confined => match Confined::new(call, decision.argv) {
+            Outcome::Confined => match Confined::new(request, decision.argv) {
                 Some(confined) => HookAction::Go { by_person, confined: Some(confined) },
                 None => {
                     return Self::refuse("approvald cannot confine this call, so it did not run.");
@@ -70,7 +73,7 @@ impl Reply {
             Outcome::Delegated => HookAction::Prompt(decision.message),
             _ => HookAction::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
         };
-        Self { action, news, note }
+        Self { action, news, note, host_sandbox }
     }
 
     /// All that the agent is to be told beside the action.

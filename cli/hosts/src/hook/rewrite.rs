@@ -7,7 +7,7 @@
 use approvald_sdk::proto::action;
 use serde_json::Value;
 
-use super::{Call, Fields};
+use super::{fields::Fields, summary::RequestSummary};
 
 /// Starts every rewritten line. The key of the original call follows.
 const MARK: &str = ": approvald-confined-";
@@ -26,7 +26,7 @@ pub(crate) struct Confined {
 }
 
 impl Confined {
-    pub(super) fn new(call: Call, argv: Vec<String>) -> Option<Self> {
+    pub(super) fn new(call: RequestSummary, argv: Vec<String>) -> Option<Self> {
         let launcher = shlex::try_join(argv.iter().map(String::as_str)).ok()?;
         (!argv.is_empty() || call.host_sandbox).then_some(Self {
             key: call.key,
@@ -104,7 +104,10 @@ fn as_one_word(code: &str) -> String {
 
 /// A tool's input with `line` for its command.
 pub(crate) fn with_command(input: Fields, line: String) -> Value {
-    let mut input = input.value().as_object().cloned().unwrap_or_default();
+    let mut input = match input.to_value() {
+        Value::Object(fields) => fields,
+        _ => serde_json::Map::new(),
+    };
     input.insert("command".into(), line.into());
     input.into()
 }
@@ -124,7 +127,11 @@ mod tests {
 
     /// What bash prints for the rewritten `command`, where the launcher prints "inside".
     fn printed(command: &str, line: fn(&Confined) -> String) -> String {
-        let call = Call { key: "k".into(), command: Some(command.into()), ..Call::default() };
+        let call = RequestSummary {
+            key: "k".into(),
+            command: Some(command.into()),
+            ..RequestSummary::default()
+        };
         let argv = ["sh", "-c", "echo inside", "confine", "--", command].map(String::from).into();
         let line = line(&Confined::new(call, argv).unwrap());
         String::from_utf8(Command::new("bash").args(["-c", &line]).output().unwrap().stdout)

@@ -4,10 +4,20 @@ use std::path::{Component, Path, PathBuf};
 
 use approvald_sdk::{
     Home, Request,
-    proto::{Access, Bookkeeping, Fetch, FileAccess, Files, Shell, ToolCall, action::Kind},
+    proto::{
+        Access, Bookkeeping, Fetch, FileAccess, Files, MAX_REQUEST_BYTES, Shell, ToolCall,
+        action::Kind,
+    },
 };
+use prost::Message;
+use serde_json::Value;
 
-use super::Fields;
+use super::fields::Fields;
+
+/// The most files or addresses that one call may name.
+pub(crate) const MAX_TARGETS: usize = 10_000;
+/// The largest input that is parsed and written anew. A larger one would take too much memory.
+const MAX_NORMALISED_BYTES: usize = 32 << 10;
 
 pub(crate) const BOOKKEEPING: Kind = Kind::Bookkeeping(Bookkeeping {});
 
@@ -35,9 +45,11 @@ pub(crate) fn below(how: Access, dirs: &[&str], pattern: &str) -> Kind {
 
 /// The deepest path that holds everything that a glob below `dir` can match.
 pub(crate) fn reach(dir: &str, pattern: &str) -> String {
-    let wild = pattern.find(['*', '?', '[', '{', '(']);
-    let fixed = wild.map_or(pattern.len(), |at| pattern[..at].rfind('/').map_or(0, |at| at + 1));
-    let (fixed, rest) = pattern.split_at(fixed);
+    let fixed_length = match pattern.find(['*', '?', '[', '{', '(']) {
+        Some(wildcard) => pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1),
+        None => pattern.len(),
+    };
+    let (fixed, rest) = pattern.split_at(fixed_length);
     if rest.contains("..") || rest.contains("{/") || rest.contains(",/") {
         return "/".into();
     }
@@ -51,8 +63,19 @@ pub(crate) fn fetch(urls: &[&str], query: &str) -> Kind {
 
 /// A tool that cannot be seen into. `server` is empty for one of the host's own.
 pub(crate) fn opaque(server: &str, name: &str, input: Fields) -> Kind {
-    let input_json = input.value().to_string();
-    Kind::Tool(ToolCall { server: server.into(), name: name.into(), input_json })
+    Kind::Tool(ToolCall { server: server.into(), name: name.into(), input_json: normalised(input) })
+}
+
+/// The input with its keys sorted and no spaces, so that it is the same in every event of a call.
+pub(super) fn normalised(input: Fields) -> String {
+    let json = input.json();
+    if json.len() <= MAX_NORMALISED_BYTES
+        && let Ok(mut value) = serde_json::from_str::<Value>(json)
+    {
+        value.sort_all_objects();
+        return value.to_string();
+    }
+    json.into()
 }
 
 /// A tool named `{prefix}SERVER{separator}TOOL`, or failing that an unknown one of the host's own.
@@ -76,7 +99,12 @@ pub(crate) fn files(accesses: impl IntoIterator<Item = FileAccess>) -> Kind {
 
 /// Adds an access for each path that a host may take to mean another.
 pub(crate) fn add_readings(action: &mut Kind, reading: impl Fn(&str) -> Option<String>) {
-    let Kind::Files(Files { accesses }) = action else { return };
+    let Kind::Files(files) = action else { return };
+    // Such a request is refused anyway, and each reading would double its size.
+    if files.encoded_len() > MAX_REQUEST_BYTES {
+        return;
+    }
+    let accesses = &mut files.accesses;
     let others: Vec<_> = accesses
         .iter()
         .filter_map(|access| {
@@ -89,7 +117,8 @@ pub(crate) fn add_readings(action: &mut Kind, reading: impl Fn(&str) -> Option<S
 
 /// `path` with each `name/..` dropped, if it has any.
 pub(crate) fn without_parents(path: &str) -> Option<String> {
-    let (mut plain, mut changed) = (PathBuf::from("."), false);
+    let mut plain = PathBuf::from(".");
+    let mut changed = false;
     for part in Path::new(path).components() {
         if part == Component::ParentDir && plain.file_name().is_some() {
             changed = plain.pop();

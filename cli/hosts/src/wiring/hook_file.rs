@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use approvald_base::file::read_bounded;
 use jsonc_parser::{
     ParseOptions,
     cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode},
@@ -13,6 +14,9 @@ use super::{
     draft::{BOM, on_disk},
     host_config::words_of,
 };
+
+/// The largest settings file in which a switch is looked for. A project can hold any file.
+const MAX_SETTINGS_BYTES: u64 = 4 << 20;
 
 /// JSON, with the two liberties that people take in settings.
 const SYNTAX: ParseOptions = ParseOptions {
@@ -33,7 +37,7 @@ pub(crate) struct HookFile {
     /// Its path within the host's settings directory.
     pub(crate) name: &'static str,
     /// The event that decides tool calls.
-    pub(crate) gate: &'static str,
+    pub(crate) deciding_event: &'static str,
     /// A handler's timeout field, and how many of its units make a second.
     pub(crate) timeout: (&'static str, u64),
     /// The handler's field that makes a failed hook refuse, if the host has one.
@@ -57,12 +61,12 @@ impl HookFile {
     /// Makes `entries`, one group for each event, the only ones that run our hook. All else stays.
     pub(crate) fn put(
         &self,
-        site: &HostConfig,
+        config: &HostConfig,
         draft: &mut Draft,
         entries: &[(&str, Value)],
     ) -> Result<(), Error> {
-        let path = site.dir.join(self.name);
-        if entries.is_empty() && !self.is_wired(site, draft)? {
+        let path = config.dir.join(self.name);
+        if entries.is_empty() && !self.is_wired(config, draft)? {
             return Ok(());
         }
         draft.edit(&path, |text| {
@@ -78,7 +82,7 @@ impl HookFile {
                 let name = event.decoded_name().unwrap_or_default();
                 let wanted = entries.iter().find(|entry| entry.0 == name).map(|entry| &entry.1);
                 if let Some(groups) = event.array_value()
-                    && remove_ours(site, &groups, wanted)
+                    && remove_ours(config, &groups, wanted)
                     && wanted.is_none()
                 {
                     event.remove();
@@ -102,19 +106,20 @@ impl HookFile {
     }
 
     /// Whether any handler runs our hook. A file that plainly has none need not be readable.
-    pub(crate) fn is_wired(&self, site: &HostConfig, draft: &mut Draft) -> Result<bool, Error> {
-        let text = draft.read(&site.dir.join(self.name))?;
-        Ok((text.contains("approvalctl") || text.contains("--host-timeout"))
-            && self.handlers(site, draft)?.iter().any(|found| site.runs_hook(&found.handler)))
+    pub(crate) fn is_wired(&self, config: &HostConfig, draft: &mut Draft) -> Result<bool, Error> {
+        let text = draft.read(&config.dir.join(self.name))?;
+        let marks = ["approvald-hook", "approvalctl", "--host-timeout"];
+        Ok(marks.iter().any(|mark| text.contains(mark))
+            && self.handlers(config, draft)?.iter().any(|found| config.runs_hook(&found.handler)))
     }
 
     /// Every handler in the file.
     pub(crate) fn handlers(
         &self,
-        site: &HostConfig,
+        config: &HostConfig,
         draft: &mut Draft,
     ) -> Result<Vec<Handler>, Error> {
-        let path = site.dir.join(self.name);
+        let path = config.dir.join(self.name);
         let settings = parse(&path, &draft.read(&path)?)?.to_serde_value().unwrap_or_default();
         let mut found = Vec::new();
         for (event, groups) in settings["hooks"].as_object().into_iter().flatten() {
@@ -134,18 +139,18 @@ impl HookFile {
     }
 
     /// Why the file's entry would let a tool call through undecided.
-    pub(crate) fn faults(&self, site: &HostConfig) -> Result<Vec<Fault>, Error> {
-        let mut handlers = self.handlers(site, &mut Draft::default())?.into_iter();
-        let Some(Handler { handler, matcher, .. }) =
-            handlers.find(|found| found.event == self.gate && site.runs_hook(&found.handler))
+    pub(crate) fn faults(&self, config: &HostConfig) -> Result<Vec<Fault>, Error> {
+        let mut handlers = self.handlers(config, &mut Draft::default())?.into_iter();
+        let Some(Handler { handler, matcher, .. }) = handlers
+            .find(|found| found.event == self.deciding_event && config.runs_hook(&found.handler))
         else {
             return Ok(vec![Fault::unwired()]);
         };
         let words = words_of(&handler);
-        let mut faults = site.faults_of(&words);
+        let mut faults = config.faults_of(&words);
         let mut found = |problem: String| faults.push(Fault::mended_by_setup(problem));
 
-        let default = site.host.default_timeout.as_secs();
+        let default = config.host.hook_timeout_secs;
         let (field, per_second) = self.timeout;
         let given = handler[field].as_u64().map_or(default, |units| units / per_second);
         let told = words.iter().skip_while(|word| *word != "--host-timeout").nth(1);
@@ -167,14 +172,14 @@ impl HookFile {
         if let Some(field) = self.fails_closed_by.filter(|field| handler[field] != "block") {
             found(format!("`{field}` is not \"block\", so a tool runs if the hook crashes"));
         }
-        faults.extend(self.unreadable_by_host(site)?);
+        faults.extend(self.unreadable_by_host(config)?);
         Ok(faults)
     }
 
     /// Hosts are stricter about their settings than this program is, and some ignore a file that
     /// they cannot read without a word.
-    fn unreadable_by_host(&self, site: &HostConfig) -> Result<Option<Fault>, Error> {
-        let path = site.dir.join(self.name);
+    fn unreadable_by_host(&self, config: &HostConfig) -> Result<Option<Fault>, Error> {
+        let path = config.dir.join(self.name);
         let strict = ParseOptions {
             allow_comments: self.takes_comments,
             allow_trailing_commas: false,
@@ -188,7 +193,7 @@ impl HookFile {
             }
             Ok(_) => return Ok(None),
         };
-        let problem = format!("{} itself cannot read {}: {why}", site.host.title, path.display());
+        let problem = format!("{} itself cannot read {}: {why}", config.host.title, path.display());
         Ok(Some(Fault::new(problem, fix)))
     }
 }
@@ -203,10 +208,10 @@ fn repeated_key(object: &CstObject) -> Option<String> {
     names.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0].clone())
 }
 
-/// Removes our handlers from one event, but for one group that is as `wanted`. Says whether that
-/// has left nothing, not even a comment.
-fn remove_ours(site: &HostConfig, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
-    let is_ours = |node: &CstNode| node.to_serde_value().is_some_and(|it| site.runs_hook(&it));
+/// Removes our handlers from one event, except for one group that equals `wanted`. Returns whether
+/// that has emptied the event.
+fn remove_ours(config: &HostConfig, groups: &CstArray, mut wanted: Option<&Value>) -> bool {
+    let is_ours = |node: &CstNode| node.to_serde_value().is_some_and(|it| config.runs_hook(&it));
     let mut removed = false;
     for group in groups.elements() {
         if wanted.take_if(|wanted| group.to_serde_value().as_ref() == Some(wanted)).is_some() {
@@ -225,6 +230,7 @@ fn remove_ours(site: &HostConfig, groups: &CstArray, mut wanted: Option<&Value>)
     removed && is_bare(&groups.to_string())
 }
 
+/// Whether an object or a list is its two brackets alone, with not even a comment between them.
 fn is_bare(container: &str) -> bool {
     container.chars().filter(|letter| !letter.is_whitespace()).count() == 2
 }
@@ -244,11 +250,13 @@ fn input(value: &Value) -> CstInputValue {
 
 /// The value at a JSON pointer in a settings file, if it can be read.
 pub(crate) fn setting(file: &Path, pointer: &str) -> Option<Value> {
+    let text = String::from_utf8(read_bounded(file, MAX_SETTINGS_BYTES).ok()?).ok()?;
     // The hook calls this too, and most files can be spared the parsing.
     let key = pointer.split('/').nth(1)?;
-    let text =
-        Draft::default().read(file).ok().filter(|text| text.contains(&format!("\"{key}\"")))?;
-    let settings = parse(file, &text).ok()?.to_serde_value()?;
+    if !text.contains(&format!("\"{key}\"")) {
+        return None;
+    }
+    let settings = parse(file, text.trim_start_matches(BOM)).ok()?.to_serde_value()?;
     settings.pointer(pointer).cloned()
 }
 

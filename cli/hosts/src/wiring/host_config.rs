@@ -4,52 +4,73 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
+use approvald_base::{file::behind_links, hosts::Host, programs::is_runnable};
 use approvald_sdk::Home;
 use serde_json::Value;
 
 use super::{Draft, Error, Fault, TIMEOUT_SECS};
-use crate::Host;
+use crate::hook::Adapter;
 
-/// An `approvalctl` and the home that it is to use.
+const APPROVALCTL: &str = "approvalctl";
+const HOOK: &str = "approvald-hook";
+
+/// How one host's settings are made to run the hook.
+pub(crate) trait Wiring: Adapter {
+    /// Adds the hooks to the settings, in place of any earlier ones.
+    fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error>;
+
+    /// Takes them out.
+    fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error>;
+
+    /// Why the hooks would not guard a session in `project`.
+    fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error>;
+}
+
+/// An `approvalctl`, the hook beside it, and the home that they are to use.
 #[derive(Clone)]
 pub struct Installation {
-    pub(super) program: PathBuf,
+    pub(super) approvalctl: PathBuf,
+    pub(super) hook: PathBuf,
     pub(super) home: Home,
     pub(super) user_home: PathBuf,
+    pub(super) adapters: &'static [&'static dyn Wiring],
 }
 
 impl Installation {
-    /// The running `approvalctl`, for the person whose home directory is `user_home`.
-    pub fn running(home: &Home, user_home: PathBuf) -> Result<Self, Error> {
+    pub(crate) fn running(
+        home: &Home,
+        user_home: PathBuf,
+        adapters: &'static [&'static dyn Wiring],
+    ) -> Result<Self, Error> {
         let running = env::current_exe().and_then(fs::canonicalize);
-        let running = running.map_err(Error::at(Path::new("approvalctl")))?;
-        // A package manager's link outlives the versioned file behind it.
-        let link =
-            on_path("approvalctl").find(|it| it.canonicalize().is_ok_and(|it| it == running));
-        let home = home.clone().for_user(&user_home);
-        Ok(Self { program: link.unwrap_or(running), home, user_home })
+        let running = running.map_err(Error::at(Path::new(APPROVALCTL)))?;
+        Ok(Self {
+            hook: lasting_name(HOOK, running.with_file_name(HOOK)),
+            approvalctl: lasting_name(APPROVALCTL, running),
+            home: home.clone().for_user(&user_home),
+            user_home,
+            adapters,
+        })
     }
 
-    /// Where `host` would be wired.
-    pub fn site(&self, host: Host) -> HostConfig {
-        HostConfig { host, dir: host.dir(&self.user_home), installation: self.clone() }
+    /// Where each host would be wired.
+    pub fn host_configs(&self) -> impl Iterator<Item = HostConfig> {
+        self.adapters.iter().map(|adapter| HostConfig {
+            host: adapter.host(),
+            dir: adapter.host().dir(&self.user_home),
+            adapter: *adapter,
+            installation: self.clone(),
+        })
     }
 
-    /// The hosts that are installed, or have settings.
-    pub fn sites(&self) -> Vec<HostConfig> {
-        let all = Host::ALL.into_iter().map(|host| self.site(host));
-        all.filter(|site| site.dir.is_dir() || on_path(site.host.name).next().is_some()).collect()
-    }
-
-    /// The argv that runs `command` for this home, whatever the environment says.
-    pub(super) fn argv(&self, command: &[&str]) -> Result<Vec<String>, Error> {
-        let words = [self.program.clone().into()].into_iter().chain(self.home.flags());
+    /// The argv that runs `program` with `args` for this home, whatever the environment says.
+    pub(super) fn argv(&self, program: &Path, args: &[&str]) -> Result<Vec<String>, Error> {
+        let words = [program.into()].into_iter().chain(self.home.flags());
         words
-            .chain(command.iter().map(OsString::from))
+            .chain(args.iter().map(OsString::from))
             .map(|word| match word.to_str() {
                 Some(word) if !word.contains(char::is_control) => Ok(word.into()),
                 _ => Err(Error::OddPath(word.into())),
@@ -58,74 +79,94 @@ impl Installation {
     }
 }
 
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
-    let dirs: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    dirs.into_iter().map(move |dir| dir.join(name)).filter(|it| it.is_absolute() && can_run(it))
+/// The link on `PATH` that leads to `file`, or else `file`. A package manager's link outlives the
+/// versioned file behind it.
+fn lasting_name(name: &str, file: PathBuf) -> PathBuf {
+    on_path(name).find(|link| link.canonicalize().is_ok_and(|it| it == file)).unwrap_or(file)
 }
 
-fn can_run(file: &Path) -> bool {
-    fs::metadata(file).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let dirs: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    dirs.into_iter().map(move |dir| dir.join(name)).filter(|it| it.is_absolute() && is_runnable(it))
 }
 
 /// One host's settings.
 #[derive(Clone)]
 pub struct HostConfig {
     /// The host.
-    pub host: Host,
+    pub host: &'static Host,
     /// The directory of its settings.
     pub dir: PathBuf,
+    adapter: &'static dyn Wiring,
     installation: Installation,
 }
 
 impl HostConfig {
+    /// Whether the host is installed, or has settings.
+    pub fn is_present(&self) -> bool {
+        self.dir.is_dir() || on_path(self.host.name).next().is_some()
+    }
+
     /// The changes that wire the hooks. None if they are wired already.
     pub fn wired(&self) -> Result<Draft, Error> {
         let mut draft = Draft::default();
-        self.host.adapter.wire(self, &mut draft)?;
+        self.adapter.wire(self, &mut draft)?;
         Ok(draft)
     }
 
     /// The changes that take them out.
     pub(super) fn unwired(&self) -> Result<Draft, Error> {
         let mut draft = Draft::default();
-        self.host.adapter.unwire(self, &mut draft)?;
+        self.adapter.unwire(self, &mut draft)?;
         Ok(draft)
     }
 
     /// Why the hooks would not guard a session that starts in `project`.
     pub fn faults(&self, project: &Path) -> Vec<Fault> {
-        self.host.adapter.faults(self, project).unwrap_or_else(|error| vec![error.into()])
+        self.adapter.faults(self, project).unwrap_or_else(|error| vec![error.into()])
     }
 
+    /// The hook as a program and its arguments.
     pub(crate) fn argv(&self) -> Result<Vec<String>, Error> {
+        let hook = &self.installation.hook;
+        if !is_runnable(hook) {
+            return Err(Error::NoHook(hook.clone()));
+        }
         let timeout = TIMEOUT_SECS.to_string();
-        self.installation.argv(&["hook", self.host.name, "--host-timeout", &timeout])
+        self.installation.argv(hook, &[self.host.name, "--host-timeout", &timeout])
     }
 
     /// The hook as a shell line.
     pub(crate) fn line(&self) -> Result<String, Error> {
         shlex::try_join(self.argv()?.iter().map(String::as_str))
-            .map_err(|_| Error::OddPath(self.installation.program.clone()))
+            .map_err(|_| Error::OddPath(self.installation.hook.clone()))
     }
 
-    /// Whether a handler in the host's settings runs our hook, whoever wrote it.
+    /// Whether a handler in the host's settings runs our hook, in either spelling, whoever wrote it.
     pub(crate) fn runs_hook(&self, handler: &Value) -> bool {
         let words = words_of(handler);
-        let program = words.first().and_then(|program| Path::new(program).file_name());
-        program.is_some_and(|it| {
-            it == "approvalctl" || Some(it) == self.installation.program.file_name()
-        }) && words.windows(2).any(|pair| pair == ["hook", self.host.name])
+        let Some((program, args)) = words.split_first() else { return false };
+        let name = Path::new(program).file_name().unwrap_or_default();
+        if name == HOOK {
+            return args.iter().any(|word| word == self.host.name);
+        }
+        let is_approvalctl =
+            name == APPROVALCTL || Some(name) == self.installation.approvalctl.file_name();
+        is_approvalctl && args.windows(2).any(|pair| pair == ["hook", self.host.name])
     }
 
     /// What is wrong with the hook's argv, as the settings have it.
     pub(crate) fn faults_of(&self, argv: &[String]) -> Vec<Fault> {
         let program = argv.first().map_or("", String::as_str);
+        let launcher = behind_links(Path::new(program)).with_file_name(APPROVALCTL);
         let state_dir = self.installation.home.state_dir();
         let named = argv.windows(2).find(|pair| pair[0] == "--home" || pair[0] == "--state-dir");
         let problem = if !program.starts_with('/') {
             format!("the hook finds `{program}` by PATH, which a project can change")
-        } else if !can_run(Path::new(program)) {
+        } else if !is_runnable(Path::new(program)) {
             format!("the hook runs {program}, which is gone")
+        } else if !is_runnable(&launcher) {
+            format!("the hook cannot start the daemon, as {} is gone", launcher.display())
         } else if let Some([_, other]) = named
             && Path::new(other) != state_dir
         {

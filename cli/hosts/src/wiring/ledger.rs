@@ -13,7 +13,6 @@ use super::{
     Change, Draft, Error, HostConfig, Installation,
     draft::{on_disk, store},
 };
-use crate::Host;
 
 /// The record of one home's wiring.
 #[derive(Default, Deserialize, Serialize)]
@@ -21,7 +20,8 @@ pub struct Ledger {
     #[serde(skip)]
     path: PathBuf,
     /// Each wired host and its settings directory, which a variable may have moved.
-    sites: BTreeSet<(String, PathBuf)>,
+    #[serde(rename = "sites")]
+    wired: BTreeSet<(String, PathBuf)>,
     /// Each file without the hooks, and as it was written.
     files: BTreeMap<PathBuf, Change>,
     created_dirs: BTreeSet<PathBuf>,
@@ -36,23 +36,22 @@ impl Ledger {
     }
 
     /// Every place that may hold hooks.
-    pub fn sites(&self, installation: &Installation) -> Vec<HostConfig> {
-        let mut sites = Host::ALL.map(|host| installation.site(host)).to_vec();
-        for (name, dir) in &self.sites {
-            if let Some(mut site) = Host::named(name).map(|host| installation.site(host))
-                && site.dir != *dir
-            {
-                site.dir.clone_from(dir);
-                sites.push(site);
+    pub fn host_configs(&self, installation: &Installation) -> Vec<HostConfig> {
+        let mut configs: Vec<_> = installation.host_configs().collect();
+        for (name, dir) in &self.wired {
+            let current = installation.host_configs().find(|config| config.host.name == name);
+            if let Some(mut moved) = current.filter(|config| config.dir != *dir) {
+                moved.dir.clone_from(dir);
+                configs.push(moved);
             }
         }
-        sites
+        configs
     }
 
-    /// The changes that take the hooks out of `site`. A file that nobody has touched since `setup`
+    /// The changes that take the hooks out of `config`. A file that nobody has touched since `setup`
     /// becomes what it was, and any other keeps all but the hooks.
-    pub fn unwired(&self, site: &HostConfig) -> Result<Draft, Error> {
-        let mut draft = site.unwired()?;
+    pub fn unwired(&self, config: &HostConfig) -> Result<Draft, Error> {
+        let mut draft = config.unwired()?;
         for (path, change) in &mut draft.0 {
             if let Some(written) = self.files.get(path)
                 && written.after == change.before
@@ -64,9 +63,9 @@ impl Ledger {
     }
 
     /// Writes a draft from [`HostConfig::wired`].
-    pub fn wire(&mut self, site: &HostConfig, draft: &Draft) -> Result<(), Error> {
-        let mut without = self.unwired(site)?;
-        self.sites.insert((site.host.name.into(), site.dir.clone()));
+    pub fn wire(&mut self, config: &HostConfig, draft: &Draft) -> Result<(), Error> {
+        let mut without = self.unwired(config)?;
+        self.wired.insert((config.host.name.into(), config.dir.clone()));
         for (path, change) in draft.changes() {
             let before = without.0.remove(path).map_or(change.before.clone(), |it| it.after);
             self.files.insert(path.into(), Change { before, after: change.after.clone() });
@@ -75,9 +74,9 @@ impl Ledger {
     }
 
     /// Writes a draft from [`Self::unwired`].
-    pub fn unwire(&mut self, site: &HostConfig, draft: &Draft) -> Result<(), Error> {
+    pub fn unwire(&mut self, config: &HostConfig, draft: &Draft) -> Result<(), Error> {
         self.write(draft)?;
-        self.sites.remove(&(site.host.name.into(), site.dir.clone()));
+        self.wired.remove(&(config.host.name.into(), config.dir.clone()));
         self.files.retain(|path, _| !draft.0.contains_key(path));
         self.save()
     }
@@ -110,7 +109,7 @@ impl Ledger {
     }
 
     fn save(&self) -> Result<(), Error> {
-        if self.sites.is_empty() && self.created_dirs.is_empty() {
+        if self.wired.is_empty() && self.created_dirs.is_empty() {
             let _ = fs::remove_file(&self.path);
             return Ok(());
         }

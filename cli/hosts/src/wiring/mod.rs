@@ -17,11 +17,14 @@ use std::{
 
 use serde::Serialize;
 
-pub(crate) use self::hook_file::{HookFile, setting, switched};
 pub use self::{
     draft::{Change, Draft},
     host_config::{HostConfig, Installation},
     ledger::Ledger,
+};
+pub(crate) use self::{
+    hook_file::{HookFile, setting, switched},
+    host_config::Wiring,
 };
 
 /// How long hosts are told to wait for the hook: a day, which is longer than any card should wait,
@@ -53,6 +56,12 @@ pub enum Error {
     /// A path cannot be written into settings.
     #[error("{0:?} is not valid UTF-8 or holds a control character; choose another path")]
     OddPath(PathBuf),
+    /// The hook's executable is not beside `approvalctl`.
+    #[error("{} is missing; install it beside approvalctl", .0.display())]
+    NoHook(PathBuf),
+    /// A service's template was edited, and no longer has the text that stands for a path.
+    #[error("this build's service template does not hold `{0}` exactly once")]
+    Template(&'static str),
     /// The service manager refused.
     #[error("`{command}` failed: {why}")]
     Service {

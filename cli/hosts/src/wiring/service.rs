@@ -10,6 +10,8 @@ use rustix::process::geteuid;
 
 use super::{Draft, Error, Installation};
 
+// `systemd` and `launchd` in this crate are links to the top of the repository, so that
+// `cargo package` includes the templates.
 const SERVICE: &str = include_str!("../../systemd/approvald.service");
 const SOCKET: &str = include_str!("../../systemd/approvald.socket");
 const PLIST: &str = include_str!("../../launchd/dev.approvald.daemon.plist");
@@ -106,7 +108,8 @@ impl Manager {
     }
 
     fn files(self, installation: &Installation) -> Result<Vec<(PathBuf, String)>, Error> {
-        let (home, argv) = (&installation.home, installation.argv(&["daemon"])?);
+        let home = &installation.home;
+        let argv = installation.argv(&installation.approvalctl, &["daemon"])?;
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
         let mut files = match self {
             Self::Systemd => {
@@ -117,26 +120,49 @@ impl Manager {
                 // The colon keeps systemd from expanding variables.
                 let start = format!(":{}", words.join(" "));
                 let socket = |path| text(path).replace('%', "%%");
-                let sockets = SOCKET
-                    .replace("%S/approvald/ask/sock", &socket(home.ask_socket()))
-                    .replace("%S/approvald/answer/sock", &socket(home.answer_socket()));
+                let sockets = fill(
+                    SOCKET,
+                    &[
+                        ("%S/approvald/ask/sock", &socket(home.ask_socket())),
+                        ("%S/approvald/answer/sock", &socket(home.answer_socket())),
+                    ],
+                )?;
+                let service = fill(SERVICE, &[("%h/.cargo/bin/approvald", &start)])?;
                 let unit = |name| dir.join("systemd/user").join(name);
-                vec![
-                    (unit(UNITS[0]), sockets),
-                    (unit(UNITS[1]), SERVICE.replace("%h/.cargo/bin/approvald", &start)),
-                ]
+                vec![(unit(UNITS[0]), sockets), (unit(UNITS[1]), service)]
             }
             Self::Launchd => {
                 let words: String = argv.iter().map(|word| plist_string(word)).collect();
-                let agent = PLIST
-                    .replace(&plist_string("/dev/null"), &plist_string(&text(home.log_file())))
-                    .replace(&plist_string("/usr/local/bin/approvald"), &words);
+                let agent = fill(
+                    PLIST,
+                    &[
+                        ("<string>/usr/local/bin/approvald</string>", &words),
+                        ("<string>/dev/null</string>", &plist_string(&text(home.log_file()))),
+                    ],
+                )?;
                 vec![(plist(installation), agent)]
             }
         };
         files.push((home.service_file(), format!("{}\n", self.name())));
         Ok(files)
     }
+}
+
+/// `template` with each placeholder replaced by its value. The templates are working units, so the
+/// placeholders are their default paths. Each must stand there once, and in this order.
+fn fill(template: &str, values: &[(&'static str, &str)]) -> Result<String, Error> {
+    let mut filled = String::new();
+    let mut rest = template;
+    for &(placeholder, value) in values {
+        match rest.split_once(placeholder) {
+            Some((before, after)) if template.matches(placeholder).count() == 1 => {
+                filled.extend([before, value]);
+                rest = after;
+            }
+            _ => return Err(Error::Template(placeholder)),
+        }
+    }
+    Ok(filled + rest)
 }
 
 fn domain() -> String {
@@ -176,10 +202,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_template_that_has_lost_a_placeholder_is_an_error() {
+        assert_eq!(fill("a=A b=B.", &[("A", "B"), ("B", "2")]).unwrap(), "a=B b=2.");
+        for template in ["a=moved", "a=A # or A"] {
+            assert!(matches!(fill(template, &[("A", "1")]), Err(Error::Template("A"))));
+        }
+    }
+
+    #[test]
     fn the_launch_agent_parses_and_keeps_odd_paths_whole() {
         let user_home = PathBuf::from("/Users/R&D <1>");
         let installation = Installation {
-            program: user_home.join("bin/approvalctl"),
+            approvalctl: user_home.join("bin/approvalctl"),
+            hook: user_home.join("bin/approvald-hook"),
+            adapters: &[],
             home: Home::at(user_home.join("state")),
             user_home,
         };

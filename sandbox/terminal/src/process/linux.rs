@@ -1,4 +1,4 @@
-//! Processes, as `/proc` shows them to their ancestor.
+//! What a process waits for, as `/proc` shows it to its ancestors.
 
 use std::{
     fs::{self, File},
@@ -11,26 +11,15 @@ use super::{Attention, Process};
 /// `/dev/tty`, which stands for a process's own terminal.
 const OWN_TERMINAL: u64 = libc::makedev(5, 0);
 
-pub(crate) fn all() -> impl Iterator<Item = Process> {
-    entries("/proc").filter_map(|dir| {
-        let pid = dir.file_name()?.to_str()?.parse().ok()?;
-        let stat = fs::read(dir.join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let parent = rest.split_whitespace().nth(1)?.parse().ok()?;
-        Some(Process { pid, parent, name: name.into() })
-    })
-}
-
 /// How `process` attends to the terminal whose device number is `terminal`.
 pub(crate) fn attention(process: &Process, terminal: u64) -> Attention {
-    let threads = entries(format!("/proc/{}/task", process.pid));
+    let threads = entries(format!("/proc/{}/task", process.id.pid));
     threads.map(|dir| Thread { dir, terminal }.attention()).max().unwrap_or(Attention::Elsewhere)
 }
 
 /// A count that rises whenever `process` reads.
 pub(crate) fn bytes_read(process: &Process) -> u64 {
-    let text = fs::read_to_string(format!("/proc/{}/io", process.pid)).unwrap_or_default();
+    let text = fs::read_to_string(format!("/proc/{}/io", process.id.pid)).unwrap_or_default();
     text.split_whitespace().nth(1).and_then(|count| count.parse().ok()).unwrap_or_default()
 }
 

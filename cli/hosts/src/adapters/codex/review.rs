@@ -27,19 +27,19 @@ struct Reviewed {
 
 /// Makes `change` to the hooks. Ours end up reviewed, and others keep their review if they move.
 pub(super) fn rewire(
-    site: &HostConfig,
+    config: &HostConfig,
     draft: &mut Draft,
     change: impl FnOnce(&mut Draft) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let before = hooks(site, draft)?;
+    let before = hooks(config, draft)?;
     change(draft)?;
-    let after = hooks(site, draft)?;
-    let path = site.dir.join("config.toml");
+    let after = hooks(config, draft)?;
+    let path = config.dir.join("config.toml");
     draft.edit(&path, |text| {
-        let mut config = parse(&path, text)?;
-        let unchanged = config.to_string();
+        let mut toml = parse(&path, text)?;
+        let unchanged = toml.to_string();
         let wrong = || Error::unparsed(&path, "`hooks` or `hooks.state` is not a table");
-        let hooks = table(config.as_table_mut(), "hooks").ok_or_else(wrong)?;
+        let hooks = table(toml.as_table_mut(), "hooks").ok_or_else(wrong)?;
         let state = table(hooks, "state").ok_or_else(wrong)?;
 
         for hook in before.iter().filter(|hook| hook.ours) {
@@ -64,7 +64,7 @@ pub(super) fn rewire(
                 review.insert("trusted_hash", toml_edit::value(&hook.hash));
             }
         }
-        let changed = config.to_string();
+        let changed = toml.to_string();
         Ok(if changed == unchanged { text.into() } else { changed })
     })
 }
@@ -86,11 +86,11 @@ fn table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut dyn Tab
     parent.get_mut(key)?.as_table_like_mut()
 }
 
-fn hooks(site: &HostConfig, draft: &mut Draft) -> Result<Vec<Reviewed>, Error> {
+fn hooks(config: &HostConfig, draft: &mut Draft) -> Result<Vec<Reviewed>, Error> {
     // Codex resolves links in `CODEX_HOME`, but not in its default.
-    let moved = env::var_os(HOST.moved_by.0).and_then(|_| site.dir.canonicalize().ok());
-    let file = moved.unwrap_or_else(|| site.dir.clone()).join(FILE.name);
-    let handlers = FILE.handlers(site, draft)?.into_iter().map(|found| {
+    let moved = env::var_os(HOST.moved_by.0).and_then(|_| config.dir.canonicalize().ok());
+    let file = moved.unwrap_or_else(|| config.dir.clone()).join(FILE.name);
+    let handlers = FILE.handlers(config, draft)?.into_iter().map(|found| {
         let event = snake_case(&found.event);
         let mut handler = found.handler.clone();
         if let Some(fields) = handler.as_object_mut() {
@@ -104,7 +104,7 @@ fn hooks(site: &HostConfig, draft: &mut Draft) -> Result<Vec<Reviewed>, Error> {
         Reviewed {
             key: format!("{}:{event}:{}:{}", file.display(), found.place.0, found.place.1),
             hash: format!("sha256:{}", hex::encode(Sha256::digest(definition.to_string()))),
-            ours: site.runs_hook(&found.handler),
+            ours: config.runs_hook(&found.handler),
         }
     });
     Ok(handlers.collect())
@@ -122,30 +122,30 @@ fn snake_case(name: &str) -> String {
 }
 
 /// Why Codex would skip hooks that are wired correctly.
-pub(super) fn faults(site: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
+pub(super) fn faults(config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
     let mut draft = Draft::default();
     let read = |draft: &mut Draft, path: &Path| parse(path, &draft.read(path)?);
-    let own = site.dir.join("config.toml");
+    let own = config.dir.join("config.toml");
     let layers: [PathBuf; 2] = [project.join(".codex/config.toml"), own.clone()];
     let switch = layers.iter().find_map(|path| {
-        let config = read(&mut draft, path).ok()?;
-        Some((path, config.get("features")?.get("hooks")?.as_bool()?))
+        let toml = read(&mut draft, path).ok()?;
+        Some((path, toml.get("features")?.get("hooks")?.as_bool()?))
     });
     if let Some((path, false)) = switch {
         return Ok(vec![Fault::switched_off(path, "features.hooks")]);
     }
 
-    let config = read(&mut draft, &own)?;
+    let toml = read(&mut draft, &own)?;
     let noted = |hook: &Reviewed| {
-        let review = config.get("hooks")?.get("state")?.get(&hook.key)?;
+        let review = toml.get("hooks")?.get("state")?.get(&hook.key)?;
         let enabled = review.get("enabled").and_then(Item::as_bool) != Some(false);
         Some(enabled && review.get("trusted_hash")?.as_str()? == hook.hash)
     };
     let all_noted =
-        hooks(site, &mut draft)?.iter().all(|hook| !hook.ours || noted(hook) == Some(true));
+        hooks(config, &mut draft)?.iter().all(|hook| !hook.ours || noted(hook) == Some(true));
     // Codex has the last word where it can be asked, in case its hash or its rules have changed.
     let runs = listed(project).map_or(all_noted, |listed| {
-        let mut ours = listed.iter().filter(|hook| site.runs_hook(hook)).peekable();
+        let mut ours = listed.iter().filter(|hook| config.runs_hook(hook)).peekable();
         ours.peek().is_some()
             && ours.all(|hook| hook["enabled"] == true && hook["trustStatus"] == "trusted")
     });

@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 
-const HOOK = ["approvalctl", "hook", "opencode"];
+const HOOK = ["approvald-hook", "opencode"];
 
 /**
  * @typedef {object} Answer The hook's last line.
