@@ -23,12 +23,36 @@ pub struct Host {
     pub moved_by: (&'static str, &'static str),
     /// The files and folders that wire the hook or can switch it off, below the settings folder.
     pub wiring: &'static [&'static str],
-    /// Globs for the agent's own plans and notes, below the settings folder.
-    pub notes: &'static [&'static str],
+    /// The files and folders of its skills and instructions, below the settings folder.
+    pub skills: &'static [&'static str],
+    /// The folder in which it writes plans for any project, below the settings folder.
+    pub plans: Option<&'static str>,
+    /// Where it keeps notes and output for each project.
+    pub projects: Option<ProjectFolders>,
     /// The files that hold its credentials, below the user's home.
     pub secrets: &'static [&'static str],
     /// The files and folders of a project that configure it.
     pub project_config: &'static [&'static str],
+}
+
+/// The folders that a host keeps for its projects, one for each.
+#[derive(Debug, Eq, PartialEq)]
+pub struct ProjectFolders {
+    /// The folder that holds them, below the settings folder.
+    pub dir: &'static str,
+    /// What says which project a folder is for.
+    pub key: ProjectKey,
+    /// The name of the folders in one that hold the agent's notes.
+    pub notes: &'static str,
+}
+
+/// What ties a host's folder to a project.
+#[derive(Debug, Eq, PartialEq)]
+pub enum ProjectKey {
+    /// Its name is the project's path, with dashes for all but letters and digits.
+    DashedPath,
+    /// The file of this name in it holds the project's path.
+    MarkerFile(&'static str),
 }
 
 /// Every host.
@@ -42,7 +66,21 @@ pub const CLAUDE: Host = Host {
     settings_dir: ".claude",
     moved_by: ("CLAUDE_CONFIG_DIR", ""),
     wiring: &["settings.json"],
-    notes: &["plans/*.md", "projects/*/memory/*.md"],
+    skills: &[
+        "CLAUDE.md",
+        "agents",
+        "commands",
+        "plugins/cache",
+        "plugins/marketplaces",
+        "rules",
+        "skills",
+    ],
+    plans: Some("plans"),
+    projects: Some(ProjectFolders {
+        dir: "projects",
+        key: ProjectKey::DashedPath,
+        notes: "memory",
+    }),
     secrets: &[".claude.json", ".claude/.credentials.json"],
     project_config: &[".claude", ".mcp.json"],
 };
@@ -55,7 +93,9 @@ pub const CODEX: Host = Host {
     settings_dir: ".codex",
     moved_by: ("CODEX_HOME", ""),
     wiring: &["config.toml", "hooks.json", "rules"],
-    notes: &[],
+    skills: &["AGENTS.md", "plugins/cache", "prompts", "skills"],
+    plans: None,
+    projects: None,
     secrets: &[".codex/auth.json"],
     project_config: &[".codex"],
 };
@@ -68,7 +108,13 @@ pub const GEMINI: Host = Host {
     settings_dir: ".gemini",
     moved_by: ("GEMINI_CLI_HOME", ".gemini"),
     wiring: &["settings.json"],
-    notes: &["tmp/**/plans/*.md"],
+    skills: &["GEMINI.md", "commands", "skills"],
+    plans: None,
+    projects: Some(ProjectFolders {
+        dir: "tmp",
+        key: ProjectKey::MarkerFile(".project_root"),
+        notes: "plans",
+    }),
     secrets: &[".gemini/oauth_creds.json"],
     project_config: &[".gemini"],
 };
@@ -81,7 +127,9 @@ pub const COPILOT: Host = Host {
     settings_dir: ".copilot",
     moved_by: ("COPILOT_HOME", ""),
     wiring: &["hooks", "settings.json"],
-    notes: &[],
+    skills: &["agents", "copilot-instructions.md", "skills"],
+    plans: None,
+    projects: None,
     secrets: &[".copilot/config.json"],
     project_config: &[".copilot", ".github/copilot", ".github/hooks"],
 };
@@ -94,7 +142,9 @@ pub const OPENCODE: Host = Host {
     settings_dir: ".config/opencode",
     moved_by: ("XDG_CONFIG_HOME", "opencode"),
     wiring: &["plugins"],
-    notes: &[],
+    skills: &["AGENTS.md", "agents", "commands", "skills"],
+    plans: None,
+    projects: None,
     secrets: &[".local/share/opencode/auth.json"],
     project_config: &[".opencode", "opencode.json", "opencode.jsonc"],
 };

@@ -7,6 +7,7 @@ pub mod figures;
 pub mod file;
 pub mod hosts;
 pub mod json;
+pub mod links;
 pub mod places;
 pub mod process;
 pub mod programs;

@@ -8,7 +8,9 @@ use std::{
 
 use approvald_base::places::{
     SECRET_HOME_PATHS,
-    toolchains::{CACHES_IN_HOME, SCRATCH_IN_HOME, TOOLCHAIN_VARIABLES, VISIBLE_IN_HOME},
+    toolchains::{
+        BESIDE_BIN, CACHES_IN_HOME, SCRATCH_IN_HOME, TOOLCHAIN_VARIABLES, VISIBLE_IN_HOME,
+    },
 };
 use approvald_undo::{Gap, Inventory};
 
@@ -16,9 +18,6 @@ use crate::{
     UserDirs,
     layout::{self, Access, Layout},
 };
-
-/// What the programs in a `bin` folder load from beside it.
-const BESIDE_BIN: &[&str] = &["conf", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
 
 /// A home, or a folder that a variable has moved out of one.
 struct Base {
@@ -92,7 +91,7 @@ impl<'a> Toolchains<'a> {
 
     /// The credentials that lie among them.
     pub fn secrets(&self) -> impl Iterator<Item = PathBuf> {
-        self.places(SECRET_HOME_PATHS).map(|(_, path)| path)
+        self.places(&SECRET_HOME_PATHS).map(|(_, path)| path)
     }
 
     fn places<'b>(&'b self, names: &'b [&'b str]) -> impl Iterator<Item = (&'b Path, PathBuf)> {

@@ -20,16 +20,16 @@ pub fn workspace(start: &Path, home: &Path) -> Workspace {
     let Ok(start) = start.canonicalize() else { return Workspace::default() };
     let is_eligible = |dir: &Path| !home.starts_with(dir);
     if !is_eligible(&start) {
-        return Workspace::default();
+        return Workspace { start: Some(start), ..Workspace::default() };
     }
     let Some(layout) = Layout::around(&start).filter(|it| is_eligible(&it.work_tree)) else {
-        return Workspace { roots: vec![start], git_dirs: Vec::new() };
+        return Workspace { roots: vec![start.clone()], git_dirs: Vec::new(), start: Some(start) };
     };
     let mut roots = vec![layout.work_tree.clone()];
     roots.extend(layout.work_trees().filter(|tree| *tree != layout.work_tree && is_eligible(tree)));
     let mut git_dirs = vec![layout.git_dir, layout.common_dir];
     git_dirs.dedup();
-    Workspace { roots, git_dirs }
+    Workspace { roots, git_dirs, start: Some(start) }
 }
 
 /// Where one repository keeps its files.

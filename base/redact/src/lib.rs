@@ -1,137 +1,32 @@
-//! Finds and masks secrets in commands and notes.
+//! Finds and masks secrets in commands and notes, and tells whether a file holds one.
 //!
 //! Masking has two strengths. For the disk, [`mask`] removes every recognised secret whole. For a
 //! card, [`spans_for_card`] gives only stretches that cannot hold shell syntax, so that text
 //! dressed up as a secret cannot hide a command from the person.
 
+mod content;
 mod patterns;
+mod scanner;
+mod spans;
 
-use std::{
-    borrow::Cow,
-    ops::Range,
-    sync::{LazyLock, OnceLock},
-};
+use std::{borrow::Cow, ops::Range};
 
-use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
-
-use crate::patterns::{GAP, NAME, PATTERNS, VALUE};
-
-/// What stands in place of a secret.
-pub const MASK: &str = "[masked]";
+pub use crate::content::{MAX_CONTENT_BYTES, content};
+pub use crate::spans::MASK;
+use crate::spans::{merged, spans};
 
 /// Inside a secret that holds spaces or syntax, a card still masks unbroken runs this long.
 const LONG_RUN: usize = 24;
 /// [`Secrets`] looks for no more values than this, nor for shorter ones than the next.
 const MAX_VALUES: usize = 64;
 const MIN_VALUE: usize = 4;
-/// How far before a password the start of its URL is looked for.
-const MAX_USER: usize = 256;
-
-/// One pass says which patterns occur. Most texts hold none, so each is compiled when first seen.
-struct Scanner {
-    set: RegexSet,
-    each: Vec<OnceLock<Regex>>,
-}
-
-#[expect(clippy::expect_used, reason = "the patterns are constants, and a test compiles each")]
-impl Scanner {
-    fn new() -> Self {
-        let set = RegexSetBuilder::new(PATTERNS.iter().map(|pattern| expand(pattern.regex)))
-            .unicode(false)
-            .build();
-        Self {
-            set: set.expect("valid patterns"),
-            each: PATTERNS.iter().map(|_| OnceLock::new()).collect(),
-        }
-    }
-
-    fn regex(&self, at: usize) -> &Regex {
-        let compile = || RegexBuilder::new(&expand(PATTERNS[at].regex)).unicode(false).build();
-        self.each[at].get_or_init(|| compile().expect("valid pattern"))
-    }
-}
-
-static SCANNER: LazyLock<Scanner> = LazyLock::new(Scanner::new);
-
-fn expand(pattern: &str) -> String {
-    let mut regex = String::new();
-    for (at, letter) in pattern.char_indices() {
-        let alone = !pattern[..at].ends_with(|before: char| before.is_ascii_uppercase())
-            && !pattern[at + 1..].starts_with(|after: char| after.is_ascii_uppercase());
-        match letter {
-            'V' if alone => regex.push_str(VALUE),
-            'G' if alone => regex.push_str(GAP),
-            'N' if alone => regex.push_str(NAME),
-            _ => regex.push(letter),
-        }
-    }
-    regex
-}
-
-/// Where the recognised secrets of `text` are, in order and without overlap.
-fn spans(text: &str) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    for at in SCANNER.set.matches(text.as_bytes()) {
-        for groups in SCANNER.regex(at).captures_iter(text.as_bytes()) {
-            let Some(secret) = groups.iter().flatten().last() else { continue };
-            let span =
-                text.floor_char_boundary(secret.start())..text.ceil_char_boundary(secret.end());
-            if !PATTERNS[at].by_context {
-                found.push(span);
-            } else if !is_plainly_no_secret(&text[span.clone()]) {
-                found.push(before_host(text, span));
-            }
-        }
-    }
-    merged(found)
-}
-
-/// In `https://token:secret@host/path`, the value after `token:` ends where the host begins.
-fn before_host(text: &str, span: Range<usize>) -> Range<usize> {
-    let Some(user) = text[..span.start].strip_suffix(':') else { return span };
-    if text[span.end..].starts_with('@') {
-        return span;
-    }
-    let mut before = user.bytes().rev().take(MAX_USER);
-    let is_in_url = before.find(|byte| *byte == b'/' || byte.is_ascii_whitespace()) == Some(b'/')
-        && before.take(2).eq(*b"/:");
-    let authority = text[span.clone()].split(['/', '?', '#']).next().unwrap_or_default();
-    authority
-        .rfind('@')
-        .filter(|_| is_in_url)
-        .map_or(span.clone(), |at| span.start..span.start + at)
-}
-
-fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    spans.sort_by_key(|span| span.start);
-    spans.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    spans
-}
-
-/// Paths, flags, variables and switches, which the person needs to see.
-fn is_plainly_no_secret(value: &str) -> bool {
-    let is_variable =
-        |name: &str| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-    ["/", "./", "~/", "-", "${", "pass:", MASK].iter().any(|start| value.starts_with(start))
-        || value.strip_prefix('$').is_some_and(is_variable)
-        || value.contains("../")
-        || value.contains("://")
-        || value.len() < 3
-        || matches!(value, "true" | "false" | "null" | "none" | "string")
-}
-
 /// `text` with `spans` masked.
 fn without(text: &str, spans: Vec<Range<usize>>) -> Cow<'_, str> {
     if spans.is_empty() {
         return text.into();
     }
-    let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
+    let mut masked = String::with_capacity(text.len());
+    let mut from = 0;
     for span in spans {
         masked.extend([&text[from..span.start], MASK]);
         from = span.end;
@@ -217,10 +112,11 @@ impl Secrets {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::patterns::PATTERNS;
 
     #[test]
     fn every_pattern_masks_exactly_the_secret_in_its_samples() {
-        for (at, pattern) in PATTERNS.iter().enumerate() {
+        for pattern in PATTERNS {
             assert!(!pattern.samples.is_empty());
             for sample in pattern.samples {
                 let sample = sample.replace('·', "");
@@ -229,7 +125,7 @@ mod tests {
                     pieces.map(|(n, piece)| if n % 2 == 1 { MASK } else { piece }).collect();
                 let text = sample.replace(['«', '»'], "");
                 assert!(
-                    SCANNER.regex(at).is_match(text.as_bytes()),
+                    scanner::ALL.occurring(text.as_bytes()).any(|it| it.0.regex == pattern.regex),
                     "{} misses {text}",
                     pattern.regex
                 );

@@ -78,7 +78,15 @@ pub(crate) const PATTERNS: &[Pattern] = &[
         r"\bnpm_[A-Za-z0-9]{30,}|\bpypi-[\w-]{40,}|\bdckr_pat_[\w-]{20,}",
         &["«np·m_a1B2c3D4e5F6g7H8i9J0a1B2c3D4e5F6g7H8»"],
     ),
+    shape(
+        r#"(?m:^|:)_(?:authToken|auth|password)[ \t]*=[ \t]*"?([\w+/=.-]{16,})|npmAuthToken:[ \t]*"?([\w+/=.-]{16,})"#,
+        &["//r.test/:_auth·Token=«01234567-89ab-cdef-0123-456789abcdef»"],
+    ),
     // Keys and signed tokens.
+    shape(
+        r"Private-Lines: [0-9]+G+([A-Za-z0-9+/=]{16,})|client-key-data: ([A-Za-z0-9+/=]{40,})",
+        &["Private·-Lines: 1\n«AAAAIEa1B2c3D4e5F6g7H8i9J0»"],
+    ),
     shape(
         r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
         &["«ey·JhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.a1B2c3D4e5F6»"],

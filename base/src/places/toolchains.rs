@@ -1,7 +1,7 @@
 //! What toolchains need of the home, which the sandbox otherwise hides.
 
 /// Files and folders that confined code can read, relative to the home. The entries of `PATH` are
-/// visible too, and [`SECRET_HOME_PATHS`](super::SECRET_HOME_PATHS) never are.
+/// visible too, and secrets never are.
 pub const VISIBLE_IN_HOME: &[&str] = &[
     ".asdf",
     ".bun",
@@ -135,3 +135,6 @@ pub const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
     ("VIRTUAL_ENV", None),
     ("XDG_CACHE_HOME", Some(".cache")),
 ];
+
+/// What the programs in a `bin` folder load from beside it.
+pub const BESIDE_BIN: &[&str] = &["conf", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];

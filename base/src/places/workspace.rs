@@ -10,6 +10,8 @@ pub struct Workspace {
     pub roots: Vec<PathBuf>,
     /// The repository's git directories: the work tree's own, then the common one if it differs.
     pub git_dirs: Vec<PathBuf>,
+    /// The directory in which the session started, which may lie below a root.
+    pub start: Option<PathBuf>,
 }
 
 impl Workspace {

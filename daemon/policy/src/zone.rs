@@ -171,7 +171,7 @@ impl Context<'_> {
         let of_process = below(path, "/proc").is_some() && matches!(name, "environ" | "mem");
         let secret = (is_secret_file_name(name) && !listed(PUBLIC_SYSTEM_PATHS, path))
             || in_secret_folder(path)
-            || below(path, self.home()).is_some_and(|rest| listed(SECRET_HOME_PATHS, rest))
+            || below(path, self.home()).is_some_and(|rest| listed(&SECRET_HOME_PATHS, rest))
             || listed(SECRET_SYSTEM_PATHS, path)
             || of_process
             || below(path, "/dev").is_some_and(|device| device_zone(device) == Zone::Disk)
@@ -187,7 +187,7 @@ impl Context<'_> {
     pub(crate) fn holds_secret_place(&self, path: &str) -> bool {
         let holds = |list: &[&str], dir| list.iter().any(|place| below(place, dir).is_some());
         below(self.home(), path).is_some()
-            || below(path, self.home()).is_some_and(|rest| holds(SECRET_HOME_PATHS, rest))
+            || below(path, self.home()).is_some_and(|rest| holds(&SECRET_HOME_PATHS, rest))
             || holds(SECRET_SYSTEM_PATHS, path)
             || below(path, "/proc").is_some()
             || self.machine.own_paths.iter().any(|own| {

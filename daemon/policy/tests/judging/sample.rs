@@ -39,7 +39,11 @@ impl Sample {
             mode: Mode::Auto,
             settings: Settings::default(),
             project: ProjectRules::default(),
-            workspace: Workspace { roots: vec![root.clone()], git_dirs: vec![root.join(".git")] },
+            workspace: Workspace {
+                roots: vec![root.clone()],
+                git_dirs: vec![root.join(".git")],
+                start: None,
+            },
             machine: files::machine(Path::new(HOME)),
             sandbox: files::sandbox(),
             grants: Vec::new(),
