@@ -187,5 +187,27 @@ pub fn run_crowded() {
             join_all((0..200).map(caller)).await;
         });
     }
+    let tree = user.user_home.join("large");
+    for n in 0..20_000 {
+        std::fs::create_dir_all(tree.join(format!("{}/{n}", n % 100))).unwrap();
+    }
+    for (what, sessions) in [
+        ("beside eight searches of a large tree, in one session", 1),
+        ("the same, in eight sessions", 8),
+    ] {
+        beside(what, user, async |begin| {
+            let asker = user.asker().await;
+            let searcher = async |n: usize| {
+                let session = Session::new("slow", format!("slow-{}", n % sessions));
+                loop {
+                    let search =
+                        Request::shell("grep -r word .", &tree).in_session(session.clone());
+                    asker.check(search, None).await.unwrap();
+                }
+            };
+            begin.send(()).unwrap();
+            join_all((0..8).map(searcher)).await;
+        });
+    }
     memory("memory after that", user);
 }

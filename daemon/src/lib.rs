@@ -22,6 +22,7 @@ mod helpers;
 mod installation;
 mod journal;
 mod judge;
+mod lifecycle;
 mod logging;
 mod memory;
 mod peer;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use approvald_base::clock::now_millis;
 use approvald_store::Store;
-use tokio::sync::Notify;
 
 use crate::{
     budgets::Budgets,
@@ -18,6 +17,7 @@ use crate::{
     installation::Installation,
     journal::Journal,
     judge::Judge,
+    lifecycle::Lifecycle,
     pipeline::{Asking, Events, Pipeline, Recorder, Saver, Validator},
     queue::Queue,
     sessions::Sessions,
@@ -37,8 +37,7 @@ pub(crate) struct Services {
     pub(crate) grants: Arc<Grants>,
     pub(crate) budgets: Arc<Budgets>,
     pub(crate) store: Arc<Store>,
-    /// Notified when a client asks the daemon to stop.
-    pub(crate) stop: Notify,
+    pub(crate) lifecycle: Arc<Lifecycle>,
 }
 
 impl Services {
@@ -47,11 +46,12 @@ impl Services {
         installation: &Arc<Installation>,
         store: Store,
         channels: Channels,
+        sessions: Arc<Sessions>,
+        lifecycle: Arc<Lifecycle>,
     ) -> Self {
         let store = Arc::new(store);
         let channels = Arc::new(channels);
         let settings = load_settings(installation, store.clone(), channels.clone());
-        let sessions = Arc::new(Sessions::default());
         let journal = Arc::new(Journal { store: store.clone(), feed: Feed::default() });
         let confinement = Arc::new(Confinement::new(installation.clone()));
         let snapshots = Arc::new(Snapshots::new(installation.home.state_dir()));
@@ -141,7 +141,7 @@ impl Services {
             grants,
             budgets,
             store,
-            stop: Notify::new(),
+            lifecycle,
         }
     }
 }

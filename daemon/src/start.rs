@@ -1,13 +1,11 @@
-//! Starts and stops the daemon.
+//! Starts the daemon, and runs it until it is to end.
 
 use std::{
-    fs::{self, File, TryLockError},
+    convert::Infallible,
     io::{self, Write},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{MetadataExt, PermissionsExt},
-    },
-    path::{Path, PathBuf},
+    mem::ManuallyDrop,
+    os::unix::net::UnixListener,
+    path::PathBuf,
     process::ExitCode,
     sync::Arc,
     thread,
@@ -22,19 +20,22 @@ use approvald_store::Store;
 use clap::Parser;
 use rustix::process::{self, Resource, Rlimit};
 use sd_notify::NotifyState;
-use tokio::{
-    runtime::Builder,
-    signal::unix::{SignalKind, signal},
-    time::sleep,
-};
+use tokio::runtime::Builder;
 
 use crate::{
-    channels::Channels, helpers, installation::Installation, logging, memory, rpc,
-    services::Services, workers,
+    channels::Channels,
+    helpers,
+    installation::Installation,
+    lifecycle::{Ending, Lifecycle, LockError, StateLock},
+    logging, memory,
+    rpc::{self, Socket},
+    services::Services,
+    sessions::Sessions,
+    workers,
 };
 
-/// Marks a directory such as /tmp, which root could otherwise close to everyone else.
-const STICKY: u32 = 0o1000;
+/// How long work on other threads may go on once the daemon has stopped serving.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The daemon that decides every coding agent's tool calls. It runs in the foreground; any
 /// approvalctl command starts it in the background when it is needed.
@@ -49,14 +50,10 @@ struct CommandLine {
 
 #[derive(Debug, thiserror::Error)]
 enum StartError {
-    #[error("a daemon is already running for {}; `approvalctl stop` ends it", .0.display())]
-    AlreadyRunning(PathBuf),
-    #[error("{} belongs to another user", .0.display())]
-    Foreign(PathBuf),
-    #[error("{} is shared with other users; give approvald a directory of its own", .0.display())]
-    Shared(PathBuf),
     #[error("{}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
+    #[error(transparent)]
+    Lock(#[from] LockError),
     #[error(transparent)]
     Home(#[from] approvald_sdk::Error),
     #[error(transparent)]
@@ -65,30 +62,52 @@ enum StartError {
     System(#[from] io::Error),
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> StartError {
-    move |cause| StartError::File(path.to_owned(), cause)
-}
-
 /// The `approvald` program.
 pub fn main() -> ExitCode {
     let CommandLine { home, daemon } = parse_args();
     run(&home, &daemon)
 }
 
-/// Runs the daemon until it is told to stop. Call it before any other thread or file is opened.
+/// Runs the daemon, and returns only if it fails. Call it before any other thread or file is opened.
 pub fn run(home: &HomeArgs, args: &DaemonArgs) -> ExitCode {
-    match home.resolve(Home::from_env).map_err(StartError::from).and_then(|home| start(home, args))
-    {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // A client that started this daemon reports the log's last line.
-            let _ = writeln!(io::stderr(), "approvald: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    let Err(error) = start(home, args);
+    // A client that started this daemon reports the log's last line.
+    let _ = writeln!(io::stderr(), "approvald: {error}");
+    ExitCode::FAILURE
 }
 
-fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
+fn start(home: &HomeArgs, args: &DaemonArgs) -> Result<Infallible, StartError> {
+    let home = home.resolve(Home::from_env)?;
+    prepare_process(args);
+    let lock = StateLock::take(&home)?;
+    let home = home.clone().for_user(home.user_home()?);
+    // It is never dropped: its lock must outlast sled's, which only the process's end is sure to release.
+    let lifecycle = ManuallyDrop::new(Arc::new(Lifecycle::new(home.clone(), lock)?));
+
+    // The judge needs a deep stack, on this thread and on those for blocking work.
+    let daemon =
+        thread::Builder::new().name("daemon".into()).stack_size(approvald_policy::STACK_BYTES);
+    let daemon = daemon.spawn(move || {
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .thread_stack_size(approvald_policy::STACK_BYTES)
+            .max_blocking_threads(workers::MAX_THREADS)
+            .build()?;
+        let activated = rpc::activated_sockets()?;
+        // A service manager that holds the sockets starts the successor by itself.
+        let may_exec = activated.is_empty();
+        let ending = runtime.block_on(serve(home, &lifecycle, activated));
+        runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        // `exec` would wait for ever for a thread that is stuck on a dead mount.
+        if ending? == Ending::Upgraded && may_exec && workers::are_idle() {
+            lifecycle.become_successor();
+        }
+        lifecycle.exit()
+    })?;
+    daemon.join().map_err(|_| io::Error::other("it hit a bug; the lines above say where"))?
+}
+
+fn prepare_process(args: &DaemonArgs) {
     if args.detach {
         // A pipe that the client inherited would otherwise stay open for as long as the daemon runs.
         #[expect(unsafe_code, reason = "nothing in this process owns a descriptor yet")]
@@ -100,124 +119,70 @@ fn start(home: Home, args: &DaemonArgs) -> Result<(), StartError> {
     memory::map_large_blocks();
     logging::start();
     let files = process::getrlimit(Resource::Nofile);
-    let _ = process::setrlimit(
-        Resource::Nofile,
-        Rlimit { current: files.maximum.or(Some(10_240)), ..files },
-    );
-
-    let lock = claim(&home)?;
-    let home = home.clone().for_user(home.user_home()?);
-    // The judge needs a deep stack, and runs on this thread and on those for blocking work.
-    let daemon = thread::Builder::new()
-        .name("daemon".into())
-        .stack_size(approvald_policy::STACK_BYTES)
-        .spawn(move || {
-            let mut builder = Builder::new_current_thread();
-            let runtime = builder
-                .enable_all()
-                .thread_stack_size(approvald_policy::STACK_BYTES)
-                .max_blocking_threads(workers::MAX_THREADS)
-                .build()?;
-            let served = runtime.block_on(serve(home, &lock));
-            runtime.shutdown_background();
-            if served.is_ok() {
-                exit(lock);
-            }
-            // The lock must outlast sled's, which only the end of the process is sure to release.
-            std::mem::forget(lock);
-            served
-        })?;
-    daemon.join().map_err(|_| io::Error::other("it hit a bug; the lines above say where"))?
+    let raised = Rlimit { current: files.maximum.or(Some(10_240)), ..files };
+    let _ = process::setrlimit(Resource::Nofile, raised);
 }
 
-/// Ends the process once the store is closed. A thread that is stuck on a dead mount would keep the
-/// process's files open even after that, and with them sled's lock and ours. So they are closed
-/// first, ours last, and the next daemon can start.
-fn exit(lock: File) -> ! {
-    #[expect(unsafe_code, reason = "the process ends here, and nothing is left to be written")]
-    unsafe {
-        close_fds::close_open_fds(3, &[lock.as_raw_fd()]);
-    }
-    drop(lock);
-    std::process::exit(0)
-}
-
-/// Makes the state directory private, and this the only daemon in it.
-fn claim(home: &Home) -> Result<File, StartError> {
-    let dir = home.state_dir();
-    home.create().map_err(at(dir))?;
-    let metadata = fs::metadata(dir).map_err(at(dir))?;
-    if metadata.uid() != process::geteuid().as_raw() {
-        return Err(StartError::Foreign(dir.into()));
-    } else if metadata.mode() & STICKY != 0 {
-        return Err(StartError::Shared(dir.into()));
-    }
-    fs::set_permissions(dir, fs::Permissions::from_mode(0o700)).map_err(at(dir))?;
-    let path = home.lock_file();
-    let lock = File::options().create(true).append(true).open(&path).map_err(at(&path))?;
-    // A client that looks whether a daemon is starting holds the lock for an instant.
-    for _ in 0..30 {
-        match lock.try_lock() {
-            Ok(()) => {
-                // Clients name a daemon that does not answer by this. A full disk must not stop it.
-                let _ = lock.set_len(0).and_then(|()| write!(&lock, "{}", std::process::id()));
-                return Ok(lock);
-            }
-            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
-            Err(TryLockError::Error(cause)) => return Err(at(&path)(cause)),
-        }
-    }
-    Err(StartError::AlreadyRunning(dir.into()))
-}
-
-async fn serve(home: Home, lock: &File) -> Result<(), StartError> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
-    let mut activated = rpc::activated_sockets()?;
+async fn serve(
+    home: Home,
+    lifecycle: &Arc<Lifecycle>,
+    mut activated: Vec<UnixListener>,
+) -> Result<Ending, StartError> {
+    let ending = lifecycle.ending()?;
     let installation = Arc::new(Installation::of_this_process(home)?);
     let home = &installation.home;
-    let store = Store::open(&home.state_dir().join("store"))?;
-    let keyring = home.state_dir().join("channels");
-    let channels = Channels::open(keyring.clone()).map_err(at(&keyring))?;
-    let services = Arc::new(Services::start(&installation, store, channels));
+    let state_dir = home.state_dir();
+    let store = Store::open(&state_dir.join("store"))?;
+    let keyring = state_dir.join("channels");
+    let channels =
+        Channels::open(keyring.clone()).map_err(|cause| StartError::File(keyring, cause))?;
+    let sessions = Arc::new(Sessions::default());
+    if let Err(cause) = sessions.take_over(state_dir) {
+        tracing::warn!("the last daemon's sessions cannot be taken over: {cause}");
+    }
+    let services = Arc::new(Services::start(
+        &installation,
+        store,
+        channels,
+        sessions.clone(),
+        lifecycle.clone(),
+    ));
     services.queue.restore().await?;
+    approvald_sdk::upgrade::note_success(home);
 
-    let mut listen = |path: PathBuf| rpc::listen(&path, &mut activated).map_err(at(&path));
+    let mut listen = |path: PathBuf| {
+        Socket::listen(&path, &mut activated, lifecycle.clone())
+            .map_err(|cause| StartError::File(path, cause))
+    };
     let ask = listen(home.ask_socket())?;
     let answer = listen(home.answer_socket())?;
     let _ = sd_notify::notify(&[NotifyState::Ready]);
-    tracing::info!(
-        "approvald {} is listening in {}",
-        env!("CARGO_PKG_VERSION"),
-        home.state_dir().display()
-    );
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!("approvald {version} is listening in {}", state_dir.display());
     let helpers = helpers::start(&installation, &services.channels, &services.queue);
 
-    let stopped = async {
-        services.stop.notified().await;
-        // The reply to `Stop` still has to go out.
-        sleep(Duration::from_millis(20)).await;
+    let ending = tokio::select! {
+        served = rpc::serve(&services, ask, answer, helpers) => served.map(|()| Ending::Stopped)?,
+        ending = ending => ending,
     };
-    tokio::select! {
-        served = rpc::serve(&services, ask, answer, helpers) => served?,
-        () = stopped => {}
-        () = home_removed(lock) => tracing::warn!("the state directory was removed"),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        _ = hang_up.recv() => {}
-    }
+
     // No task runs after this point, so waiting cards stay on disk for their askers to come back to.
-    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    match ending {
+        Ending::StateLost => {
+            tracing::warn!("the state directory was removed; the next client starts a new daemon");
+            // Even closing the store would write to paths that may be another daemon's by now.
+            lifecycle.exit()
+        }
+        Ending::Stopped => drop(sd_notify::notify(&[NotifyState::Stopping])),
+        Ending::Superseded | Ending::Upgraded => {
+            tracing::info!("approvald was upgraded or removed, so this daemon hands over");
+            if let Err(cause) = sessions.hand_over(state_dir) {
+                tracing::warn!("the sessions cannot be handed over: {cause}");
+            }
+        }
+    }
     services.budgets.save_all();
     services.store.close();
     tracing::info!("stopped");
-    Ok(())
-}
-
-/// Nobody can reach a daemon whose sockets are gone, or stop it.
-async fn home_removed(lock: &File) {
-    while lock.metadata().is_ok_and(|lock| lock.nlink() > 0) {
-        sleep(Duration::from_secs(30)).await;
-    }
+    Ok(ending)
 }

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::{
     sync::{Semaphore, TryAcquireError},
     task::spawn_blocking,
@@ -29,11 +29,23 @@ const THREADS_PER_WORKER: usize = 32;
 /// Work runs this long before it has to share the processors with other slow work.
 const SLICE: Duration = Duration::from_millis(2);
 
+/// Every running job holds it for reading.
+static RUNNING: RwLock<()> = RwLock::new(());
+
 /// Runs work that always ends: computing, or I/O in approvald's own directories.
 pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T> {
-    spawn_blocking(work).await.map_err(|_| Error::Bug)
+    let counted = || {
+        let _running = RUNNING.read_recursive();
+        work()
+    };
+    spawn_blocking(counted).await.map_err(|_| Error::Bug)
+}
+
+/// Whether no work is running on any thread.
+pub(crate) fn are_idle() -> bool {
+    !RUNNING.is_locked()
 }
 
 /// Runs one session's jobs, one at a time and in order. However many calls a session makes, it
@@ -119,7 +131,7 @@ impl SlowLanes {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{RwLock, mpsc};
+    use std::sync::mpsc;
 
     use super::*;
 
@@ -136,7 +148,7 @@ mod tests {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let worker = Worker::with_deadline(Duration::from_millis(1));
         let mount = Arc::new(RwLock::new(()));
-        let dead = mount.write().unwrap();
+        let dead = mount.write();
         for _ in 0..2 * THREADS_PER_WORKER {
             let mount = mount.clone();
             let result = runtime.block_on(worker.run(move || drop(mount.read())));

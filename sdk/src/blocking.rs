@@ -21,7 +21,6 @@ use self::{connection::Connection, protocol::Reply};
 use crate::{
     Error, Home, Step, launch, request,
     resend::{Attempts, Next},
-    socket,
 };
 
 const ASK: &str = "/approvald.v1.Asking/Ask";
@@ -47,7 +46,7 @@ impl Asker {
     /// Connects if the daemon of `home` listens, and never waits. Starting the daemon, and any
     /// error, is left to the first call. The daemon accepts while the caller prepares that call.
     pub fn new(home: &Home) -> Self {
-        let stream = socket::dial(home, &home.ask_socket()).ok().flatten();
+        let stream = launch::try_connect(home, &home.ask_socket()).ok().flatten();
         Self { home: home.clone(), deadline: None, idle: Mutex::new(stream.map(Connection::new)) }
     }
 

@@ -17,11 +17,17 @@ use nix::unistd::Uid;
 use crate::{
     Error, Home, Launch,
     socket::{self, dial},
+    upgrade,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(3);
 const MAX_LOG_BYTES: u64 = 1 << 20;
+
+/// Connects to `socket` if that is all it takes, and never blocks. `None` calls for [`connect`].
+pub(crate) fn try_connect(home: &Home, socket: &Path) -> Result<Option<UnixStream>, Error> {
+    Ok(dial(home, socket)?.filter(|_| !upgrade::is_due(home)))
+}
 
 /// Connects to `socket`. Waits up to `grace` for a daemon to listen, and then does as `home` says.
 pub(crate) fn connect(
@@ -30,6 +36,9 @@ pub(crate) fn connect(
     grace: Duration,
     deadline: Option<Instant>,
 ) -> Result<UnixStream, Error> {
+    if upgrade::is_due(home) && upgrade::begin(home) {
+        stop_daemon(home);
+    }
     let began = Instant::now();
     loop {
         if let Some(stream) = dial(home, socket)? {
@@ -41,6 +50,22 @@ pub(crate) fn connect(
         }
         thread::sleep(POLL);
     }
+}
+
+/// If this fails the old daemon serves on, and `approvalctl doctor` says so.
+fn stop_daemon(home: &Home) {
+    let Launch::Approvalctl { program, .. } = &home.launch else { return };
+    if let Ok(mut stop) = approvalctl(program.as_deref()) {
+        let _ = stop.args(home.flags()).arg("stop").env_clear().stdin(Stdio::null()).output();
+    }
+}
+
+/// The `approvalctl` at `program`, or else beside the running program.
+fn approvalctl(program: Option<&Path>) -> io::Result<Command> {
+    Ok(match program {
+        Some(program) => Command::new(program),
+        None => Command::new(own_folder()?.join("approvalctl")),
+    })
 }
 
 /// Starts the daemon, unless another client gets there first, and connects to `socket`.
@@ -91,10 +116,7 @@ fn command(home: &Home) -> io::Result<Option<Command>> {
         Launch::Never => return Ok(None),
         Launch::FromPath => Command::new("approvald"),
         Launch::Approvalctl { program, inherit_env } => {
-            let mut command = match program {
-                Some(program) => Command::new(program),
-                None => Command::new(own_folder()?.join("approvalctl")),
-            };
+            let mut command = approvalctl(program.as_deref())?;
             if !inherit_env {
                 command.env_clear();
             }

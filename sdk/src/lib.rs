@@ -33,6 +33,8 @@ mod request;
 mod resend;
 mod socket;
 mod transport;
+#[doc(hidden)]
+pub mod upgrade;
 
 pub use answerer::{Answerer, Feed};
 pub use approvald_proto::{self as proto, Card, Decision, Outcome, Reach, Request, Session, Word};

@@ -102,7 +102,7 @@ fn diagnose(home: &Home) -> Unresponsive {
 /// The person will be told to signal this process, so a process id that is stale, or is another
 /// pid namespace's, must not name a stranger.
 fn daemon_process(home: &Home) -> Option<Process> {
-    let pid = fs::read_to_string(home.lock_file()).ok()?.trim().parse().ok()?;
+    let pid = fs::read_to_string(home.lock_file()).ok()?.split(' ').next()?.parse().ok()?;
     let process = Process::find(pid)?;
     let is_ours = matches!(process.name.as_str(), "approvald" | "approvalctl");
     if is_ours && daemon_holds_lock(home) { Some(process) } else { None }

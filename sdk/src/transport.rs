@@ -14,16 +14,29 @@ use approvald_proto::{asking_client::AskingClient, control_client::ControlClient
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use interprocess::os::unix::uds_local_socket::tokio::Stream;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::{io::Interest, task::spawn_blocking, time::timeout};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{Error, Home, launch, socket};
+use crate::{Error, Home, Launch, launch, socket};
+
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Connects to `path`. Waits up to `grace` for a daemon to listen, and then does as `home` says.
 async fn open(home: &Home, path: &Path, grace: Duration) -> Result<Channel, Error> {
-    let stream = match socket::dial(home, path)? {
+    if let Some(stream) = accepted(home, path, grace).await? {
+        return channel(stream).await;
+    }
+    // A daemon that hands over closes the connection. A client that starts none waits for the next.
+    let grace =
+        if matches!(home.launch, Launch::Never) { HANDOVER_TIMEOUT } else { Duration::ZERO };
+    channel(accepted(home, path, grace).await?.ok_or(Error::Disconnected)?).await
+}
+
+/// A connection on which the daemon has begun to speak. `None`: it closed it without a word.
+async fn accepted(home: &Home, path: &Path, grace: Duration) -> Result<Option<Stream>, Error> {
+    let stream = match launch::try_connect(home, path)? {
         Some(stream) => stream,
         None => {
             let (home, path) = (home.clone(), path.to_owned());
@@ -34,10 +47,13 @@ async fn open(home: &Home, path: &Path, grace: Duration) -> Result<Channel, Erro
     let stream =
         into_async(stream).map_err(|cause| Error::Unreachable { socket: path.into(), cause })?;
     let began = Instant::now();
-    while timeout(socket::ACCEPT_POLL, stream.inner().readable()).await.is_err() {
-        socket::check_accept_wait(home, began.elapsed())?;
+    loop {
+        match timeout(socket::ACCEPT_POLL, stream.inner().ready(Interest::READABLE)).await {
+            Ok(Ok(ready)) if !ready.is_read_closed() => return Ok(Some(stream)),
+            Ok(_) => return Ok(None),
+            Err(_) => socket::check_accept_wait(home, began.elapsed())?,
+        }
     }
-    channel(stream).await
 }
 
 /// Hands a stream that does not block to the runtime.

@@ -16,7 +16,8 @@ impl Control for Service {
 
     async fn stop(&self, request: Request<Done>) -> Returned<Done> {
         tracing::info!("{} asked the daemon to stop", peer(&request)?.describe());
-        self.0.stop.notify_one();
+        let lifecycle = self.0.lifecycle.clone();
+        tokio::spawn(async move { lifecycle.stop().await });
         Ok(Response::new(Done {}))
     }
 

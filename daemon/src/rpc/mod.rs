@@ -2,6 +2,7 @@
 
 mod answering;
 mod asking;
+mod connection;
 mod control;
 mod layers;
 mod records;
@@ -21,8 +22,8 @@ use tokio::sync::mpsc;
 use tonic::{Code, Request, Response, Status, service::Routes, transport::Server};
 use tonic_health::ServingStatus;
 
-use self::socket::{Connection, Listener};
-pub(crate) use self::socket::{activated_sockets, listen};
+use self::connection::Connection;
+pub(crate) use self::socket::{Socket, activated_sockets};
 use crate::{
     channels::Channels, error::Error, helpers::HelperConnection, peer::Peer, reply::Reply,
     services::Services,
@@ -41,8 +42,8 @@ struct Service(Arc<Services>);
 /// Serves until a server fails.
 pub(crate) async fn serve(
     services: &Arc<Services>,
-    ask: Listener,
-    answer: Listener,
+    ask: Socket,
+    answer: Socket,
     mut helpers: mpsc::UnboundedReceiver<HelperConnection>,
 ) -> io::Result<()> {
     let service = Service(services.clone());
@@ -56,12 +57,12 @@ pub(crate) async fn serve(
         .filter_map(|helper| ready(Connection::of_helper(helper).ok()));
     let channels = &services.channels;
     tokio::try_join!(
-        serve_one(channels, asking, &["approvald.v1.Asking"], socket::accept(ask).boxed()),
+        serve_one(channels, asking, &["approvald.v1.Asking"], ask.connections().boxed()),
         serve_one(
             channels,
             answering,
             &["approvald.v1.Answering", "approvald.v1.Control"],
-            stream::select(socket::accept(answer), helpers).boxed()
+            stream::select(answer.connections(), helpers).boxed()
         ),
     )
     .map(drop)

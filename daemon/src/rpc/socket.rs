@@ -1,138 +1,128 @@
-//! The sockets, and who the kernel says is at the other end.
+//! A socket on which the daemon listens, and that it makes again if it is deleted.
 
 use std::{
     fs::{self, DirBuilder},
-    io::{self, IoSlice},
+    future::pending,
+    io,
     os::{
         fd::OwnedFd,
-        unix::{fs::DirBuilderExt, net},
+        unix::{fs::DirBuilderExt, net::UnixListener},
     },
-    path::Path,
-    pin::Pin,
+    path::{Path, PathBuf},
     sync::Arc,
-    task::{Context, Poll},
     time::Duration,
 };
 
-use futures_util::stream;
-pub(crate) use interprocess::os::unix::uds_local_socket::tokio::Listener;
+use futures_util::{Stream, stream};
 use interprocess::{
     local_socket::{GenericFilePath, ListenerOptions, ToFsName, traits::tokio::Listener as _},
-    os::unix::uds_local_socket::tokio::Stream,
+    os::unix::uds_local_socket::tokio::Listener,
 };
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tonic::transport::server::Connected;
+use tokio::time::{sleep, timeout};
 
-use crate::{
-    helpers::HelperConnection,
-    peer::{Admission, Peer},
-};
+use super::connection::Connection;
+use crate::lifecycle::{FileId, LOOK_EVERY, Lifecycle};
 
-pub(super) struct Connection {
-    stream: Stream,
-    peer: Arc<Peer>,
-}
-
-impl Connection {
-    pub(super) fn of_helper((stream, peer): HelperConnection) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        Ok(Self { stream: OwnedFd::from(stream).try_into()?, peer })
-    }
-
-    fn accepted(stream: Stream) -> io::Result<Self> {
-        let credentials = stream.inner().peer_cred()?;
-        let is_same_user = credentials.uid() == rustix::process::geteuid().as_raw();
-        let pid = credentials.pid().map_or(0, i32::unsigned_abs);
-        Ok(Self { stream, peer: Peer::new(is_same_user, pid, Admission::None) })
-    }
-
-    fn inner(self: Pin<&mut Self>) -> Pin<&mut tokio::net::UnixStream> {
-        Pin::new(self.get_mut().stream.inner_mut())
-    }
+pub(crate) struct Socket {
+    listener: Listener,
+    path: PathBuf,
+    file: Option<FileId>,
+    /// It is the service manager's, and stays when the daemon ends.
+    is_activated: bool,
+    lifecycle: Arc<Lifecycle>,
 }
 
 /// The sockets that the service manager has opened for the daemon.
-pub(crate) fn activated_sockets() -> io::Result<Vec<net::UnixListener>> {
+pub(crate) fn activated_sockets() -> io::Result<Vec<UnixListener>> {
     let mut passed = listenfd::ListenFd::from_env();
     (0..passed.len()).filter_map(|at| passed.take_unix_listener(at).transpose()).collect()
 }
 
-/// Listens at `path`, on the activated socket of that name if there is one.
-pub(crate) fn listen(path: &Path, activated: &mut Vec<net::UnixListener>) -> io::Result<Listener> {
-    let is_at_path = |socket: &net::UnixListener| {
-        let bound = socket
-            .local_addr()
-            .ok()
-            .and_then(|address| fs::canonicalize(address.as_pathname()?).ok());
-        bound.is_some() && bound == fs::canonicalize(path).ok()
-    };
-    if let Some(at) = activated.iter().position(is_at_path) {
-        let socket = activated.swap_remove(at);
-        socket.set_nonblocking(true)?;
-        return OwnedFd::from(socket).try_into();
+impl Socket {
+    /// Listens at `path`, on the activated socket of that name if there is one.
+    pub(crate) fn listen(
+        path: &Path,
+        activated: &mut Vec<UnixListener>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> io::Result<Self> {
+        let is_at_path = |socket: &UnixListener| {
+            let bound = socket.local_addr().ok().and_then(|at| FileId::at(at.as_pathname()?));
+            bound.is_some() && bound == FileId::at(path)
+        };
+        let found = activated.iter().position(is_at_path);
+        let listener = match found {
+            Some(at) => {
+                let socket = activated.swap_remove(at);
+                socket.set_nonblocking(true)?;
+                OwnedFd::from(socket).try_into()?
+            }
+            None => bind(path)?,
+        };
+        let file = FileId::at(path);
+        Ok(Self { listener, path: path.into(), file, is_activated: found.is_some(), lifecycle })
     }
+
+    pub(super) fn connections(self) -> impl Stream<Item = Connection> {
+        stream::unfold(self, async |mut socket| Some((socket.accept().await, socket)))
+    }
+
+    async fn accept(&mut self) -> Connection {
+        let mut was_lost = false;
+        loop {
+            let Ok(accepted) = timeout(LOOK_EVERY, self.listener.accept()).await else {
+                // Only at the second look, so as not to get in the way of a running `rm -r`.
+                if was_lost && !self.is_in_place() {
+                    self.listen_again();
+                }
+                was_lost = !self.is_in_place();
+                continue;
+            };
+            if !self.lifecycle.may_serve() {
+                // The connection closes together with the socket, so its client then finds the
+                // next daemon, and never this one again.
+                return pending().await;
+            }
+            match accepted.and_then(Connection::accepted) {
+                Ok(connection) => return connection,
+                // Out of descriptors, most likely. They come back as connections close.
+                Err(_) => sleep(Duration::from_millis(10)).await,
+            }
+        }
+    }
+
+    fn is_in_place(&self) -> bool {
+        FileId::at(&self.path) == self.file
+    }
+
+    fn listen_again(&mut self) {
+        if !self.lifecycle.owns_state() {
+            return;
+        }
+        match bind(&self.path) {
+            Ok(listener) => {
+                tracing::warn!("{} was removed, and has been made again", self.path.display());
+                self.listener = listener;
+                self.file = FileId::at(&self.path);
+                self.is_activated = false;
+            }
+            Err(cause) => tracing::warn!("{} cannot be made again: {cause}", self.path.display()),
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        // Whatever else lies at the path is another daemon's.
+        if !self.is_activated && self.is_in_place() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn bind(path: &Path) -> io::Result<Listener> {
     DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
     // This daemon holds the lock, so whatever is there was left by a dead one.
     let _ = fs::remove_file(path);
-    ListenerOptions::new().name(path.to_fs_name::<GenericFilePath>()?).create_tokio_as()
-}
-
-pub(super) fn accept(listener: Listener) -> impl futures_util::Stream<Item = Connection> {
-    stream::unfold(listener, async |listener| {
-        loop {
-            match listener.accept().await.and_then(Connection::accepted) {
-                Ok(connection) => return Some((connection, listener)),
-                // Out of descriptors, most likely. They come back as connections close.
-                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-        }
-    })
-}
-
-impl Connected for Connection {
-    type ConnectInfo = Arc<Peer>;
-
-    fn connect_info(&self) -> Arc<Peer> {
-        self.peer.clone()
-    }
-}
-
-impl AsyncRead for Connection {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        self.inner().poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Connection {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.inner().poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        self.inner().poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.inner().poll_flush(context)
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.inner().poll_shutdown(context)
-    }
+    let name = path.to_fs_name::<GenericFilePath>()?;
+    ListenerOptions::new().name(name).reclaim_name(false).create_tokio_as()
 }

@@ -2,6 +2,7 @@
 //! knows the id gets none of its grants, nor its mode.
 
 mod grants;
+mod handover;
 mod session;
 
 use std::{collections::HashMap, path::Path, sync::Arc};
