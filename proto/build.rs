@@ -14,6 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut builder = tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::Codec")
         .btree_map(".")
         .skip_debug([".approvald.v1.Proof", ".approvald.v1.Change"])
         .type_attribute(".", "#[derive(serde::Serialize)]")

@@ -6,7 +6,7 @@ use std::{thread, time::Duration};
 use approvald_harness::{Output, PASSPHRASE, Runs, TestHome};
 use approvald_sdk::{
     Outcome, Reach, Request, Session, Step,
-    proto::{CardKind, Stage, event::Kind},
+    proto::{CardKind, Stage, event::Kind, queue_change::Change},
 };
 use serde_json::{Value, json};
 
@@ -213,4 +213,62 @@ async fn active_time_runs_while_the_agent_works_and_not_while_it_waits() {
     nap();
     stage(Stage::Prompted).await;
     assert_eq!(active().await, at_turn_end);
+}
+
+#[test]
+fn polling_with_a_sleep_is_no_stall() {
+    let user = TestHome::new();
+    user.config("run_budget.escalation = \"pause\"");
+    for commands in [&["sleep 30 && tail -n 5 README.md"][..], &["sleep 30", "git status"]] {
+        for command in commands.repeat(5) {
+            ask(&user, command).ok();
+        }
+    }
+}
+
+#[tokio::test]
+async fn under_warn_the_person_hears_of_a_limit_once_by_project_and_the_model_not_at_all() {
+    let user = TestHome::with_passphrase();
+    let mut changes = user.person().await.watch(true).await.unwrap();
+    let mut answers = Vec::new();
+    let mut transcript = String::new();
+    // Each request costs $1.50, so the third is near the limit and the fourth is past it.
+    for n in 0..6 {
+        let usage = json!({"input_tokens": 0, "output_tokens": 100_000});
+        let message = json!({"id": n.to_string(), "model": "claude-sonnet-4-5", "usage": usage});
+        transcript += &format!("{}\n", json!({"type": "assistant", "message": message}));
+        user.write("../s.jsonl", &transcript);
+        let payload = user.claude_payload("s", &format!("head -n {n} README.md")).to_string();
+        answers.push(user.hook("claude").run_with(payload).ok().json());
+    }
+    assert!(answers.iter().all(|it| it["hookSpecificOutput"]["additionalContext"].is_null()));
+    let told: Vec<_> = answers.iter().filter_map(|it| it["systemMessage"].as_str()).collect();
+    let said = "The run in project has reached its limit for cost: $6.00 of $5.00.";
+    assert!(matches!(told[..], [text] if text.contains(said)), "{told:?}");
+
+    // The card marks the end of what the person was sent.
+    let _card = user.queued(["--", "git push"]);
+    let mut notices = Vec::new();
+    loop {
+        match changes.next().await.unwrap().unwrap().change.unwrap() {
+            Change::Notice(text) => notices.push(text),
+            Change::Raised(_) => break,
+            _ => {}
+        }
+    }
+    assert!(matches!(&notices[..], [text] if text.contains(said)), "{notices:?}");
+}
+
+#[test]
+fn a_transcript_that_gives_no_usage_is_said_to_give_none() {
+    let user = TestHome::new();
+    user.write("../s.jsonl", "{\"type\": \"a newer kind\", \"used\": 1000}\n");
+    let told = (0..12).filter_map(|n| {
+        let payload = user.claude_payload("s", &format!("head -n {n} README.md")).to_string();
+        let answer = user.hook("claude").run_with(payload).ok().json();
+        answer["systemMessage"].as_str().map(String::from)
+    });
+    let told: Vec<_> = told.collect();
+    assert!(matches!(&told[..], [text] if text.contains("not being counted")), "{told:?}");
+    user.ctl(["budget", "show", "--session", "s"]).run().ok().says("No model usage was found");
 }

@@ -9,6 +9,8 @@ mod hook;
 mod hosts;
 mod inbox;
 mod measure;
+#[cfg(target_os = "linux")]
+mod memory;
 mod records;
 mod relay;
 mod sandbox;
@@ -25,6 +27,8 @@ const TOPICS: &[Topic] = &[
     Topic { name: "hosts", run: hosts::run, is_long: false },
     Topic { name: "sdk", run: sdk::run, is_long: false },
     Topic { name: "budget", run: budget::run, is_long: false },
+    #[cfg(target_os = "linux")]
+    Topic { name: "memory", run: memory::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
     Topic { name: "records", run: records::run, is_long: false },
     Topic { name: "million", run: records::run_million, is_long: true },

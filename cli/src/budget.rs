@@ -113,5 +113,9 @@ fn bars(budget: &Budget) -> String {
     let mut text = format!("Session {}{state}\n", budget.session);
     text.extend(budget.meters.iter().map(bar));
     text.extend(budget.evidence.iter().map(|evidence| format!("{}\n", evidence.text)));
+    if budget.usage_is_missing {
+        text +=
+            "No model usage was found for its calls, so its cost, tokens and turns are too low.\n";
+    }
     text
 }

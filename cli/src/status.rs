@@ -16,10 +16,17 @@ use crate::{
     ui::{self, Ui},
 };
 
-const STOP_WITHIN: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+/// People run these commands when something seems stuck, so they do not wait long for the daemon.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The daemon's status, starting it if need be.
+pub(crate) async fn fetch(home: &Home) -> Result<Status, Error> {
+    Answerer::connect(&home.clone().accept_timeout(ACCEPT_TIMEOUT)).await?.status().await
+}
 
 pub(crate) async fn status(ui: &Ui) -> Result<ExitCode> {
-    let status = ui.answerer().await?.status().await?;
+    let status = fetch(&ui.home).await?;
     ui.result(&status, || ui::rows(&describe(&status)))
 }
 
@@ -74,7 +81,8 @@ pub(crate) async fn stop(ui: &Ui) -> Result<ExitCode> {
 
 /// Stops the daemon and waits until it has gone. Says whether one was running.
 pub(crate) async fn stop_daemon(home: &Home) -> Result<bool> {
-    let answerer = match Answerer::connect(&home.clone().launching(Launch::Never)).await {
+    let impatient = home.clone().launching(Launch::Never).accept_timeout(ACCEPT_TIMEOUT);
+    let answerer = match Answerer::connect(&impatient).await {
         Err(Error::NotRunning) => return Ok(false),
         connected => connected?,
     };
@@ -89,7 +97,7 @@ pub(crate) async fn stop_daemon(home: &Home) -> Result<bool> {
             sleep(Duration::from_millis(5)).await;
         }
     };
-    timeout(STOP_WITHIN, exited)
+    timeout(STOP_TIMEOUT, exited)
         .await
         .context("approvald was told to stop, and is still running")?;
     Ok(true)

@@ -6,6 +6,9 @@ use approvald_redact::mask_for_card;
 /// How many reasons, warnings or consequences a card lists.
 pub(crate) const MAX_ITEMS: usize = 8;
 const MAX_ITEM_COLUMNS: usize = 400;
+/// More than can fit in those columns. The rest need not be escaped, which can take twelve times
+/// its size.
+const MAX_ITEM_BYTES: usize = 16 << 10;
 
 /// `text` with its secrets masked and its control characters escaped.
 pub(crate) fn shown(text: &str) -> String {
@@ -14,7 +17,9 @@ pub(crate) fn shown(text: &str) -> String {
 
 /// Like [`shown`], and short enough that it cannot crowd a card.
 pub(crate) fn item(text: &str) -> String {
-    clip(&shown(text), MAX_ITEM_COLUMNS).into()
+    let masked = mask_for_card(text);
+    let start = &masked[..masked.floor_char_boundary(MAX_ITEM_BYTES)];
+    clip(&escape(start), MAX_ITEM_COLUMNS).into()
 }
 
 /// At most `limit` different [`item`]s, and then a line that says how many more there are.

@@ -3,6 +3,7 @@
 //! Every message also implements `Serialize`, in the form that `approvalctl --json` prints: enums
 //! as lower-case words, and times as RFC 3339.
 
+mod codec;
 mod json;
 mod shortcuts;
 

@@ -6,13 +6,13 @@ use anyhow::Result;
 use approvald_base::text::escape;
 use approvald_hosts::wiring::{Fault, HostConfig, service::Manager};
 use approvald_sdk::{
-    Answerer, Word,
+    Error, Word,
     proto::{Facility, Mode, Status},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use crate::ui::Ui;
+use crate::{status, ui::Ui};
 
 /// The state of one part.
 #[derive(Serialize)]
@@ -62,9 +62,13 @@ pub(super) fn describe(checks: &[Check]) -> String {
 
 pub(crate) async fn doctor(ui: &Ui) -> Result<ExitCode> {
     let installation = super::installation(ui)?;
-    let status = async { Answerer::connect(&ui.home).await?.status().await };
-    let mut checks = match status.await {
+    let mut checks = match status::fetch(&ui.home).await {
         Ok(status) => vec![of_daemon(ui, &status), of_channels(&status), of_sandbox(&status)],
+        // Checking the agents can take seconds, and all their hooks refuse until this is cured.
+        Err(Error::Unresponsive(daemon)) => {
+            let fault = Fault::new(daemon.to_string(), daemon.cure());
+            return report(ui, &[Check::failed("Daemon", fault)]);
+        }
         Err(error) => {
             let fix =
                 "run `approvald` in a terminal to see why; until then hooks refuse every call";
@@ -77,8 +81,12 @@ pub(crate) async fn doctor(ui: &Ui) -> Result<ExitCode> {
         &env::current_dir()?,
         true,
     ));
+    report(ui, &checks)
+}
+
+fn report(ui: &Ui, checks: &[Check]) -> Result<ExitCode> {
     let ok = checks.iter().all(Check::is_ok);
-    ui.result(&json!({ "ok": ok, "checks": checks }), || describe(&checks))?;
+    ui.result(&json!({ "ok": ok, "checks": checks }), || describe(checks))?;
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

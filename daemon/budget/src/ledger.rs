@@ -1,14 +1,14 @@
 //! What one session has spent, and what follows from it.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Escalation, Limit, Limits};
+use crate::{Effect, Escalation, Limit, Limits, Stall, repeats::Repeats};
 
-const STALL_AT: u32 = 3;
-/// A repeat is forgotten after this many other calls.
-const CALLS_REMEMBERED: usize = 128;
+/// After this many calls with no model usage at all, that is reported. One response can hold
+/// several calls, and Claude Code writes it down only after the first of them.
+const CALLS_BEFORE_ANY_USAGE: u32 = 10;
+/// The same for a session whose usage was found at first, as before its host was upgraded.
+const CALLS_SINCE_USAGE: u32 = 100;
 
 /// An amount to add to a ledger.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,17 +23,6 @@ pub struct Spend {
     pub active_ms: u64,
     /// Model requests.
     pub turns: u64,
-}
-
-/// What a call may do to the workspace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Nothing.
-    Reads,
-    /// Unknown. The first run of such a call may be an edit; a repeat of it is not progress.
-    Opaque,
-    /// It edits.
-    Edits,
 }
 
 /// The state of one limit.
@@ -54,11 +43,14 @@ pub enum Evidence {
     Warning(Meter),
     /// A limit is used up.
     Exhaustion(Meter),
-    /// The third identical call with no edit in between.
-    Stall,
+    /// One call is made again and again.
+    Stall(Stall),
+    /// The agent makes calls, and no model usage is found for them.
+    MissingUsage,
 }
 
-/// One limit's count. Each mark holds the maximum at which it was set, so a new maximum clears it.
+/// One limit's count. The last three fields each hold the maximum that was in force when that
+/// happened, so raising the maximum lets it happen again.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 struct Count {
@@ -78,10 +70,15 @@ pub struct Ledger {
     extensions: u32,
     /// A stall has paused the run.
     stalled: bool,
+    /// Calls that a model must have asked for, since its usage was last counted.
+    calls_without_usage: u32,
+    missing_usage_reported: bool,
     #[serde(skip)]
-    stall_to_report: bool,
+    last_stall: Option<Stall>,
     #[serde(skip)]
-    calls: VecDeque<(u64, u32)>,
+    stall_is_unreported: bool,
+    #[serde(skip)]
+    repeats: Repeats,
 }
 
 impl Ledger {
@@ -92,42 +89,50 @@ impl Ledger {
             count.used = count.used.saturating_add(amount);
         }
         self.tokens = self.tokens.saturating_add(spend.tokens);
+        if spend.usd_micros > 0 || spend.tokens > 0 {
+            self.calls_without_usage = 0;
+        }
+    }
+
+    /// Notes a call of an agent whose model usage should be known.
+    pub fn expect_usage(&mut self) {
+        self.calls_without_usage = self.calls_without_usage.saturating_add(1);
+    }
+
+    /// Whether usage was expected and has not come: none at all so far, or none for a long time.
+    pub fn usage_is_missing(&self) -> bool {
+        self.has_gone_without_usage(1)
+    }
+
+    fn has_gone_without_usage(&self, calls_before_any: u32) -> bool {
+        let has_usage = self.tokens > 0 || self.counts[Limit::Cost as usize].used > 0;
+        self.calls_without_usage >= if has_usage { CALLS_SINCE_USAGE } else { calls_before_any }
     }
 
     /// Notes a call by its fingerprint.
     pub fn call(&mut self, fingerprint: u64, effect: Effect, limits: &Limits) {
-        let earlier = self
-            .calls
-            .iter()
-            .position(|call| call.0 == fingerprint)
-            .and_then(|at| self.calls.remove(at));
-        let times = earlier.map_or(1, |call| call.1.saturating_add(1));
-        if effect == Effect::Edits || (effect == Effect::Opaque && earlier.is_none()) {
-            // Other calls start afresh. They stay known, so that a loop of them is not new each time.
-            self.calls.iter_mut().for_each(|call| call.1 = 0);
-        }
-        self.calls.truncate(CALLS_REMEMBERED - 1);
-        self.calls.push_front((fingerprint, times));
-        if times == STALL_AT {
-            self.stall_to_report = true;
+        if let Some(stall) = self.repeats.note(fingerprint, effect) {
+            self.last_stall = Some(stall);
+            self.stall_is_unreported = true;
             self.stalled |= limits.escalation == Escalation::Pause;
         }
     }
 
     /// The person has given a new prompt, so earlier calls are no sign of a loop.
     pub fn prompted(&mut self) {
-        self.calls.clear();
+        self.repeats.clear();
     }
 
     /// The evidence that has not been reported yet. Each piece is returned once.
     pub fn news(&mut self, limits: &Limits) -> Vec<Evidence> {
-        let stall = std::mem::take(&mut self.stall_to_report).then_some(Evidence::Stall);
+        let has_stalled = std::mem::take(&mut self.stall_is_unreported);
         if limits.escalation == Escalation::Disabled {
             return Vec::new();
         }
         let mut news = Vec::new();
         for meter in self.meters(limits) {
-            let (count, evidence) = (&mut self.counts[meter.limit as usize], evidence(meter));
+            let count = &mut self.counts[meter.limit as usize];
+            let evidence = evidence(meter);
             let reported = match evidence {
                 Some(Evidence::Exhaustion(_)) => &mut count.exhaustion_reported,
                 Some(_) => &mut count.warning_reported,
@@ -137,7 +142,16 @@ impl Ledger {
                 news.extend(evidence);
             }
         }
-        news.extend(stall);
+        if has_stalled {
+            news.push(self.stall());
+        }
+        if !self.missing_usage_reported
+            && limits.need_usage()
+            && self.has_gone_without_usage(CALLS_BEFORE_ANY_USAGE)
+        {
+            self.missing_usage_reported = true;
+            news.push(Evidence::MissingUsage);
+        }
         news
     }
 
@@ -147,7 +161,7 @@ impl Ledger {
             .meters(limits)
             .into_iter()
             .filter_map(evidence)
-            .chain(self.stalled.then_some(Evidence::Stall));
+            .chain(self.stalled.then(|| self.stall()));
         let pauses = |evidence: &Evidence| match (limits.escalation, evidence) {
             (Escalation::Pause, Evidence::Warning(meter)) => {
                 self.counts[meter.limit as usize].warning_accepted != meter.max
@@ -158,27 +172,35 @@ impl Ledger {
         standing.filter(pauses).collect()
     }
 
+    /// Only the pause is stored, so after a restart the stall is described as the plainest kind.
+    fn stall(&self) -> Evidence {
+        Evidence::Stall(self.last_stall.unwrap_or(Stall { times: 3, is_edit: false }))
+    }
+
     /// Adds half of each original limit, and as many more halves as it takes for the run to go on.
     pub fn extend(&mut self, limits: &Limits) {
         for limit in Limit::ALL.into_iter().filter(|limit| limits.of(*limit) > 0) {
-            let (count, original) = (&mut self.counts[limit as usize], limits.of(limit));
+            let count = &mut self.counts[limit as usize];
+            let original = limits.of(limit);
             let needed =
                 count.used.checked_sub(original).map_or(0, |over| over / original.div_ceil(2) + 1);
             count.halves_added = count.halves_added.saturating_add(1).max(needed);
         }
         for meter in self.meters(limits).into_iter().filter(|meter| evidence(*meter).is_some()) {
             let count = &mut self.counts[meter.limit as usize];
-            (count.warning_accepted, count.warning_reported) = (meter.max, meter.max);
+            count.warning_accepted = meter.max;
+            count.warning_reported = meter.max;
         }
         self.extensions = self.extensions.saturating_add(1);
         self.stalled = false;
-        self.calls.clear();
+        self.repeats.clear();
     }
 
     /// The state of each limit.
     pub fn meters(&self, limits: &Limits) -> [Meter; 4] {
         Limit::ALL.map(|limit| {
-            let (count, original) = (self.counts[limit as usize], limits.of(limit));
+            let count = self.counts[limit as usize];
+            let original = limits.of(limit);
             Meter {
                 limit,
                 used: count.used,

@@ -1,18 +1,18 @@
 //! Run budgets, in integers.
 //!
-//! [`Ledger`], [`WorkClock`], [`Prices`] and [`Tally`] are pure: they are told what happened and
-//! when. Only [`Transcripts`] reads files. What is serialisable here is stored, so fields may be
-//! added but never renamed.
+//! Everything here is told what happened and when, and reads no file. What is serialisable is
+//! stored, so fields may be added but never renamed.
 
 mod clock;
 mod ledger;
 mod limits;
 mod prices;
+mod repeats;
 mod tally;
 
-pub use approvald_transcripts::{ModelCall, Tokens, Transcripts, fingerprint};
 pub use clock::{Activity, WorkClock};
-pub use ledger::{Effect, Evidence, Ledger, Meter, Spend};
+pub use ledger::{Evidence, Ledger, Meter, Spend};
 pub use limits::{Escalation, Limit, Limits};
 pub use prices::Prices;
+pub use repeats::{Effect, Stall};
 pub use tally::Tally;

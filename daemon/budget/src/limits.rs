@@ -31,6 +31,11 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Whether any limit that is on counts model usage.
+    pub(crate) fn need_usage(&self) -> bool {
+        self.max_usd_micros > 0 || self.max_unpriced_tokens > 0 || self.turn_backstop > 0
+    }
+
     pub(crate) fn of(&self, limit: Limit) -> u64 {
         match limit {
             Limit::Cost => self.max_usd_micros,

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Prices, Spend};
 
-/// Hosts repeat a request within a few records, so this many are plenty, in memory and on disk.
+/// How many requests are kept in memory. Hosts repeat a request within a few records.
 const REMEMBERED: usize = 1024;
+/// How many of those are stored.
 const STORED: usize = 24;
 
 /// The latest model requests, newest first: a fingerprint, then the cost and tokens counted so far.
@@ -27,10 +28,12 @@ impl Tally {
         let known = self.note(&call.id);
         let (_, counted_cost, counted_tokens) = &mut self.0[known.unwrap_or(0)];
         let grow = |counted: &mut u64, now: u64| {
-            now.saturating_sub(std::mem::replace(counted, now.max(*counted)))
+            let growth = now.saturating_sub(*counted);
+            *counted += growth;
+            growth
         };
-        let (cost, tokens) =
-            (prices.cost(&call.model, call.tokens), grow(counted_tokens, call.tokens.total()));
+        let cost = prices.cost(&call.model, call.tokens);
+        let tokens = grow(counted_tokens, call.tokens.total());
         Spend {
             usd_micros: cost.map_or(0, |cost| grow(counted_cost, cost)),
             unpriced_tokens: if cost.is_none() { tokens } else { 0 },

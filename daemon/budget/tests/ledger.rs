@@ -1,7 +1,7 @@
 //! The pure core: limits, evidence, escalations and active time.
 
 use approvald_budget::{
-    Activity, Effect, Escalation, Evidence, Ledger, Limit, Limits, Spend, WorkClock,
+    Activity, Effect, Escalation, Evidence, Ledger, Limit, Limits, Spend, Stall, WorkClock,
 };
 
 fn limits(escalation: Escalation) -> Limits {
@@ -12,6 +12,22 @@ fn limits(escalation: Escalation) -> Limits {
         turn_backstop: 100,
         escalation,
     }
+}
+
+fn stall(times: u32, is_edit: bool) -> Evidence {
+    Evidence::Stall(Stall { times, is_edit })
+}
+
+/// All that is reported while `calls` are made `rounds` times over.
+fn news_of(calls: &[(u64, Effect)], rounds: usize) -> Vec<Evidence> {
+    let limits = limits(Escalation::Warn);
+    let mut ledger = Ledger::default();
+    let mut news = Vec::new();
+    for (fingerprint, effect) in calls.repeat(rounds) {
+        ledger.call(fingerprint, effect, &limits);
+        news.extend(ledger.news(&limits));
+    }
+    news
 }
 
 fn amount(limit: Limit, n: u64) -> Spend {
@@ -47,7 +63,7 @@ fn every_escalation_treats_every_kind_of_evidence_as_documented_for_every_limit(
                 }
                 let meter = ledger.meters(&limits)[limit as usize];
                 let evidence =
-                    [Evidence::Warning(meter), Evidence::Exhaustion(meter), Evidence::Stall][kind];
+                    [Evidence::Warning(meter), Evidence::Exhaustion(meter), stall(3, false)][kind];
                 let case = format!("{escalation:?} {limit:?} {evidence:?}");
                 assert_eq!(
                     ledger.news(&limits),
@@ -117,7 +133,7 @@ fn distinct_edits_between_test_runs_are_no_stall_but_a_loop_is() {
         assert_eq!(ledger.news(&limits), []);
     }
     (0..2).for_each(|_| ledger.call(1, Effect::Opaque, &limits));
-    assert_eq!(ledger.news(&limits), [Evidence::Stall]);
+    assert_eq!(ledger.news(&limits), [stall(3, false)]);
 }
 
 #[test]
@@ -148,4 +164,44 @@ fn an_idle_night_counts_for_five_minutes_where_turns_are_not_reported() {
     let mut clock = WorkClock::default();
     clock.note(Activity::Working, 0);
     assert_eq!(clock.note(Activity::Working, 30_000_000), 300_000);
+}
+
+#[test]
+fn a_loop_is_reported_again_as_it_grows() {
+    let reminders = [3, 10, 30, 100, 300].map(|times| stall(times, false));
+    assert_eq!(news_of(&[(1, Effect::Reads)], 364), reminders);
+}
+
+#[test]
+fn edits_that_flip_back_and_forth_are_a_stall_with_or_without_tests_between() {
+    let [there, back] = [(1, Effect::Edits), (2, Effect::Edits)];
+    let test = (3, Effect::Opaque);
+    for calls in [&[there, back][..], &[there, test, back, test]] {
+        assert_eq!(news_of(calls, 2), []);
+        let news = news_of(calls, 4);
+        assert!(!news.is_empty() && news.iter().all(|it| *it == stall(3, true)), "{news:?}");
+    }
+}
+
+#[test]
+fn polling_with_a_sleep_is_no_stall() {
+    assert_eq!(news_of(&[(1, Effect::Waits)], 50), []);
+    assert_eq!(news_of(&[(1, Effect::Waits), (2, Effect::Reads), (3, Effect::Opaque)], 50), []);
+}
+
+#[test]
+fn usage_that_never_comes_or_stops_coming_is_reported_once_and_pauses_nothing() {
+    let limits = limits(Escalation::Pause);
+    for (tokens, due_at) in [(0, 10), (1, 100)] {
+        let mut ledger = Ledger::default();
+        ledger.spend(Spend { tokens, ..Spend::default() });
+        for call in 1..300 {
+            ledger.expect_usage();
+            let expected = if call == due_at { vec![Evidence::MissingUsage] } else { vec![] };
+            assert_eq!(ledger.news(&limits), expected);
+        }
+        assert!(ledger.usage_is_missing() && ledger.pause(&limits).is_empty());
+        ledger.spend(Spend { tokens: 1, ..Spend::default() });
+        assert!(!ledger.usage_is_missing());
+    }
 }

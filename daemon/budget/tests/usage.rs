@@ -3,7 +3,8 @@
 
 use std::{fs, io::Write, path::Path};
 
-use approvald_budget::{Ledger, Limits, Prices, Tally, Tokens, Transcripts};
+use approvald_budget::{Ledger, Limits, Prices, Tally};
+use approvald_transcripts::{Tokens, Transcripts};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -79,7 +80,7 @@ fn cache_reads_and_writes_have_their_own_rates_and_an_unknown_model_has_none() {
         Prices::default().cost("gemini-2.5-pro", Tokens { input: 400_000, ..Tokens::default() }),
         Some(1_000_000)
     );
-    assert_eq!(Prices::default().cost("claude-sonnet-4-5-9", tokens), None);
+    assert_eq!(Prices::default().cost("claude-of-my-own", tokens), None);
     assert_eq!(Prices::default().cost("", tokens), None);
 }
 
@@ -179,4 +180,129 @@ fn a_report_that_is_sent_again_after_a_restart_is_not_new() {
     assert!(tally.is_new("first"));
     let mut tally: Tally = serde_json::from_value(json!(tally)).unwrap();
     assert_eq!(["first", "second", "", ""].map(|id| tally.is_new(id)), [false, true, true, true]);
+}
+
+#[test]
+fn a_model_that_is_listed_only_by_an_alias_has_its_price() {
+    let tokens = Tokens { input: 100_000, output: 1000, ..Tokens::default() };
+    for (alias, model) in [
+        ("gpt-5.2-codex", "gpt-5.2"),
+        ("openai/gpt-5.1-codex-max", "gpt-5.1"),
+        ("gpt-5-codex", "gpt-5"),
+        ("claude-sonnet-4-20250514", "claude-sonnet-4-0"),
+        ("gemini-3.1-pro-preview-customtools", "gemini-3.1-pro-preview"),
+    ] {
+        let cost = Prices::default().cost(alias, tokens);
+        assert!(cost.is_some() && cost == Prices::default().cost(model, tokens), "{alias}");
+    }
+    for model in [
+        "gpt-5.5-codex",
+        "gpt-5.6",
+        "codex-mini-latest",
+        "glm-4.6",
+        "kimi-k2.5",
+        "grok-code-fast-1",
+    ] {
+        assert!(Prices::default().cost(model, tokens).is_some(), "{model}");
+    }
+}
+
+#[test]
+fn fast_mode_costs_its_multiple_of_the_usual_price() {
+    for (model, multiple) in
+        [("claude-opus-4-6", 6), ("claude-opus-4-8", 2), ("claude-opus-5-6", 2)]
+    {
+        let [usual, fast] = ["standard", "fast"].map(|speed| {
+            let usage = json!({"input_tokens": 1000, "output_tokens": 100, "speed": speed});
+            let message = json!({"id": "m", "model": model, "usage": usage});
+            totals_of("claude", &[json!({"type": "assistant", "message": message})])[0]
+        });
+        assert!(usual > 0 && fast == multiple * usual, "{model}: {usual}, {fast}");
+    }
+}
+
+/// The totals of a transcript of these lines, with a restart after each.
+fn totals_of(host: &str, lines: &[Value]) -> [u64; 4] {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("t.jsonl");
+    let mut session = Session::following(host, &path);
+    for line in lines {
+        append(&path, &format!("{line}\n"));
+        session.totals();
+        session = session.restarted();
+    }
+    session.totals()
+}
+
+/// Codex's usage for this many requests of 1,050 tokens each.
+fn codex_usage(requests: u64) -> Value {
+    json!({
+        "input_tokens": 1000 * requests, "cached_input_tokens": 200 * requests,
+        "output_tokens": 50 * requests, "total_tokens": 1050 * requests,
+    })
+}
+
+/// The event that every Codex writes after its nth request.
+fn token_count(n: u64) -> Value {
+    let info = json!({"total_token_usage": codex_usage(n), "last_token_usage": codex_usage(1)});
+    json!({"type": "event_msg", "payload": {"type": "token_count", "info": info}})
+}
+
+/// The record that a newer Codex writes for it too.
+fn usage_record(n: u64) -> Value {
+    let payload = json!({
+        "response_id": format!("r{n}"), "model": "gpt-5.2-codex",
+        "usage": codex_usage(1), "thread_token_usage": codex_usage(n),
+    });
+    json!({"type": "token_usage_record", "payload": payload})
+}
+
+#[test]
+fn each_codex_request_counts_once_whichever_records_its_version_writes() {
+    let turn = json!({"type": "turn_context", "payload": {"model": "gpt-5.2-codex"}});
+    let no_info = json!({"type": "event_msg", "payload": {"type": "token_count", "info": null}});
+    let (count, record) = (token_count, usage_record);
+    let one = totals_of("codex", &[record(1)]);
+    assert!(one[0] > 0 && one[1..] == [0, 1050, 1], "{one:?}");
+    for lines in [
+        vec![no_info, count(1), count(1), count(2), count(2), count(3)],
+        vec![record(1), count(1), record(2), count(1), count(2), record(3), count(3)],
+        vec![count(1), record(1), count(2), record(2), count(3), record(3)],
+        vec![count(1), record(2), count(2), count(3)],
+    ] {
+        let lines = [vec![turn.clone()], lines].concat();
+        assert_eq!(totals_of("codex", &lines), one.map(|total| 3 * total), "{lines:#?}");
+    }
+}
+
+#[test]
+fn a_forked_codex_session_does_not_pay_for_the_history_that_it_copies() {
+    let at = |time: &str, mut line: Value| {
+        line["timestamp"] = format!("2027-01-02T09:00:{time}Z").into();
+        line
+    };
+    let fork = json!({"type": "session_meta", "payload": {"forked_from_id": "parent"}});
+    let lines = [
+        at("00.900", fork),
+        at("01.100", token_count(1)),
+        at("02.000", token_count(2)),
+        at("05.000", token_count(3)),
+        at("05.500", token_count(4)),
+    ];
+    assert_eq!(totals_of("codex", &lines)[2..], [2100, 2]);
+}
+
+#[test]
+fn a_place_that_0_1_0_stored_between_a_record_and_its_event_counts_nothing_twice() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("t.jsonl");
+    let read = format!("{}\n", usage_record(1));
+    append(&path, &format!("{read}{}\n{}\n{}\n", token_count(1), usage_record(2), token_count(2)));
+    let tail = approvald_transcripts::fingerprint(&read.as_bytes()[read.len() - 256..]);
+    let cursor = json!({
+        "format": "codex", "offset": read.len(), "tail": tail, "latest": "", "counted_before": "",
+    });
+    let stored =
+        serde_json::from_value(json!({"files": {path.to_str().unwrap(): cursor}})).unwrap();
+    assert_eq!(Session(stored, Tally::default(), Ledger::default()).totals()[2..], [1050, 1]);
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use approvald_base::hosts;
 use approvald_budget::{Activity, Effect};
 use approvald_proto::{self as pb, Outcome, action::Kind};
 use approvald_store::Write;
+use approvald_transcripts::fingerprint;
 
 use super::{
     check_in::{self, Insist},
@@ -38,8 +40,7 @@ impl Budgets {
             return Ok(BudgetGuard { budgets: self.clone(), run: None });
         }
         let run = self.run(&call.session.key.id, IfMissing::Create)?;
-        let transcript = call.request.session.as_ref().and_then(|named| named.transcript.as_ref());
-        run.read(self.settings.current(), transcript).await?;
+        run.read(self.settings.current(), call.request.session.as_ref()).await?;
         Ok(BudgetGuard { budgets: self.clone(), run: Some(run) })
     }
 }
@@ -122,8 +123,16 @@ fn count(run: &RunBudget, call: &Call, judged: &Judged) {
         return state.note(Activity::Started);
     }
     state.note(Activity::Working);
+    let is_metered = |session: &pb::Session| {
+        session.transcript.is_some() || hosts::named(&session.agent).is_some()
+    };
+    if call.request.session.as_ref().is_some_and(is_metered) {
+        state.stored.ledger.expect_usage();
+    }
     if let Some(effect) = effect(call, judged) {
-        state.stored.ledger.call(approvald_budget::fingerprint(&call.fingerprint), effect, limits);
+        let identity =
+            fingerprint(&call.fingerprint) ^ fingerprint(call.request.variant.as_bytes());
+        state.stored.ledger.call(identity, effect, limits);
     }
 }
 
@@ -133,7 +142,10 @@ fn effect(call: &Call, judged: &Judged) -> Option<Effect> {
         matches!(file.access(), pb::Access::Write | pb::Access::Edit | pb::Access::Delete)
     };
     Some(match &call.action {
+        // Codex sleeps by a tool of its own.
+        Kind::Bookkeeping(_) if call.tool().ends_with("sleep") => Effect::Waits,
         Kind::Bookkeeping(_) | Kind::Remote(_) => return None,
+        Kind::Shell(_) if judged.judgement.program_names.contains(&"sleep") => Effect::Waits,
         Kind::Files(files) if files.accesses.iter().any(writes) => Effect::Edits,
         Kind::Shell(_) if judged.judgement.parts.iter().any(|part| part.opaque) => Effect::Opaque,
         Kind::Shell(_) if judged.judgement.conditions.edits => Effect::Edits,

@@ -6,9 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_budget::{Activity, Ledger, Limits, Spend, Tally, Transcripts, WorkClock};
-use approvald_proto::{self as pb, Card, Decision, Word};
+use approvald_budget::{Activity, Ledger, Limits, Spend, Tally, WorkClock};
+use approvald_proto::{self as pb, Card, Decision, TranscriptFormat, Word};
 use approvald_store::Write;
+use approvald_transcripts::Transcripts;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -63,7 +64,7 @@ pub(super) struct State {
     used: Option<Instant>,
 }
 
-/// Where the question stands whether a paused run goes on.
+/// The state of the card that asks whether a paused run goes on.
 #[derive(Default)]
 pub(super) enum CheckIn {
     #[default]
@@ -130,15 +131,14 @@ impl RunBudget {
         Some(Write::Budget(self.key.clone(), serde_json::to_vec(&state.stored).ok()?))
     }
 
-    /// Follows `transcript` from now on, and counts what is new in all the session's transcripts.
+    /// Follows the transcript that `session` names, and counts what is new in all its transcripts.
     /// What cannot be read in time is counted later.
     pub(super) async fn read(
         self: &Arc<Self>,
         config: Arc<Config>,
-        transcript: Option<&pb::Transcript>,
+        session: Option<&pb::Session>,
     ) -> Result<()> {
-        let followed = transcript.filter(|file| Path::new(&file.path).is_absolute());
-        let followed = followed.map(|file| (file.format().word(), file.path.clone()));
+        let followed = session.and_then(transcript_of);
         if followed.is_none() && self.reading.try_lock().is_some_and(|it| it.transcripts.is_empty())
         {
             return Ok(());
@@ -147,8 +147,8 @@ impl RunBudget {
         let read = move || {
             // It is still locked only if an earlier read has passed its deadline.
             let Some(mut reading) = this.reading.try_lock() else { return };
-            if let Some((format, path)) = followed {
-                reading.transcripts.follow(format, Path::new(&path), &this.id);
+            if let Some((host, path)) = followed {
+                reading.transcripts.follow(&host, Path::new(&path), &this.id);
             }
             if let Some(spend) = reading.count_new(&config) {
                 // The counts are stored with the place in the files, or a restart would count twice.
@@ -163,7 +163,8 @@ impl RunBudget {
 
     /// Why the run is paused. Empty if it is not.
     pub(super) fn pause(&self, limits: &Limits) -> Vec<pb::Evidence> {
-        self.state.lock().stored.ledger.pause(limits).into_iter().map(words::evidence).collect()
+        let reasons = self.state.lock().stored.ledger.pause(limits);
+        reasons.into_iter().map(|it| words::evidence(it, limits.escalation, "")).collect()
     }
 }
 
@@ -180,4 +181,14 @@ impl Reading {
         }
         sum
     }
+}
+
+/// The host that writes the session's transcript, and its path.
+fn transcript_of(session: &pb::Session) -> Option<(String, String)> {
+    let transcript = session.transcript.as_ref().filter(|it| Path::new(&it.path).is_absolute())?;
+    let host = match transcript.format() {
+        TranscriptFormat::Unspecified => &session.agent,
+        format => format.word(),
+    };
+    Some((host.into(), transcript.path.clone()))
 }

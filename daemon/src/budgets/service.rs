@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, fmt::Display, sync::Arc};
 
-use approvald_budget::{Activity, Limits, ModelCall, Prices, Spend, Tokens};
+use approvald_budget::{Activity, Limits, Prices, Spend};
 use approvald_proto::{self as pb, Receipt, Stage, event, queue_change::Change};
 use approvald_store::Write;
+use approvald_transcripts::{ModelCall, Tokens};
 use parking_lot::Mutex;
 
 use super::{
@@ -93,8 +94,7 @@ impl Budgets {
         if let Some(kind) = event.kind.as_ref().filter(|_| session.is_named()) {
             let run = self.run(&session.key.id, IfMissing::Create)?;
             let config = self.settings.refresh().await?;
-            let transcript = event.session.as_ref().and_then(|named| named.transcript.as_ref());
-            run.read(config.clone(), transcript).await?;
+            run.read(config.clone(), event.session.as_ref()).await?;
             apply(&mut run.state.lock(), &event.id, kind, &config.prices);
             if !matches!(kind, event::Kind::Stage(_)) {
                 receipt.evidence = self.news(&run, session, &config.limits);
@@ -108,20 +108,25 @@ impl Budgets {
         Ok(receipt)
     }
 
-    /// The evidence that the agent has not heard yet. The person is told too.
+    /// The evidence that has not been reported yet. What is for the person also becomes one notice.
     pub(super) fn news(
         &self,
         run: &RunBudget,
         session: &Session,
         limits: &Limits,
     ) -> Vec<pb::Evidence> {
-        let mut state = run.state.lock();
-        let news: Vec<_> =
-            state.stored.ledger.news(limits).into_iter().map(words::evidence).collect();
-        state.is_dirty |= !news.is_empty();
-        for evidence in &news {
+        let news = run.state.lock().stored.ledger.news(limits);
+        if news.is_empty() {
+            return Vec::new();
+        }
+        run.state.lock().is_dirty = true;
+        let project = session.project();
+        let in_words = |evidence| words::evidence(evidence, limits.escalation, &project);
+        let news: Vec<_> = news.into_iter().map(in_words).collect();
+        let told: Vec<_> = news.iter().filter(|it| it.for_person).map(|it| &*it.text).collect();
+        if !told.is_empty() {
             let agent = session.state.lock().agent.clone();
-            let notice = shown(&format!("{agent} (session {}): {}", run.id, evidence.text));
+            let notice = shown(&format!("{} ({agent} session {})", told.join(" "), run.id));
             tracing::info!("{notice}");
             self.journal.feed.publish(Change::Notice(notice));
         }
@@ -145,6 +150,7 @@ impl Budgets {
             paused: !evidence.is_empty(),
             evidence,
             extensions: ledger.extensions(),
+            usage_is_missing: ledger.usage_is_missing(),
         })
     }
 }

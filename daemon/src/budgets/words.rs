@@ -1,10 +1,15 @@
 //! Budgets in words.
 
+use std::path::Path;
+
 use approvald_base::text::duration;
-use approvald_budget::{Evidence, Limit, Meter};
+use approvald_budget::{Escalation, Evidence, Limit, Meter, Stall};
 use approvald_proto::{self as pb, EvidenceKind};
 
-use crate::{installation::Installation, text::shown};
+use crate::{
+    installation::Installation,
+    text::{item, shown},
+};
 
 fn name(limit: Limit) -> (pb::Limit, &'static str) {
     match limit {
@@ -52,26 +57,53 @@ pub(super) fn limits(meters: [Meter; 4]) -> String {
     meters.into_iter().filter(|meter| meter.max > 0).map(limit).collect::<Vec<_>>().join(", ")
 }
 
-pub(super) fn evidence(evidence: Evidence) -> pb::Evidence {
-    let about = |kind: EvidenceKind, state: Meter, how: &str| pb::Evidence {
+/// `evidence` as a sentence, and who should hear it. `project` is the run's folder, if it is known.
+pub(super) fn evidence(evidence: Evidence, escalation: Escalation, project: &str) -> pb::Evidence {
+    let run = match Path::new(project).file_name() {
+        Some(name) => format!("The run in {}", item(&name.to_string_lossy())),
+        None => "The run".into(),
+    };
+    // Under `warn` no limit stops anything, and a model that hears of one cuts its work short.
+    let limits_bind = escalation != Escalation::Warn;
+    let of_limit = |kind: EvidenceKind, state: Meter, how: &str| pb::Evidence {
         kind: kind.into(),
         limit: name(state.limit).0.into(),
-        text: format!(
-            "The run's budget for {} is {how}: {}.",
-            name(state.limit).1,
-            meter(state).text
-        ),
+        text: format!("{run} {how} for {}: {}.", name(state.limit).1, meter(state).text),
+        for_person: limits_bind,
+        for_model: limits_bind,
+    };
+    let without_limit = |kind: EvidenceKind, text: String| pb::Evidence {
+        kind: kind.into(),
+        text,
+        for_person: true,
+        for_model: kind == EvidenceKind::Stall,
+        ..pb::Evidence::default()
     };
     match evidence {
-        Evidence::Warning(state) => about(EvidenceKind::Warning, state, "running low"),
-        Evidence::Exhaustion(state) => about(EvidenceKind::Exhaustion, state, "used up"),
-        Evidence::Stall => pb::Evidence {
-            kind: EvidenceKind::Stall.into(),
-            limit: pb::Limit::Unspecified.into(),
-            text: "The run may be stalled: it has made the same call three times \
-                   with no edit in between."
-                .into(),
-        },
+        Evidence::Warning(state) => of_limit(EvidenceKind::Warning, state, "is near its limit"),
+        Evidence::Exhaustion(state) if limits_bind => {
+            of_limit(EvidenceKind::Exhaustion, state, "has used up its budget")
+        }
+        Evidence::Exhaustion(state) => {
+            let reached = of_limit(EvidenceKind::Exhaustion, state, "has reached its limit");
+            let text = format!("{} It is not paused, and goes on.", reached.text);
+            pb::Evidence { text, for_person: true, ..reached }
+        }
+        Evidence::Stall(Stall { times, is_edit }) => {
+            let what = if is_edit {
+                format!("the same edit {times} times with no new one in between")
+            } else {
+                format!("the same call {times} times with no edit in between")
+            };
+            without_limit(EvidenceKind::Stall, format!("{run} may be stalled: it has made {what}."))
+        }
+        Evidence::MissingUsage => {
+            let text = format!(
+                "{run} makes calls, but its agent records no model usage that approvald can read. \
+                 Its cost, tokens and turns are not being counted, so their limits do not hold."
+            );
+            without_limit(EvidenceKind::MissingUsage, text)
+        }
     }
 }
 

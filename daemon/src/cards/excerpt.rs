@@ -1,13 +1,13 @@
 //! Shortens input so that its riskiest parts stay in view.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet};
 
 use approvald_base::figures::count;
 use approvald_base::text::clip;
 use approvald_proto::{self as pb, LineKind};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::lines::{Line, Run};
+use super::lines::{Line, Run, append};
 
 const LINES: usize = 10;
 /// What an 80-column terminal has room for beside the gutter.
@@ -16,17 +16,23 @@ const ROW_COLUMNS: usize = 72;
 const ROWS: usize = 13;
 const LINE_ROWS: usize = 6;
 const PREVIEW_COLUMNS: usize = 100;
-/// A run is given at least this much, or nothing.
-const LEAST: usize = 12;
+/// A run is given at least this many columns, or none.
+const MIN_COLUMNS: usize = 12;
+/// More of each end of a run than any excerpt has room for.
+const END_BYTES: usize = 16 << 10;
 
 /// The excerpt, and whether it leaves anything out.
 pub(super) fn of(lines: &[Line]) -> (Vec<pb::Line>, bool) {
-    let (mut kept, mut next) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut next = 0;
     for at in chosen(lines).into_iter().chain([lines.len()]) {
         if at > next {
             kept.push(Line::note(&format!("… {}", count(at - next, "more line", false))));
         }
-        kept.extend(lines.get(at).cloned());
+        if let Some(line) = lines.get(at) {
+            let runs = line.runs.iter().map(|run| Run { text: ends(&run.text).into(), ..*run });
+            kept.push(Line { kind: line.kind, runs: runs.collect() });
+        }
         next = at + 1;
     }
     let mut shortened = lines.len() > LINES;
@@ -42,7 +48,7 @@ pub(super) fn of(lines: &[Line]) -> (Vec<pb::Line>, bool) {
         shortened |= width > (1 + more) * ROW_COLUMNS;
         line.runs = fit(&line.runs, (1 + more) * ROW_COLUMNS);
     }
-    (kept.iter().map(Line::to_wire).collect(), shortened)
+    (kept.into_iter().map(Line::into_wire).collect(), shortened)
 }
 
 /// The input on one line.
@@ -53,13 +59,23 @@ pub(super) fn preview(lines: &[Line]) -> String {
             last.text.push_str(" ⏎ ");
         }
         for run in &line.runs {
-            match runs.last_mut() {
-                Some(last) if last.rank == run.rank => last.text.push_str(&run.text),
-                _ => runs.push(run.clone()),
-            }
+            append(&mut runs, &ends(&run.text), run.rank);
+        }
+        if let Some(last) = runs.last_mut().filter(|last| last.text.len() > 4 * END_BYTES) {
+            last.text = ends(&last.text).into();
         }
     }
     fit(&runs, PREVIEW_COLUMNS).into_iter().map(|run| run.text).collect()
+}
+
+/// `text` without its middle, if it is far too long to be shown whole. That saves copying it.
+fn ends(text: &str) -> Cow<'_, str> {
+    if text.len() <= 2 * END_BYTES {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(END_BYTES)];
+    let tail = &text[text.floor_char_boundary(text.len() - END_BYTES)..];
+    format!("{head}…{tail}").into()
 }
 
 /// The lines to show: where each risky part begins, the riskiest first; then the ends; then the start.
@@ -100,16 +116,19 @@ fn fit(runs: &[Run], columns: usize) -> Vec<Run> {
     }
     let mut order: Vec<_> = (0..runs.len()).collect();
     order.sort_by_key(|at| (Reverse(runs[*at].rank), *at != 0 && *at + 1 != runs.len()));
-    // Each run that is shown also pays for the `…` that may follow it.
-    let (mut room, mut left) = (vec![0; runs.len()], columns - 1);
+    // Each run that is shown also takes a column for the `…` that may follow it. The first pass gives
+    // each a fair share, and the second hands out what is left.
+    let mut room = vec![0; runs.len()];
+    let mut left = columns - 1;
     for share in [columns / 3, columns] {
         for &at in &order {
-            let share = if runs[at].rank == 0 && share < columns { 2 * LEAST } else { share };
-            let fee = usize::from(room[at] == 0);
-            let more = widths[at].min(share).saturating_sub(room[at]).min(left.saturating_sub(fee));
-            if more > 0 && room[at] + more >= widths[at].min(LEAST) {
+            let share = if runs[at].rank == 0 && share < columns { 2 * MIN_COLUMNS } else { share };
+            let ellipsis = usize::from(room[at] == 0);
+            let more =
+                widths[at].min(share).saturating_sub(room[at]).min(left.saturating_sub(ellipsis));
+            if more > 0 && room[at] + more >= widths[at].min(MIN_COLUMNS) {
                 room[at] += more;
-                left -= more + fee;
+                left -= more + ellipsis;
             }
         }
     }
@@ -138,13 +157,13 @@ fn tail(text: &str, columns: usize) -> &str {
 }
 
 /// A card that has only its input: the preview, the excerpt and the details of `lines`.
-pub(super) fn card_of(lines: &[Line]) -> pb::Card {
-    let (excerpt, shortened) = of(lines);
+pub(super) fn card_of(lines: Vec<Line>) -> pb::Card {
+    let (excerpt, shortened) = of(&lines);
     pb::Card {
-        preview: preview(lines),
+        preview: preview(&lines),
         excerpt,
         shortened,
-        details: lines.iter().map(Line::to_wire).collect(),
+        details: lines.into_iter().map(Line::into_wire).collect(),
         ..pb::Card::default()
     }
 }

@@ -2,6 +2,7 @@
 
 mod consequences;
 mod diff;
+mod escaping;
 mod excerpt;
 mod lines;
 mod remote;
@@ -28,7 +29,7 @@ use crate::{
 };
 
 /// Longer JSON is shown as it came: indenting can make it a hundred times as long.
-const MAX_INDENTED: usize = 128 << 10;
+const MAX_INDENTED: usize = 16 << 10;
 const NOT_BACK: &str = "Its asker has not come back since the daemon restarted. Until it does, \
                         this can only be denied.";
 
@@ -136,23 +137,23 @@ fn with_input(call: &Call, parts: &[Part], files: &[Present]) -> Card {
         lines.map(|(n, line)| line.ranked(ranks.get(n).copied().unwrap_or(0))).collect()
     };
     match &call.action {
-        Kind::Fetch(_) => excerpt::card_of(&one_part_a_line()),
+        Kind::Fetch(_) => excerpt::card_of(one_part_a_line()),
         Kind::Shell(_) => {
             let mark = |part: &Part| Mark { span: part.span.clone(), rank: rank(part) };
             let marks: Vec<_> = parts.iter().map(mark).collect();
-            excerpt::card_of(&lines::of_text(&input, &marks, LineKind::Text))
+            excerpt::card_of(lines::of_text(&input, &marks, LineKind::Text))
         }
         Kind::Files(accesses) => Card {
             // The preview goes where the content of a file should not.
             preview: excerpt::preview(&one_part_a_line()),
-            ..excerpt::card_of(&diff::of_files(accesses, &ranks, files))
+            ..excerpt::card_of(diff::of_files(accesses, &ranks, files))
         },
         Kind::Tool(tool) => {
             let indented = indented(&tool.input_json);
             let text = format!("{input} {}", indented.as_ref().unwrap_or(&tool.input_json));
-            excerpt::card_of(&lines::of_text(text.trim_end(), &[], LineKind::Text))
+            excerpt::card_of(lines::of_text(text.trim_end(), &[], LineKind::Text))
         }
-        _ => excerpt::card_of(&lines::of_text(&input, &[], LineKind::Text)),
+        _ => excerpt::card_of(lines::of_text(&input, &[], LineKind::Text)),
     }
 }
 
@@ -179,7 +180,7 @@ pub(crate) fn of_entry(entry: &Entry) -> Card {
         tool: entry.tool.clone(),
         risk: entry.risk,
         reasons: entry.reasons.clone(),
-        ..excerpt::card_of(&lines::of_text(&entry.input, &[], LineKind::Text))
+        ..excerpt::card_of(lines::of_text(&entry.input, &[], LineKind::Text))
     }
 }
 

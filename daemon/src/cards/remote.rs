@@ -3,12 +3,13 @@
 use approvald_base::text::clip;
 use approvald_proto::{self as pb, Card, CredentialSet, Offer, Remote};
 
-use super::{excerpt, lines::Line};
+use super::{escaping::Escaper, excerpt, lines::Line};
 use crate::text::{MAX_ITEMS, item, items, shown};
 
 /// Another machine's card. Nothing in it is trusted to be escaped or short.
 pub(super) fn card(remote: &Remote) -> Card {
-    let far = remote.card.clone().unwrap_or_default();
+    let missing = Card::default();
+    let far = remote.card.as_ref().unwrap_or(&missing);
     let list = |texts: &[String]| items(texts, 3 * MAX_ITEMS + 1);
     let set = |set: &CredentialSet| CredentialSet {
         name: item(&set.name),
@@ -21,7 +22,9 @@ pub(super) fn card(remote: &Remote) -> Card {
     };
     let whole: &[pb::Line] = if far.details.is_empty() { &far.excerpt } else { &far.details };
     let is_code = far.code.len() == 4 && far.code.bytes().all(|byte| byte.is_ascii_digit());
-    let input = excerpt::card_of(&whole.iter().map(Line::from_wire).collect::<Vec<_>>());
+    let mut escaper = Escaper::default();
+    let input =
+        excerpt::card_of(whole.iter().map(|it| Line::from_wire(it, &mut escaper)).collect());
     Card {
         code: if is_code { far.code.clone() } else { String::new() },
         kind: far.kind().into(),

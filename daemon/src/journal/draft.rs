@@ -1,11 +1,12 @@
 //! Entries for requests that are not decided yet. Every string is masked here, before the store
 //! first sees it.
 
-use approvald_base::{clock::now_millis, text::escape};
+use approvald_base::{clock::now_millis, json::without_lone_surrogates, text::escape};
 use approvald_proto::{CardKind, Entry, Risk, Verdict, action::Kind};
 use approvald_redact::{Secrets, mask};
 use approvald_store::Store;
-use serde_json::Value;
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, Value};
 
 use crate::{call::Call, judge::Judged, peer::Peer, text::shown, wire};
 
@@ -22,15 +23,18 @@ pub(crate) fn new_code() -> String {
 
 /// The entry of a call that has been judged, but not decided.
 pub(crate) fn of_call(call: &Call, judged: &Judged) -> Entry {
-    let mut input = call.input().into_owned();
+    let mut input = call.input();
     if let Kind::Tool(tool) = &call.action {
-        input = format!(
-            "{input} {}",
-            serde_json::from_str(&tool.input_json).map_or(Value::Null, without_contents)
-        );
+        input.to_mut().push(' ');
+        push_without_contents(input.to_mut(), &tool.input_json);
     }
     let secrets = Secrets::of(&input);
-    let text = |text: &str| cut(escape(&secrets.mask(text)).into(), MAX_TEXT);
+    let text = |text: &str| {
+        // Escaping can make text twelve times as long, so what is not kept is not escaped.
+        let masked = secrets.mask(text);
+        let (start, rest) = masked.split_at(masked.floor_char_boundary(MAX_TEXT));
+        cut_before(&escape(start), MAX_TEXT, rest.len())
+    };
     let judgement = &judged.judgement;
     let mut causes: Vec<String> =
         judgement.reasons.iter().map(|reason| reason.cause.name().into()).collect();
@@ -48,7 +52,7 @@ pub(crate) fn of_call(call: &Call, judged: &Judged) -> Entry {
         cwd: text(&call.request.cwd),
         tool: text(call.tool()),
         action: call.action_name().into(),
-        input: cut(secrets.mask(&input).into(), MAX_INPUT),
+        input: cut(&secrets.mask(&input), MAX_INPUT),
         programs: judgement.program_names.iter().map(|name| (*name).into()).collect(),
         mode: wire::mode(judged.mode),
         verdict: wire::verdict(judgement.verdict),
@@ -103,24 +107,37 @@ pub(crate) fn of_change(
     }
 }
 
-fn without_contents(value: Value) -> Value {
-    match value {
-        Value::String(text) if text.len() > MAX_ARGUMENT || text.contains('\n') => {
-            format!("[{} bytes]", text.len()).into()
+/// Appends `json` without white space, and with each string that looks like a file's content
+/// replaced by its size. It builds no tree of values, which can take ninety times the memory.
+fn push_without_contents(output: &mut String, json: &str) {
+    let json = &*without_lone_surrogates(json);
+    if serde_json::from_str::<IgnoredAny>(json).is_err() {
+        return output.push_str("null");
+    }
+    let mut rest = json;
+    loop {
+        let (syntax, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+        output.extend(syntax.split_ascii_whitespace());
+        let mut strings = Deserializer::from_str(from_quote).into_iter::<String>();
+        let Some(Ok(mut text)) = strings.next() else { return };
+        if text.len() > MAX_ARGUMENT || text.contains('\n') {
+            text = format!("[{} bytes]", text.len());
         }
-        Value::Array(items) => items.into_iter().map(without_contents).collect(),
-        Value::Object(members) => {
-            members.into_iter().map(|(name, value)| (name, without_contents(value))).collect()
-        }
-        other => other,
+        *output += &Value::from(text).to_string();
+        rest = &from_quote[strings.byte_offset()..];
     }
 }
 
-pub(super) fn cut(mut text: String, limit: usize) -> String {
-    if text.len() > limit {
-        let left_out = text.split_off(text.floor_char_boundary(limit)).len();
-        text += &format!(" [{left_out} more bytes were not kept]");
-        text.shrink_to_fit();
+/// The first `limit` bytes of `text`, and then how many more there were.
+pub(super) fn cut(text: &str, limit: usize) -> String {
+    cut_before(text, limit, 0)
+}
+
+/// The same for a `text` that `bytes_after` more bytes followed.
+fn cut_before(text: &str, limit: usize, bytes_after: usize) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(limit));
+    match rest.len() + bytes_after {
+        0 => kept.into(),
+        left_out => format!("{kept} [{left_out} more bytes were not kept]"),
     }
-    text
 }

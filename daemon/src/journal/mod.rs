@@ -104,7 +104,7 @@ fn decided(draft: Entry, resolution: &Resolution) -> Entry {
     // The policy's own reasons do not tell of a pause, a limit, or a change while a card waited.
     let is_overruled = resolution.outcome == Outcome::Blocked && entry.verdict() != Verdict::Deny;
     if resolution.outcome == Outcome::Paused || is_overruled {
-        entry.reasons.insert(0, draft::cut(mask(&resolution.why).into(), draft::MAX_TEXT));
+        entry.reasons.insert(0, draft::cut(&mask(&resolution.why), draft::MAX_TEXT));
     }
     entry
 }

@@ -5,6 +5,8 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "here a panic is how a test fails")]
 
 mod load;
+#[cfg(target_os = "linux")]
+mod memory;
 mod pairing;
 mod process;
 mod terminal;
@@ -16,6 +18,8 @@ use std::{
 };
 
 pub use load::{Load, rounds, seeded};
+#[cfg(target_os = "linux")]
+pub use memory::{LARGE_REQUESTS, LargeRequest, MAX_MEMORY_FACTOR, MemoryUse, memory_use};
 pub use pairing::Relay;
 pub use process::{Output, Running, Runs};
 pub use terminal::Terminal;

@@ -14,7 +14,8 @@ use crate::message::{items, text};
 pub(crate) fn file(how: Access, params: &Value, cwd: &Path) -> Option<Request> {
     let file = access(how, params["path"].as_str()?, cwd);
     let file = FileAccess { new_text: text(&params["content"]).into(), ..file };
-    Some(Request::new(Kind::Files(Files { accesses: vec![file] }), cwd))
+    let variant = format!("{} {}", params["line"], params["limit"]);
+    Some(Request { variant, ..Request::new(Kind::Files(Files { accesses: vec![file] }), cwd) })
 }
 
 /// The command of `terminal/create`, without its variables. Agents send either a program with
@@ -71,14 +72,17 @@ pub(crate) fn permission(call: &Value, agent: &str, cwd: &Path) -> Request {
         }
         Some(Request::new(Kind::Files(Files { accesses }), cwd))
     };
+    // An agent that sends no input names its pattern or its lines in the title.
+    let with_variant =
+        |request| Request { variant: format!("{} {input}", call["title"]), ..request };
     let known = match text(&call["kind"]) {
         "execute" if agent == "gemini-cli" && input.is_null() => gemini_command(call, cwd),
         "execute" => command(input).map(|line| {
             let dir = ["workdir", "cwd"].into_iter().find_map(|key| input[key].as_str());
             Request::shell(line, within(cwd, dir.unwrap_or_default()))
         }),
-        "read" => files(Access::Read),
-        "search" => files(Access::Search),
+        "read" => files(Access::Read).map(with_variant),
+        "search" => files(Access::Search).map(with_variant),
         "edit" | "move" => files(Access::Write),
         "delete" => files(Access::Delete),
         "fetch" => {

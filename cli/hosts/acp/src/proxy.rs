@@ -217,7 +217,8 @@ impl Proxy {
 
     fn pass_on(&mut self, session: &str, evidence: &[Evidence]) {
         let remark = |it: &Evidence| message::remark(session, &format!("approvald: {}", it.text));
-        self.effects.extend(evidence.iter().map(remark).map(Effect::ToEditor));
+        self.effects
+            .extend(evidence.iter().filter(|it| it.for_person).map(remark).map(Effect::ToEditor));
     }
 
     fn finished(&mut self, session: &str, call: String, status: &Value) {

@@ -153,6 +153,7 @@ impl Adapter for Claude {
         let event = payload.need("hook_event_name")?;
         let session = HostSession::new(HOST.name, payload.need("session_id")?)
             .started_in("CLAUDE_PROJECT_DIR")
+            .by_sub_agent(payload.text("agent_id"))
             .recorded_in(payload.text("transcript_path"));
         Ok(match event {
             "PermissionRequest" if QUESTIONS.contains(&tool) => session.reached(Stage::TurnEnded),

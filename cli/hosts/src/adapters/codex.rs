@@ -97,6 +97,7 @@ impl Adapter for Codex {
     fn read(&self, payload: Fields) -> Result<Event, BadPayload> {
         let event = payload.need("hook_event_name")?;
         let session = HostSession::new(HOST.name, payload.need("session_id")?)
+            .by_sub_agent(payload.text("agent_id"))
             .recorded_in(payload.text("transcript_path"));
         // A sub-agent's turns are not the person's.
         let main = !payload.has("agent_id");

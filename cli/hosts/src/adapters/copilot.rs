@@ -124,6 +124,7 @@ impl Adapter for Copilot {
         let transcript = settings_dir(HOST).join("session-state").join(id).join("events.jsonl");
         let session = HostSession::new(HOST.name, id)
             .started_in("COPILOT_PROJECT_DIR")
+            .by_sub_agent(payload.text("agentId"))
             .recorded_in(&transcript.to_string_lossy());
         let tool = payload.text("toolName");
         let nested = nested_input(payload);

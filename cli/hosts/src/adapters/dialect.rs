@@ -25,8 +25,8 @@ pub(super) fn answer(event: &str, mut specific: Value, reply: &Reply) -> Option<
         specific["hookEventName"] = event.into();
         answer["hookSpecificOutput"] = specific;
     }
-    if let Some(news) = &reply.news {
-        answer["systemMessage"] = news.as_str().into();
+    if let Some(text) = reply.for_person() {
+        answer["systemMessage"] = text.into();
     }
     answer.is_object().then_some(answer)
 }

@@ -190,12 +190,14 @@ impl Adapter for Gemini {
             }
             HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
-        if let Some(news) = reply.news.as_deref() {
-            answer["systemMessage"] = news.into();
-            if payload.text("hook_event_name") == "AfterTool" {
-                answer["hookSpecificOutput"] =
-                    json!({ "hookEventName": "AfterTool", "additionalContext": news });
-            }
+        if let Some(text) = reply.for_person() {
+            answer["systemMessage"] = text.into();
+        }
+        if let Some(news) = &reply.news
+            && payload.text("hook_event_name") == "AfterTool"
+        {
+            answer["hookSpecificOutput"] =
+                json!({ "hookEventName": "AfterTool", "additionalContext": news });
         }
         answer.is_object().then_some(answer)
     }

@@ -6,10 +6,7 @@
 use std::{fs, path::Path};
 
 use approvald_base::hosts::{self, Host};
-use approvald_sdk::{
-    Card,
-    proto::{Access, ModelCall, Stage, Usage, action::Kind, event},
-};
+use approvald_sdk::proto::{Access, ModelCall, Stage, Usage, action::Kind, event};
 use serde_json::{Value, json};
 
 use crate::{
@@ -117,9 +114,7 @@ impl Adapter for Opencode {
         Some(answer)
     }
 
-    fn announce(&self, card: &Card) -> Option<Value> {
-        let code = &card.code;
-        let text = format!("Card {code} waits for you: `approvalctl watch` shows it.");
+    fn announce(&self, text: &str) -> Option<Value> {
         Some(json!({ "waiting": text }))
     }
 }

@@ -1,7 +1,6 @@
 //! What the hook needs of a host.
 
 use approvald_base::hosts::Host;
-use approvald_sdk::Card;
 use serde_json::Value;
 
 use super::{
@@ -25,8 +24,9 @@ pub(crate) trait Adapter: Sync {
     /// `reply` as the host wants it. `None` prints nothing. The payload may be broken here too.
     fn write(&self, payload: Fields, reply: &Reply) -> Option<Value>;
 
-    /// A line to print when a card is raised. Most hosts would take it for a broken answer.
-    fn announce(&self, _card: &Card) -> Option<Value> {
+    /// A line that shows `text` to the person at once, ahead of the answer. Most hosts would take
+    /// it for a broken answer.
+    fn announce(&self, _text: &str) -> Option<Value> {
         None
     }
 

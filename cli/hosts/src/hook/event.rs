@@ -2,13 +2,13 @@
 
 use std::{
     env,
-    hash::{DefaultHasher, Hasher},
+    hash::{DefaultHasher, Hash, Hasher},
     path::Path,
 };
 
 use approvald_sdk::{
-    Request, Session, Word,
-    proto::{Finished, Owner, Stage, Transcript, TranscriptFormat, action, event::Kind},
+    Request, Session,
+    proto::{Access, Finished, Owner, Stage, Transcript, action, event::Kind},
 };
 use prost::Message;
 
@@ -31,11 +31,21 @@ impl From<Request> for Event {
 }
 
 /// The session that a payload comes from, from which its event is built.
-pub(crate) struct HostSession(Session);
+pub(crate) struct HostSession {
+    session: Session,
+    /// The sub-agent that acts for the session. Empty for the main agent.
+    sub_agent: String,
+}
 
 impl HostSession {
     pub(crate) fn new(agent: &str, id: &str) -> Self {
-        Self(Session { owner: Owner::Agent.into(), ..Session::new(agent, id) })
+        let session = Session { owner: Owner::Agent.into(), ..Session::new(agent, id) };
+        Self { session, sub_agent: String::new() }
+    }
+
+    /// Names the sub-agent that acts. Several that each make the same call once are no loop.
+    pub(crate) fn by_sub_agent(self, id: &str) -> Self {
+        Self { sub_agent: id.into(), ..self }
     }
 
     /// Takes the starting directory from a variable that the host sets.
@@ -44,15 +54,18 @@ impl HostSession {
         self.started_at(&dir.unwrap_or_default())
     }
 
-    pub(crate) fn started_at(self, dir: &str) -> Self {
-        Self(Session { start_dir: dir.into(), ..self.0 })
+    pub(crate) fn started_at(mut self, dir: &str) -> Self {
+        self.session.start_dir = dir.into();
+        self
     }
 
     /// Names the transcript that the session's agent writes.
-    pub(crate) fn recorded_in(self, path: &str) -> Self {
-        let format = TranscriptFormat::from_word(&self.0.agent).unwrap_or_default();
-        let transcript = Transcript { format: format.into(), path: path.into() };
-        Self(Session { transcript: path.starts_with('/').then_some(transcript), ..self.0 })
+    pub(crate) fn recorded_in(mut self, path: &str) -> Self {
+        if path.starts_with('/') {
+            self.session.transcript =
+                Some(Transcript { path: path.into(), ..Transcript::default() });
+        }
+        self
     }
 
     /// A request for one call of `tool`, whose `input` comes down to `action`.
@@ -65,8 +78,10 @@ impl HostSession {
     ) -> Request {
         // An unknown tool's input is shown whole, and need not be looked into.
         let is_known = !matches!(action, action::Kind::Tool(_));
-        let request = Request::new(action, cwd).in_session(self.0);
+        let variant = variant(&self.sub_agent, input, &action);
+        let request = Request::new(action, cwd).in_session(self.session);
         Request {
+            variant,
             description: if is_known { input.text("description").into() } else { String::new() },
             call: key(&request),
             tool: tool.into(),
@@ -90,8 +105,30 @@ impl HostSession {
     }
 
     pub(crate) fn report(self, kind: Kind) -> Event {
-        Event::Report(Box::new(self.0), kind)
+        Event::Report(Box::new(self.session), kind)
     }
+}
+
+/// What tells calls with the same action apart. The action of a read, a search or a fetch says only
+/// where it looks, so all of its input counts, whatever the host calls the fields.
+fn variant(sub_agent: &str, input: Fields, action: &action::Kind) -> String {
+    let only_looks = match action {
+        action::Kind::Files(files) => files
+            .accesses
+            .iter()
+            .all(|file| matches!(file.access(), Access::Read | Access::List | Access::Search)),
+        action::Kind::Fetch(_) => true,
+        _ => false,
+    };
+    let mut hasher = DefaultHasher::new();
+    sub_agent.hash(&mut hasher);
+    if only_looks {
+        // A model words its description anew each time, and may order the fields anew too.
+        let mut fields: Vec<_> = input.entries().filter(|(key, _)| *key != "description").collect();
+        fields.sort_unstable();
+        fields.hash(&mut hasher);
+    }
+    format!("{:016x}", hasher.finish())
 }
 
 /// Names a call by what it does, since not every event of a call carries an id. The key only pairs

@@ -134,6 +134,12 @@ impl<'a> Fields<'a> {
         items.iter().map(move |item| self.enter(item))
     }
 
+    /// The name and the JSON of each field, if this is an object.
+    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let members = if self.json.starts_with('{') { self.members() } else { &[] };
+        members.iter().map(move |member| (member.key.as_str(), self.enter(member).json))
+    }
+
     /// The text, if this is a string.
     pub(crate) fn as_text(self) -> Option<&'a str> {
         let quoted = self.json.strip_prefix('"')?.strip_suffix('"')?;

@@ -76,6 +76,9 @@ pub(crate) fn run(
             Ok(reply) => reply,
             Err(failure) => reply_to_failure(adapter, payload.fields(), &failure),
         };
+        if let Some(notice) = &reply.notice {
+            announce(adapter, notice);
+        }
         adapter.write(payload.fields(), &reply).map_or(Ok(()), |answer| print_line(&answer))
     }));
     if let Ok(Ok(())) = answered {
@@ -94,6 +97,12 @@ fn reply_to_failure(adapter: &dyn Adapter, payload: Fields, failure: &Failure) -
         "approvald could not decide, so this call was refused and did not run: {failure}. Do not \
          work around it. Tell the user, who can run `approvalctl doctor`."
     ))
+}
+
+fn announce(adapter: &dyn Adapter, text: &str) {
+    if let Some(line) = adapter.announce(text) {
+        let _ = print_line(&line);
+    }
 }
 
 fn print_line(answer: &Value) -> io::Result<()> {
@@ -150,9 +159,9 @@ impl<'a> Hook<'a> {
             match pending.next_within(POLL_INTERVAL) {
                 Ok(Some(Step::Decided(decision))) => return Ok(Reply::to(summary, decision)),
                 Ok(Some(Step::Queued(queued))) => {
-                    if let Some(line) = self.adapter.announce(&queued) {
-                        let _ = print_line(&line);
-                    }
+                    let code = &queued.code;
+                    let text = format!("Card {code} waits for you: `approvalctl watch` shows it.");
+                    announce(self.adapter, &text);
                     card = Some(queued);
                     last_step = Instant::now();
                 }

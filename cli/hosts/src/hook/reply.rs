@@ -11,8 +11,10 @@ use super::{rewrite::Confined, summary::RequestSummary};
 #[derive(Default)]
 pub(crate) struct Reply {
     pub(crate) action: HookAction,
-    /// Budget evidence, for agent and person.
+    /// Budget evidence for both the agent and the person.
     pub(crate) news: Option<String>,
+    /// Budget evidence that the agent is not to hear.
+    pub(crate) notice: Option<String>,
     /// What the agent is to know of a call that the person allowed.
     pub(crate) note: Option<String>,
     /// The request said that the host runs commands in a sandbox of its own.
@@ -49,9 +51,15 @@ impl Reply {
     }
 
     pub(super) fn news(evidence: &[Evidence]) -> Self {
-        let texts: Vec<_> = evidence.iter().map(|evidence| evidence.text.as_str()).collect();
-        let news = (!texts.is_empty()).then(|| format!("approvald: {}", texts.join(" ")));
-        Self { news, ..Self::default() }
+        let joined = |is_wanted: fn(&&Evidence) -> bool| {
+            let texts: Vec<_> = evidence.iter().filter(is_wanted).map(|it| &*it.text).collect();
+            (!texts.is_empty()).then(|| format!("approvald: {}", texts.join(" ")))
+        };
+        Self {
+            news: joined(|evidence| evidence.for_model),
+            notice: joined(|evidence| evidence.for_person && !evidence.for_model),
+            ..Self::default()
+        }
     }
 
     pub(super) fn to(request: RequestSummary, decision: Decision) -> Self {
@@ -59,7 +67,8 @@ impl Reply {
         let by_person = !matches!(decision.channel(), Channel::Policy | Channel::Unspecified);
         let answered = by_person && decision.channel() != Channel::Grant;
         let note = (outcome.goes_ahead() && answered).then(|| decision.message.clone());
-        let news = Self::news(&decision.evidence).news.filter(|_| outcome != Outcome::Paused);
+        // The message of a pause holds its evidence already.
+        let told = Self::news(if outcome == Outcome::Paused { &[] } else { &decision.evidence });
         let host_sandbox = request.host_sandbox;
         let action = match outcome {
             Outcome::Allowed if request.bookkeeping => HookAction::Untouched,
@@ -73,17 +82,26 @@ impl Reply {
             Outcome::Delegated => HookAction::Prompt(decision.message),
             _ => HookAction::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
         };
-        Self { action, news, note, host_sandbox }
+        Self { action, note, host_sandbox, ..told }
     }
 
     /// All that the agent is to be told beside the action.
     pub(crate) fn for_agent(&self) -> Option<String> {
-        let texts: Vec<_> = [&self.note, &self.news].into_iter().flatten().cloned().collect();
-        (!texts.is_empty()).then(|| texts.join("\n"))
+        lines([&self.note, &self.news])
+    }
+
+    /// All that the person is to be shown.
+    pub(crate) fn for_person(&self) -> Option<String> {
+        lines([&self.news, &self.notice])
     }
 
     /// A refusal's reason with the news after it, for hosts that show the agent nothing else.
     pub(crate) fn with_news(&self, why: &str) -> String {
         self.news.as_ref().map_or_else(|| why.into(), |news| format!("{why}\n{news}"))
     }
+}
+
+fn lines(texts: [&Option<String>; 2]) -> Option<String> {
+    let texts: Vec<_> = texts.into_iter().flatten().map(String::as_str).collect();
+    (!texts.is_empty()).then(|| texts.join("\n"))
 }

@@ -67,7 +67,7 @@ pub(crate) fn opaque(server: &str, name: &str, input: Fields) -> Kind {
 }
 
 /// The input with its keys sorted and no spaces, so that it is the same in every event of a call.
-pub(super) fn normalised(input: Fields) -> String {
+fn normalised(input: Fields) -> String {
     let json = input.json();
     if json.len() <= MAX_NORMALISED_BYTES
         && let Ok(mut value) = serde_json::from_str::<Value>(json)
