@@ -20,7 +20,11 @@ use crate::{Output, Running, Runs, eventually};
 pub const PASSPHRASE: &str = "correct horse";
 
 /// The path of one of the package's executables, such as `approvalctl`, as cargo has just built it.
+/// `APPROVALD_PROGRAMS` names a directory to take them from instead, such as `target/release`.
 pub fn program(name: &str) -> PathBuf {
+    if let Some(dir) = env::var_os("APPROVALD_PROGRAMS") {
+        return Path::new(&dir).join(name);
+    }
     env::var_os(format!("CARGO_BIN_EXE_{name}"))
         .unwrap_or_else(|| panic!("run this through cargo"))
         .into()
