@@ -120,11 +120,21 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// `tests/stores/v1` is never rewritten: every later release must open it, whole.
 #[test]
 fn a_version_1_home_opens_whole() {
+    opens_whole("v1");
+}
+
+#[test]
+fn a_version_2_home_opens_whole() {
+    opens_whole("v2");
+}
+
+/// The homes in `tests/stores` are never rewritten: every later release must open them, whole. Each
+/// was left by a kill, with a card waiting and with commits that only its write-ahead log holds.
+fn opens_whole(version: &str) {
     let user = TestHome::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/v1");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores").join(version);
     copy(&fixture.join("home"), user.home.state_dir());
     let log = user.log();
     let expected = fs::read_to_string(fixture.join("log.jsonl")).unwrap();
@@ -139,7 +149,8 @@ fn a_version_1_home_opens_whole() {
             assert_eq!(&entry[field], value, "{field}");
         }
     }
-    assert_eq!(log.last().unwrap()["outcome"], "lapsed");
+    // The card has lapsed, or on a clock that is before its deadline, its asker is found gone.
+    assert!(matches!(log.last().unwrap()["outcome"].as_str(), Some("lapsed" | "withdrawn")));
     assert!(
         user.ctl(["audit", "export"])
             .run()
@@ -158,4 +169,9 @@ fn a_version_1_home_opens_whole() {
         (&1_234_567.into(), &1.into())
     );
     user.as_person(["budget", "extend", "--session", "first"]).ok();
+
+    let log = user.log();
+    user.kill_daemon();
+    assert_eq!(user.log(), log);
+    assert_eq!(user.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
 }

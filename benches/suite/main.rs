@@ -30,6 +30,7 @@ const TOPICS: &[Topic] = &[
     #[cfg(target_os = "linux")]
     Topic { name: "memory", run: memory::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
+    Topic { name: "cold", run: records::run_cold, is_long: false },
     Topic { name: "records", run: records::run, is_long: false },
     Topic { name: "million", run: records::run_million, is_long: true },
     Topic { name: "crowded", run: records::run_crowded, is_long: false },

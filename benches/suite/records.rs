@@ -41,6 +41,19 @@ fn deciding(what: &str, user: &TestHome, first: usize) {
     });
 }
 
+/// As a hook's calls come: one at a time, to a daemon whose threads have all gone to sleep.
+fn deciding_after_pauses(user: &TestHome) {
+    block_on(async {
+        let asker = user.asker().await;
+        let mut samples = Vec::new();
+        for n in 0..300 {
+            sleep(Duration::from_millis(20));
+            samples.push(decide(user, &asker, n).await);
+        }
+        spread("a decision after 20 ms of quiet", samples);
+    });
+}
+
 fn memory(what: &str, user: &TestHome) {
     figure(what, format_args!("{:.1} MB", resident_mb(user.daemon_pid())));
 }
@@ -119,6 +132,10 @@ fn grow_to(decisions: usize) {
     );
     user.ctl(["audit", "export"]).stdout(std::process::Stdio::null()).status().unwrap();
     memory("memory after verifying and exporting everything", &user);
+}
+
+pub fn run_cold() {
+    deciding_after_pauses(&TestHome::new());
 }
 
 pub fn run() {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use approvald_base::text::{clip, duration, escape};
 use approvald_sdk::{
-    Feed, Outcome, Reach, Word,
+    Answerer, Feed, Outcome, Reach, Word,
     proto::{AuditQuery, Channel, Entry, JournalQuery, Risk},
 };
 use approvald_view::{Row, Tone};
@@ -124,7 +124,9 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
             log_line(cells(&entry), columns)
         }
     };
-    match print_all(ui.answerer().await?.journal(query).await?, args.follow, show).await? {
+    let answerer = ui.answerer().await?;
+    let feed = answerer.journal(query).await?;
+    match print_all(&answerer, feed, args.follow, show).await? {
         0 if args.id.is_some() => bail!(
             "the journal has no request with this id or code; \
              `approvalctl queue` lists those that still wait"
@@ -208,8 +210,12 @@ pub(crate) async fn audit(ui: &Ui, command: AuditCommand) -> Result<ExitCode> {
         AuditCommand::Export { after, follow } => AuditQuery { limit: 0, after, follow },
         AuditCommand::Verify => {
             let report = answerer.verify_audit().await?;
+            let losses = report.losses.join("\n");
             ui.result(&report, || match report.entries {
-                _ if !report.intact => format!("The chain is broken: {}.", report.fault),
+                _ if !report.fault.is_empty() => {
+                    format!("The chain is broken: {}.\n{losses}", report.fault)
+                }
+                _ if !report.intact => losses,
                 0 => "The chain is intact, and empty.".into(),
                 entries => {
                     format!("The chain is intact: {entries} entries, ending in {}.", report.head)
@@ -218,19 +224,23 @@ pub(crate) async fn audit(ui: &Ui, command: AuditCommand) -> Result<ExitCode> {
             return Ok(if report.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
     };
-    print_all(answerer.audit(query).await?, query.follow, |link, _| link.json).await?;
+    print_all(&answerer, answerer.audit(query).await?, query.follow, |link, _| link.json).await?;
     DONE
 }
 
 /// Prints a line for each item, and returns how many there were. `show` is told whether an item
-/// is the first.
+/// is the first. What damage has taken from the records is said on standard error.
 async fn print_all<T>(
+    answerer: &Answerer,
     mut feed: Feed<T>,
     follow: bool,
     show: impl Fn(T, bool) -> String,
 ) -> Result<u64> {
     let mut output = BufWriter::with_capacity(64 << 10, io::stdout());
     let mut count = 0;
+    if follow {
+        answerer.losses().await?.iter().for_each(ui::note);
+    }
     while let Some(item) = feed.next().await? {
         writeln!(output, "{}", show(item, count == 0))?;
         count += 1;
@@ -239,5 +249,9 @@ async fn print_all<T>(
         }
     }
     output.flush()?;
+    // This comes last, because the reading itself may have met the damage.
+    if !follow {
+        answerer.losses().await?.iter().for_each(ui::note);
+    }
     Ok(count)
 }

@@ -57,12 +57,7 @@ impl Overview {
             problems
                 .push("mode always acts as auto, because the config turns the sandbox on".into());
         }
-        for dir in self.store.set_aside() {
-            problems.push(format!(
-                "a damaged store was set aside in {}; remove it when you no longer need it",
-                dir.display()
-            ));
-        }
+        problems.extend(self.store.problems());
         problems
     }
 

@@ -193,6 +193,11 @@ impl Answerer {
         Ok(Feed(self.link.control().read_audit(query).await?.into_inner()))
     }
 
+    /// What damage to the store has taken from the journal and the timeline, in sentences.
+    pub async fn losses(&self) -> Result<Vec<String>, Error> {
+        Ok(self.link.control().list_losses(Done {}).await?.into_inner().losses)
+    }
+
     /// Checks the audit timeline's hash chain.
     pub async fn verify_audit(&self) -> Result<AuditReport, Error> {
         Ok(self.link.control().verify_audit(Done {}).await?.into_inner())

@@ -34,7 +34,7 @@ fn a_kill_while_the_store_is_first_made_leaves_one_that_opens() {
         while !user.home.state_dir().join("store").exists() {
             sleep(Duration::from_micros(200));
         }
-        sleep(Duration::from_micros(random.random_range(0..5000)));
+        sleep(Duration::from_micros(random.random_range(0..20_000)));
         drop(daemon);
         user.ctl(["ask", "--", "ls"]).run().ok();
         assert_eq!(user.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));

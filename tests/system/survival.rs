@@ -212,3 +212,24 @@ fn a_clock_that_is_set_back_lengthens_no_card_and_no_grant() {
     kill_process(asker, Signal::CONT).unwrap();
     assert_eq!(waiting.finish().json()["outcome"], "lapsed");
 }
+
+#[test]
+fn an_expired_command_is_in_no_byte_of_the_state() {
+    let user = TestHome::new();
+    let daemon = user.daemon(crate::clock::variables().into_iter().chain([("FAKETIME", "-31d")]));
+    user.as_person(["passphrase"]).ok();
+    user.ctl(["ask", "--session", "s", "--", "echo long-ago"]).run().ok();
+    let (asker, code) = user.queued(["--session", "s", "--", "git push origin long-ago"]);
+    user.ctl(["deny", &code]).run().ok();
+    asker.finish();
+    let is_in_state = || {
+        user.command("grep").args(["-rq", "long-ago"]).arg(user.home.state_dir()).run().code != 1
+    };
+    assert!(is_in_state());
+    drop(daemon);
+
+    user.ctl(["ask", "--", "echo today"]).run().ok();
+    eventually("the old commands to be erased", || (!is_in_state()).then_some(()));
+    assert_eq!(user.log().pop().unwrap()["input"], "echo today");
+    user.ctl(["audit", "verify"]).run().ok();
+}

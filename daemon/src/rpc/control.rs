@@ -2,7 +2,7 @@
 
 use approvald_proto::{
     AuditEntry, AuditQuery, AuditReport, Budget, Change, Devices, Done, Entry, Grants,
-    JournalQuery, Name, Progress, Sessions, Status, control_server::Control,
+    JournalQuery, Losses, Name, Progress, Sessions, Status, control_server::Control,
 };
 use tonic::{Request, Response};
 
@@ -74,5 +74,9 @@ impl Control for Service {
 
     async fn verify_audit(&self, _: Request<Done>) -> Returned<AuditReport> {
         records::read(&self.0.store, |store| store.verify()).await.map(Response::new)
+    }
+
+    async fn list_losses(&self, _: Request<Done>) -> Returned<Losses> {
+        Ok(Response::new(Losses { losses: self.0.store.losses() }))
     }
 }

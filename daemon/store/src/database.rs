@@ -1,244 +1,256 @@
-//! Opens sled, and makes its writes durable.
+//! The writing side of an open store: commits go to the log, and checkpoints move them into sled.
 
-use std::{
-    fs::{self, DirBuilder, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-    panic,
-    path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
-
-use prost::Message;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use crate::{
-    Error, FORMAT_VERSION,
-    layout::{self, Anchor, Batch, Key, Value},
-    wal::Wal,
+    Error,
+    directory::{Directory, Inode},
+    layout::Changes,
+    pass::Pass,
+    recovery::{self, Opened},
+    retention::Expiry,
+    shared::Shared,
+    tip::Tip,
+    tree::Tree,
+    wal::{Commit, Wal},
 };
 
-/// sled stays broken after it meets a full disk, so writes stop this far short of one.
-const RESERVE_BYTES: u64 = 1 << 20;
-const CACHE_BYTES: u64 = 2 << 20;
-const BYTES_A_USE: usize = 512;
-const DAMAGED: &str = "damaged";
-
-/// `dir/format` holds the version, outside sled, so that a newer store is refused unopened.
-/// `dir/ready` says that `dir/sled` was completely made.
 pub(crate) struct Database {
-    pub(crate) tree: sled::Db,
-    dir: PathBuf,
-    file: File,
-    ahead: Mutex<Wal>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) dir: Directory,
+    pub(crate) tip: Tip,
+    pub(crate) wal: Wal,
+    /// The number of the last commit or checkpoint.
+    commit: u64,
+    /// Whether `shared` has a tree.
+    is_open: bool,
+    pass: Option<Pass>,
+    log_inode: Inode,
+    data_inode: Inode,
 }
 
 impl Database {
-    pub(crate) fn open_or_replace(dir: &Path) -> Result<Self, Error> {
-        match Self::open(dir) {
-            // sled was killed while it made its own files, before it could hold anything.
-            Err(Error::Damaged(_))
-                if !["ahead", "format", "ready"].iter().any(|name| dir.join(name).exists())
-                    && !fs::metadata(dir.join("sled/db")).is_ok_and(|file| file.len() > 0) =>
-            {
-                fs::remove_dir_all(dir.join("sled"))?;
-                Self::open(dir)
-            }
-            Err(Error::Damaged(cause)) => {
-                let aside = dir.with_extension(format!("{DAMAGED}-{}", crate::now_millis()));
-                fs::rename(dir, &aside)?;
-                tracing::error!(
-                    "the store cannot be opened ({cause}); it is now in {}",
-                    aside.display()
-                );
-                Self::open(dir)
-            }
-            opened => opened,
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let dir = Directory::open(path)?;
+        let Opened { tree, wal, tip, pass } = recovery::open(&dir, None)?;
+        Ok(Self {
+            commit: tree.state.commit,
+            is_open: true,
+            log_inode: Inode::of(&wal.log)?,
+            data_inode: Inode::of(&tree.file)?,
+            shared: Arc::new(Shared::new(tree)),
+            dir,
+            tip,
+            wal,
+            pass,
+        })
+    }
+
+    fn adopt(&mut self, Opened { tree, wal, tip, pass }: Opened) -> Result<(), Error> {
+        self.log_inode = Inode::of(&wal.log)?;
+        self.data_inode = Inode::of(&tree.file)?;
+        self.commit = tree.state.commit;
+        self.is_open = true;
+        self.wal = wal;
+        self.tip = tip;
+        self.pass = pass;
+        self.shared.replace_tree(tree);
+        Ok(())
+    }
+
+    /// Whether a commit can be appended with no other work first.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_open && !self.wal.is_full() && self.is_in_place()
+    }
+
+    /// Whether the open files are the ones that the next daemon would find.
+    fn is_in_place(&self) -> bool {
+        Inode::at(&self.dir.log_file) == Some(self.log_inode)
+            && Inode::at(&self.dir.data_file) == Some(self.data_inode)
+    }
+
+    /// Does whatever stands in the way of a commit.
+    pub(crate) fn make_ready(&mut self) -> Result<(), Error> {
+        if !self.is_open {
+            self.reopen(None)
+        } else if !self.is_in_place() {
+            self.repairing(Self::restore)
+        } else if self.wal.is_full() {
+            self.repairing(Self::checkpoint)
+        } else {
+            Ok(())
         }
     }
 
-    pub(crate) fn open(dir: &Path) -> Result<Self, Error> {
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let ready = dir.join("ready").try_exists()?;
-        match fs::read(dir.join("format"))
-            .map(|text| String::from_utf8_lossy(&text).trim().parse::<u32>())
-        {
-            Ok(Ok(FORMAT_VERSION)) => {}
-            Ok(Ok(version)) if version > FORMAT_VERSION => {
-                return Err(Error::Newer { dir: dir.into(), version });
-            }
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause.into()),
-            _ if ready => {
-                return Err(Error::Damaged("its format file is missing or unreadable".into()));
-            }
-            _ => {}
-        }
-        check_room(&File::open(dir)?, dir, 0)?;
+    /// Makes `changes` durable, and then shows them to readers. It must be [ready](Self::is_ready).
+    pub(crate) fn append(&mut self, changes: Changes, tip: Tip) -> Result<(), Error> {
+        let bytes = changes.values().map(Vec::len).sum();
+        self.dir.check_room(&self.wal.log, bytes)?;
+        let commit = Commit::new(self.commit + 1, tip.seq, changes);
+        self.wal.append(&commit)?;
+        self.commit += 1;
+        self.shared.pending.lock().extend(commit.into_changes());
+        self.shared.tip.send_replace(tip.seq);
+        self.tip = tip;
+        Ok(())
+    }
 
-        let config = sled::Config::new()
-            .path(dir.join("sled"))
-            .cache_capacity(CACHE_BYTES)
-            .flush_every_ms(None);
-        let tree = panic::catch_unwind(panic::AssertUnwindSafe(|| config.open()))
-            .map_err(|_| Error::Damaged("sled panicked while opening it".into()))?
-            .map_err(|cause| match cause {
-                sled::Error::Io(cause)
-                    if matches!(
-                        cause.kind(),
-                        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData
-                    ) =>
-                {
-                    Error::Damaged(cause.to_string())
-                }
-                other => other.into(),
-            })?;
-        // sled reads a file that it cannot make sense of as an empty one.
-        if ready && !tree.contains_key(Key::Salt.piece(0))? {
-            return Err(Error::Damaged("its records are gone".into()));
+    /// Does `work`. If that meets damage, repairs the store instead, which also empties the log.
+    pub(crate) fn repairing(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match work(self) {
+            Err(Error::Damaged(cause)) => self.reopen(Some(&cause)),
+            done => done,
         }
-        let generation =
-            tree.get(Key::Generation.piece(0))?.and_then(|number| number.first_chunk().copied());
-        let (ahead, unsettled) =
-            Wal::open(&dir.join("ahead"), generation.map_or(0, u64::from_be_bytes))?;
-        let database = Self {
-            tree,
-            dir: dir.into(),
-            file: File::open(dir.join("sled/db"))?,
-            ahead: ahead.into(),
+    }
+
+    /// Moves the log's commits into sled, if it has any.
+    pub(crate) fn checkpoint(&mut self) -> Result<(), Error> {
+        let changes = self.shared.pending.lock().clone();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.dir.check_room(&self.wal.log, changes.values().map(Vec::len).sum())?;
+        self.write_checkpoint(&changes, true)
+    }
+
+    fn write_checkpoint(&mut self, changes: &Changes, stays_open: bool) -> Result<(), Error> {
+        let written = self.apply(changes, stays_open).and_then(|()| {
+            self.shared.view(|view| {
+                view.tree.sync()?;
+                Ok(self.wal.restart(view.state())?)
+            })
+        });
+        if written.is_err() {
+            self.close_tree();
+        }
+        written
+    }
+
+    fn apply(&mut self, changes: &Changes, stays_open: bool) -> Result<(), Error> {
+        let mut slot = self.shared.tree_mut();
+        let tree = slot.as_mut().ok_or(Error::Closed)?;
+        self.commit += 1;
+        tree.state.commit = self.commit;
+        tree.state.seq = self.tip.seq;
+        tree.state.is_open = stays_open;
+        if let Some(pass) = &mut self.pass {
+            pass.follow(tree, changes)?;
+        }
+        tree.apply(changes)?;
+        self.shared.pending.lock().clear();
+        Ok(())
+    }
+
+    /// sled repeats an error for ever, so after one it has to be opened anew.
+    fn close_tree(&mut self) {
+        self.is_open = false;
+        self.pass = None;
+        self.shared.tree_mut().take();
+    }
+
+    /// Opens the store again from its files. With a `damage`, sled is not asked to read them.
+    pub(crate) fn reopen(&mut self, damage: Option<&str>) -> Result<(), Error> {
+        self.close_tree();
+        let mut logged = self.wal.read_back()?;
+        // A commit whose sync failed was refused, though its frame may be there.
+        logged.commits.retain(|number, _| *number <= self.commit);
+        // A rebuild that failed halfway has changed the data file, but never the log.
+        let is_ours = Inode::at(&self.dir.log_file) == Some(self.log_inode);
+        self.dir.reclaim(is_ours || !self.has_foreign_data())?;
+        let opened = match damage {
+            Some(cause) => recovery::repair(&self.dir, logged, cause)?,
+            None => recovery::open(&self.dir, Some(logged))?,
         };
-        // sled may have some of these already. Applying them again, in order, ends in the same state.
-        unsettled.into_iter().try_for_each(|batch| database.tree.apply_batch(batch.into()))?;
-        // Also with none: a frame that follows a torn one must not be able to come back later.
-        database.settle()?;
-        if !ready {
-            database.create()?;
-        }
-        Ok(database)
+        self.adopt(opened)
     }
 
-    fn create(&self) -> Result<(), Error> {
-        if self.get(Key::Salt)?.is_none() {
-            let mut batch = Batch::default();
-            Key::Salt.put(&rand::random::<[u8; 32]>(), &mut batch);
-            self.apply(batch)?;
-        }
-        self.settle()?;
-        File::open(self.dir.join("sled/conf"))?.sync_all()?;
-        File::open(self.dir.join("sled"))?.sync_all()?;
-        for (name, text) in [("format", format!("{FORMAT_VERSION}\n")), ("ready", String::new())] {
-            let mut file = File::create(self.dir.join(name))?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            File::open(&self.dir)?.sync_all()?;
-        }
-        self.dir.parent().map_or(Ok(()), |parent| Ok(File::open(parent)?.sync_all()?))
+    fn has_foreign_data(&self) -> bool {
+        Inode::at(&self.dir.data_file).is_some_and(|found| found != self.data_inode)
     }
 
-    /// Applies a batch, durably.
-    pub(crate) fn apply(&self, batch: Batch) -> Result<(), Error> {
-        check_room(&self.file, &self.dir, batch.encoded_len() as u64)?;
-        let is_durable = self.ahead().append(&batch)?;
-        if !is_durable {
-            return self.settle_with(batch);
-        }
-        // A sled batch is written out at once, and single inserts are not. The log ahead makes them
-        // whole after a crash, and readers stop at the tip. Only removals need hiding from a reader.
-        match batch.insertions() {
-            Some(pairs) => pairs
-                .into_iter()
-                .try_for_each(|(key, value)| self.tree.insert(key, value).map(drop))?,
-            None => self.tree.apply_batch(batch.into())?,
-        }
-        Ok(())
-    }
-
-    /// Whether sled durably holds all that was applied.
-    pub(crate) fn is_settled(&self) -> bool {
-        self.ahead().is_empty()
-    }
-
-    pub(crate) fn settle(&self) -> Result<(), Error> {
-        self.settle_with(Batch::default())
-    }
-
-    /// sled's own flush syncs neither the file's length nor the drive's cache.
-    fn settle_with(&self, mut batch: Batch) -> Result<(), Error> {
-        let mut ahead = self.ahead();
-        Key::Generation.put(&ahead.next_generation().to_be_bytes(), &mut batch);
-        self.tree.apply_batch(batch.into())?;
-        self.tree.flush()?;
-        self.file.sync_data()?;
-        ahead.restart();
-        Ok(())
-    }
-
-    fn ahead(&self) -> MutexGuard<'_, Wal> {
-        self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn get(&self, key: Key<'_>) -> Result<Option<Value>, Error> {
-        self.scan(key, key).next().transpose()
-    }
-
-    pub(crate) fn message<M: Message + Default>(&self, key: Key<'_>) -> Result<Option<M>, Error> {
-        self.get(key)?.map(|value| value.decode()).transpose()
-    }
-
-    /// The values from `first` to `last`, both included.
-    pub(crate) fn scan(
-        &self,
-        first: Key<'_>,
-        last: Key<'_>,
-    ) -> impl Iterator<Item = Result<Value, Error>> + use<> {
-        self.values(self.tree.range(first.piece(0)..=last.exit_piece()))
-    }
-
-    pub(crate) fn all(&self, tag: u8) -> impl Iterator<Item = Result<Value, Error>> + use<> {
-        self.values(self.tree.scan_prefix([tag]))
-    }
-
-    /// The values of a scan, in bounded memory.
-    ///
-    /// sled's cache evicts only once it has counted 16,384 uses of pages, and a scan uses each page
-    /// once, so that many pages would stay. Looking each key up again makes the count follow the bytes.
-    pub(crate) fn values(
-        &self,
-        scan: sled::Iter,
-    ) -> impl Iterator<Item = Result<Value, Error>> + use<> {
-        let tree = self.tree.clone();
-        layout::values(scan.inspect(move |piece| {
-            for (key, bytes) in piece.iter() {
-                (0..=bytes.len() / BYTES_A_USE).for_each(|_| drop(tree.contains_key(key)));
+    /// Writes the whole store again, from its open files, after they were deleted or replaced.
+    fn restore(&mut self) -> Result<(), Error> {
+        self.pass = None;
+        self.dir.reclaim(!self.has_foreign_data())?;
+        tracing::warn!("the store was deleted or replaced while in use, and is written again");
+        self.checkpoint()?;
+        let copy = self.shared.view(|view| {
+            let mut pass = Pass::copy(&self.dir, view.tree, Expiry::none(view.state()))?;
+            while !pass.is_done() {
+                pass.step(&self.dir, view.tree)?;
             }
-        }))
+            Ok(pass.into_copy())
+        })?;
+        copy.map_or(Ok(()), |tree| self.install(tree))
     }
 
-    pub(crate) fn salt(&self) -> Result<Vec<u8>, Error> {
-        self.get(Key::Salt)?
-            .map(|salt| salt.bytes)
-            .ok_or_else(|| Error::Damaged("its records are gone".into()))
+    /// Switches to a copy of the tree. The log must be empty.
+    fn install(&mut self, tree: Tree) -> Result<(), Error> {
+        let installed = self.dir.install(&tree, None);
+        let started = installed.and_then(|()| recovery::start(&self.dir, tree, None));
+        if started.is_err() {
+            // The copy may already count in place of the open tree, which must then take no more.
+            self.close_tree();
+        }
+        self.adopt(started?)
     }
 
-    pub(crate) fn anchor(&self) -> Result<Anchor, Error> {
-        Ok(self.message(Key::Anchor)?.unwrap_or_default())
+    /// Starts a copy without what is older than `retention`, if anything is.
+    pub(crate) fn expire(&mut self, retention: Duration) -> Result<(), Error> {
+        self.checkpoint()?;
+        self.shared.view(|view| {
+            if let Some(expiry) = Expiry::find(view, retention)? {
+                // An earlier copy holds the directory that the new one needs.
+                self.pass = None;
+                expiry.erase_damaged(&self.dir, view.state())?;
+                self.pass = Some(Pass::copy(&self.dir, view.tree, expiry)?);
+            }
+            Ok(())
+        })
     }
-}
 
-fn check_room(file: &File, dir: &Path, bytes: u64) -> Result<(), Error> {
-    let disk = rustix::fs::fstatvfs(file).map_err(io::Error::from)?;
-    // Some network and overlay file systems report no size at all.
-    if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES + 8 * bytes
-    {
-        return Err(Error::DiskFull(dir.into()));
+    pub(crate) fn has_pass(&self) -> bool {
+        self.pass.is_some()
     }
-    Ok(())
-}
 
-pub(crate) fn set_aside_beside(dir: &Path) -> Vec<PathBuf> {
-    let prefix = dir.with_extension(DAMAGED);
-    let siblings =
-        dir.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
-    let is_aside = |path: &PathBuf| {
-        path.as_os_str().as_encoded_bytes().starts_with(prefix.as_os_str().as_encoded_bytes())
-    };
-    siblings.map(|entry| entry.path()).filter(is_aside).collect()
+    /// Takes the pass one step further. A pass that fails is given up.
+    pub(crate) fn step(&mut self) -> Result<(), Error> {
+        let stepped = self.try_step();
+        if stepped.is_err() {
+            self.pass = None;
+            self.dir.discard_new()?;
+        }
+        stepped
+    }
+
+    fn try_step(&mut self) -> Result<(), Error> {
+        let Some(pass) = &mut self.pass else { return Ok(()) };
+        self.shared.view(|view| pass.step(&self.dir, view.tree))?;
+        if !pass.is_done() {
+            return Ok(());
+        }
+        if pass.is_copy() {
+            self.checkpoint()?;
+        }
+        match self.pass.take().and_then(Pass::into_copy) {
+            Some(tree) => self.install(tree),
+            None => Ok(self.dir.discard_saved()?),
+        }
+    }
+
+    /// Leaves everything in sled, and closes it. If that fails, the log still has it all.
+    pub(crate) fn close(&mut self) -> Result<(), Error> {
+        let closed = self.make_ready().and_then(|()| {
+            self.pass = None;
+            self.dir.discard_new()?;
+            let changes = self.shared.pending.lock().clone();
+            self.dir.check_room(&self.wal.log, changes.values().map(Vec::len).sum())?;
+            self.write_checkpoint(&changes, false)
+        });
+        self.close_tree();
+        closed
+    }
 }

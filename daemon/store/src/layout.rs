@@ -1,185 +1,77 @@
-//! Format 1: the keys of the one sled tree, and what they hold.
-//!
-//! A key is a tag, a name and a two-byte piece number. Values are protobuf, cut into pieces,
-//! because sled moves a page of large values into a side file that it never syncs.
+//! Format 2: the store's keys, and the protobuf values that they hold.
+
+use std::collections::BTreeMap;
 
 use approvald_proto::Entry;
 use prost::Message;
-use sled::IVec;
 
-use crate::Error;
+use crate::{Error, frame::Framed};
 
-const PIECE_BYTES: usize = 3000;
-/// The piece number of a record's exit status, which arrives later than the rest.
-const EXIT_PIECE: u16 = u16::MAX;
-
-/// The name of one value.
-#[derive(Clone, Copy)]
-pub(crate) enum Key<'a> {
-    /// 32 random bytes.
-    Salt,
-    /// An [`Anchor`].
-    Anchor,
-    /// The highest `seq` at the last clean stop, as eight bytes.
-    Mark,
-    /// The generation of the log ahead of sled, as eight bytes.
-    Generation,
+/// What a key holds. It is the key's first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
     /// A [`Record`], by `seq`.
-    Record(u64),
-    /// A `Summary`, by block number.
-    Summary(u64),
+    Record,
+    /// The exit status of a record's command, by `seq`, as four bytes. It arrives after the record.
+    Exit,
+    /// A `Summary` of records, by block number.
+    Summary,
     /// A [`WaitingCard`], by request id.
-    Card(&'a str),
+    Card,
     /// A [`StoredBudget`], by session key.
-    Budget(&'a str),
+    Budget,
+    /// The one [`State`].
+    State,
 }
 
-pub(crate) const RECORDS: u8 = b'r';
-pub(crate) const CARDS: u8 = b'c';
-pub(crate) const BUDGETS: u8 = b'b';
-
-impl Key<'_> {
-    pub(crate) fn piece(self, piece: u16) -> Vec<u8> {
-        let key =
-            |tag: u8, name: &[u8], end: &[u8]| [&[tag], name, end, &piece.to_be_bytes()].concat();
-        match self {
-            Self::Salt => key(b'm', b"salt", b""),
-            Self::Anchor => key(b'm', b"anchor", b""),
-            Self::Mark => key(b'm', b"mark", b""),
-            Self::Generation => key(b'm', b"generation", b""),
-            Self::Record(seq) => key(RECORDS, &seq.to_be_bytes(), b""),
-            Self::Summary(block) => key(b'i', &block.to_be_bytes(), b""),
-            // No UTF-8 text holds this byte, so no name is a prefix of another.
-            Self::Card(id) => key(CARDS, id.as_bytes(), b"\xff"),
-            Self::Budget(session) => key(BUDGETS, session.as_bytes(), b"\xff"),
-        }
-    }
-
-    pub(crate) fn exit_piece(self) -> Vec<u8> {
-        self.piece(EXIT_PIECE)
-    }
-
-    /// Adds `value` to `batch`, and returns how many pieces it took.
-    pub(crate) fn put(self, value: &[u8], batch: &mut Batch) -> u16 {
-        (0..EXIT_PIECE)
-            .zip(value.chunks(PIECE_BYTES))
-            .map(|(n, piece)| batch.insert(self.piece(n), piece))
-            .count() as u16
-    }
+impl Kind {
+    const ALL: [Self; 6] =
+        [Self::Record, Self::Exit, Self::Summary, Self::Card, Self::Budget, Self::State];
 }
 
-/// Changes to the tree that are made together.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Batch {
-    #[prost(message, repeated, tag = "1")]
-    changes: Vec<Change>,
-}
+/// The name of one value. Keys sort by kind, and then by number or name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(pub(crate) Vec<u8>);
 
-#[derive(Clone, PartialEq, Message)]
-struct Change {
-    #[prost(bytes = "vec", tag = "1")]
-    key: Vec<u8>,
-    /// `None` removes the key.
-    #[prost(bytes = "vec", optional, tag = "2")]
-    value: Option<Vec<u8>>,
-}
-
-impl Batch {
-    pub(crate) fn insert(&mut self, key: Vec<u8>, value: &[u8]) {
-        self.changes.push(Change { key, value: Some(value.into()) });
+impl Key {
+    /// Sorts before every key of `kind`.
+    pub(crate) fn start_of(kind: Kind) -> Self {
+        Self(vec![kind as u8])
     }
 
-    pub(crate) fn remove(&mut self, key: Vec<u8>) {
-        self.changes.push(Change { key, value: None });
+    pub(crate) fn numbered(kind: Kind, number: u64) -> Self {
+        Self([&[kind as u8][..], &number.to_be_bytes()].concat())
     }
 
-    /// Its keys and values, unless it removes anything.
-    pub(crate) fn insertions(&self) -> Option<Vec<(&[u8], &[u8])>> {
-        self.changes
-            .iter()
-            .map(|change| Some((change.key.as_slice(), change.value.as_deref()?)))
-            .collect()
+    pub(crate) fn named(kind: Kind, name: &str) -> Self {
+        // No UTF-8 text holds the last byte, so no key is a prefix of another.
+        Self([&[kind as u8], name.as_bytes(), b"\xff"].concat())
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.changes.is_empty()
+    pub(crate) fn state() -> Self {
+        Self::named(Kind::State, "")
     }
-}
 
-impl From<Batch> for sled::Batch {
-    fn from(batch: Batch) -> Self {
-        let mut changes = Self::default();
-        for Change { key, value } in batch.changes {
-            match value {
-                Some(value) => changes.insert(key, value),
-                None => changes.remove(key),
-            }
-        }
-        changes
+    pub(crate) fn kind(&self) -> Option<Kind> {
+        Kind::ALL.get(usize::from(*self.0.first()?)).copied()
     }
-}
 
-/// One value, put together again.
-pub(crate) struct Value {
-    /// The keys of its pieces.
-    pub(crate) keys: Vec<IVec>,
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) exit_status: Option<i32>,
-}
+    pub(crate) fn is_start(&self) -> bool {
+        self.0.len() == 1
+    }
 
-impl Value {
-    /// The number in the key of a record or a summary.
+    /// The number in a [numbered](Self::numbered) key.
     pub(crate) fn number(&self) -> u64 {
-        self.keys.first().map_or(0, |key| number_in(key))
-    }
-
-    pub(crate) fn decode<M: Message + Default>(&self) -> Result<M, Error> {
-        Ok(M::decode(self.bytes.as_slice())?)
-    }
-
-    pub(crate) fn remove(self, batch: &mut Batch) {
-        self.keys.into_iter().for_each(|key| batch.remove(key.to_vec()));
-    }
-
-    /// The journal entry of a record.
-    pub(crate) fn entry(&self) -> Result<Entry, Error> {
-        let entry = Entry::decode(self.decode::<Record>()?.entry.as_slice())?;
-        Ok(Entry { exit_status: self.exit_status, ..entry })
+        let bytes = self.0.get(1..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |number| u64::from_be_bytes(*number))
     }
 }
 
-pub(crate) fn number_in(key: &[u8]) -> u64 {
-    key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |number| u64::from_be_bytes(*number))
-}
+/// New values, by key. An empty value marks its key as removed, so that a search of a damaged file
+/// finds the removal too.
+pub(crate) type Changes = BTreeMap<Key, Vec<u8>>;
 
-/// Puts the pieces of an ascending scan together.
-pub(crate) fn values(
-    scan: impl Iterator<Item = sled::Result<(IVec, IVec)>>,
-) -> impl Iterator<Item = Result<Value, Error>> {
-    let name = |key: &[u8]| key.len().saturating_sub(2);
-    let mut scan = scan.peekable();
-    std::iter::from_fn(move || {
-        let mut value = Value { keys: Vec::new(), bytes: Vec::new(), exit_status: None };
-        while let Some(piece) = scan.next_if(|next| match (value.keys.first(), next) {
-            (Some(first), Ok((key, _))) => first[..name(first)] == key[..name(key)],
-            _ => true,
-        }) {
-            let (key, bytes) = match piece {
-                Ok(piece) => piece,
-                Err(cause) => return Some(Err(cause.into())),
-            };
-            if key.ends_with(&EXIT_PIECE.to_be_bytes()) {
-                value.exit_status = bytes.first_chunk().map(|status| i32::from_be_bytes(*status));
-            } else {
-                value.bytes.extend_from_slice(&bytes);
-            }
-            value.keys.push(key);
-        }
-        (!value.keys.is_empty()).then_some(Ok(value))
-    })
-}
-
-/// One decision, in both of its records.
+/// One decision, in both the journal and the audit timeline.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Record {
     /// The encoded `Entry`, kept as bytes because the audit link holds their hash.
@@ -193,15 +85,10 @@ pub(crate) struct Record {
     pub(crate) last_hash: String,
 }
 
-/// Where the records begin, once older ones have been pruned.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Anchor {
-    /// The last `seq` that was pruned.
-    #[prost(uint64, tag = "1")]
-    pub(crate) seq: u64,
-    /// The hash of the last link that was pruned.
-    #[prost(string, tag = "2")]
-    pub(crate) hash: String,
+impl Record {
+    pub(crate) fn entry(&self) -> Result<Entry, Error> {
+        Ok(Entry::decode(self.entry.as_slice())?)
+    }
 }
 
 /// What is kept of a card while it waits.
@@ -231,4 +118,129 @@ pub(crate) struct StoredBudget {
     pub(crate) at: i64,
     #[prost(bytes = "vec", tag = "2")]
     pub(crate) state: Vec<u8>,
+}
+
+/// Describes all that sled holds. It is written with every batch, and at the head of each log.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct State {
+    /// The number of the last commit that sled holds.
+    #[prost(uint64, tag = "1")]
+    pub(crate) commit: u64,
+    /// The `seq` of the last record.
+    #[prost(uint64, tag = "2")]
+    pub(crate) seq: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) salt: Vec<u8>,
+    #[prost(message, required, tag = "4")]
+    pub(crate) anchor: Anchor,
+    #[prost(message, required, tag = "5")]
+    pub(crate) sums: Sums,
+    /// The records that damage has taken, in order.
+    #[prost(message, repeated, tag = "6")]
+    pub(crate) gaps: Vec<Gap>,
+    #[prost(message, repeated, tag = "7")]
+    pub(crate) losses: Vec<Loss>,
+    /// Whether the logs may hold later commits. False only while no daemon takes any.
+    #[prost(bool, tag = "8")]
+    pub(crate) is_open: bool,
+}
+
+impl Framed for State {
+    const TAG: u8 = b'S';
+}
+
+impl State {
+    /// The state of an empty store.
+    pub(crate) fn fresh() -> Self {
+        Self { salt: rand::random::<[u8; 32]>().into(), ..Self::default() }
+    }
+
+    /// Whether the record `seq` is known to be gone: expired, or lost to damage.
+    pub(crate) fn is_gone(&self, seq: u64) -> bool {
+        let gap = self.gaps.get(self.gaps.partition_point(|gap| gap.last < seq));
+        seq <= self.anchor.seq || gap.is_some_and(|gap| gap.first <= seq)
+    }
+}
+
+/// Where the records begin, once older ones have expired.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Anchor {
+    /// The last `seq` that has expired.
+    #[prost(uint64, tag = "1")]
+    pub(crate) seq: u64,
+    /// The hash of the last link that has expired. Empty if that is not known.
+    #[prost(string, tag = "2")]
+    pub(crate) hash: String,
+}
+
+/// For each [`Kind`], the sum of the checksums of its values. sled passes over a damaged stretch of
+/// its file in silence, and the sums show that a value is then missing or out of date.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Sums {
+    #[prost(fixed64, tag = "1")]
+    pub(crate) records: u64,
+    #[prost(fixed64, tag = "2")]
+    pub(crate) exits: u64,
+    #[prost(fixed64, tag = "3")]
+    pub(crate) summaries: u64,
+    #[prost(fixed64, tag = "4")]
+    pub(crate) cards: u64,
+    #[prost(fixed64, tag = "5")]
+    pub(crate) budgets: u64,
+}
+
+impl Sums {
+    /// Accounts for `key` changing its value from `old` to `new`. An empty value counts for nothing.
+    pub(crate) fn change(&mut self, key: &Key, old: &[u8], new: &[u8]) {
+        let sum = match key.kind() {
+            Some(Kind::Record) => &mut self.records,
+            Some(Kind::Exit) => &mut self.exits,
+            Some(Kind::Summary) => &mut self.summaries,
+            Some(Kind::Card) => &mut self.cards,
+            Some(Kind::Budget) => &mut self.budgets,
+            Some(Kind::State) | None => return,
+        };
+        *sum = sum.wrapping_sub(checksum(key, old)).wrapping_add(checksum(key, new));
+    }
+}
+
+fn checksum(key: &Key, value: &[u8]) -> u64 {
+    if value.is_empty() {
+        return 0;
+    }
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(&key.0);
+    crc.update(value);
+    // With the 1, a sum is zero only when there are no values.
+    u64::from(crc.finalize()) + 1
+}
+
+/// A run of records that damage has taken.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Gap {
+    #[prost(uint64, tag = "1")]
+    pub(crate) first: u64,
+    #[prost(uint64, tag = "2")]
+    pub(crate) last: u64,
+}
+
+impl Gap {
+    /// Adds `seq` to `gaps`, all of which must lie before it.
+    pub(crate) fn push(gaps: &mut Vec<Self>, seq: u64) {
+        match gaps.last_mut() {
+            Some(gap) if gap.last + 1 == seq => gap.last = seq,
+            _ => gaps.push(Self { first: seq, last: seq }),
+        }
+    }
+}
+
+/// What one repair could not bring back.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Loss {
+    /// When the store was repaired, in Unix milliseconds.
+    #[prost(int64, tag = "1")]
+    pub(crate) at: i64,
+    /// A sentence for the person.
+    #[prost(string, tag = "2")]
+    pub(crate) text: String,
 }

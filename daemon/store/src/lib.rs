@@ -1,40 +1,68 @@
 //! approvald's journal, audit timeline, waiting cards and budgets, in sled.
 //!
-//! One thread writes. It takes every commit that is waiting, makes them durable as one batch,
-//! and only then acknowledges them. Readers see nothing that is not yet acknowledged.
+//! A commit is acknowledged once it is synced to a write-ahead log, and readers see nothing sooner.
+//! Checkpoints move commits into sled later. A store that is damaged, or deleted while it is open,
+//! is rebuilt from what can still be read, and says what could not be.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `layout`, `frame`, `directory` | What is on disk |
+//! | `wal`, `tree`, `linux` | The log, and sled |
+//! | `writer`, `database`, `tip` | Commits and checkpoints |
+//! | `reader`, `view`, `summary`, `audit` | Queries |
+//! | `pass`, `retention` | Checking every value, and erasing what has expired |
+//! | `recovery`, `segments`, `salvage`, `format1`, `builder`, `loss` | Opening and repair |
 //!
 //! Callers mask secrets first: the store writes what it is given.
 
 mod audit;
+mod builder;
 mod database;
+mod directory;
+mod format1;
+mod frame;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
+mod loss;
+mod pass;
 mod reader;
+mod recovery;
 mod retention;
+mod salvage;
+mod segments;
+mod shared;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod tip;
+mod tree;
+mod view;
 mod wal;
 mod writer;
 
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, RwLock, mpsc},
+    sync::{Arc, Mutex, PoisonError, mpsc},
     thread,
     time::Duration,
 };
 
 use approvald_proto::Entry;
-use sha2::{Digest, Sha256};
 use tokio::sync::{oneshot, watch};
 
-use crate::{database::Database, writer::Job};
+use crate::{
+    database::Database,
+    directory::{DAMAGED, REPLACED},
+    shared::Shared,
+    view::View,
+    writer::{Job, Writer},
+};
 pub use crate::{layout::WaitingCard, reader::Page};
 
 /// The version of the format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Why the store could not be opened, read or written.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,6 +84,9 @@ pub enum Error {
     /// What is on disk is not what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    /// The directory that held the store has been deleted or replaced.
+    #[error("{} was deleted or replaced while approvald ran, so nothing can be recorded", .0.display())]
+    Gone(PathBuf),
     /// The daemon is stopping.
     #[error("the store is closed")]
     Closed,
@@ -64,15 +95,6 @@ pub enum Error {
 impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
         Self::Io(Arc::new(cause))
-    }
-}
-
-impl From<sled::Error> for Error {
-    fn from(cause: sled::Error) -> Self {
-        match cause {
-            sled::Error::Io(cause) => cause.into(),
-            other => Self::Damaged(other.to_string()),
-        }
     }
 }
 
@@ -104,79 +126,71 @@ pub struct Keep {
     pub retention: Option<Duration>,
 }
 
-/// What the writer and the readers share.
-struct Shared {
-    dir: PathBuf,
-    salt: Vec<u8>,
-    /// `None` between a failed write and the next successful opening.
-    database: RwLock<Option<Database>>,
-    /// The `seq` of the last acknowledged entry.
-    tip: watch::Sender<u64>,
-}
-
-impl Shared {
-    fn read<T>(&self, with: impl FnOnce(&Database) -> Result<T, Error>) -> Result<T, Error> {
-        with(
-            self.database
-                .read()
-                .unwrap_or_else(PoisonError::into_inner)
-                .as_ref()
-                .ok_or(Error::Closed)?,
-        )
-    }
-
-    fn hash(&self, bytes: &[u8]) -> [u8; 32] {
-        Sha256::new().chain_update(&self.salt).chain_update(bytes).finalize().into()
-    }
-}
-
 /// An open store.
 pub struct Store {
+    dir: PathBuf,
     shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
-    writer: Mutex<Option<thread::JoinHandle<()>>>,
+    writer: Arc<Writer>,
+    thread: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 impl Store {
     /// Opens or creates the store in `dir`. The caller must keep other processes out.
     ///
-    /// A damaged store is moved aside, whole, and a new one is made; see [`Store::set_aside`].
+    /// An older format is migrated. A damaged store is repaired; see [`Store::losses`].
     pub fn open(dir: &Path) -> Result<Self, Error> {
-        let database = Database::open_or_replace(dir)?;
-        let shared = Arc::new(Shared {
-            dir: dir.to_owned(),
-            salt: database.salt()?,
-            database: RwLock::new(Some(database)),
-            tip: watch::Sender::new(0),
-        });
-        let writer = writer::Writer::new(shared.clone())?;
+        let database = Database::open(dir)?;
+        let shared = database.shared.clone();
         let (jobs, inbox) = mpsc::channel();
-        let writer =
-            thread::Builder::new().name("store".into()).spawn(move || writer.run(&inbox))?;
-        Ok(Self { shared, jobs, writer: Mutex::new(Some(writer)) })
+        let writer = Arc::new(Writer::new(database, jobs));
+        let theirs = writer.clone();
+        let thread =
+            thread::Builder::new().name("store".into()).spawn(move || theirs.run(&inbox))?;
+        Ok(Self { dir: dir.into(), shared, writer, thread: Mutex::new(Some(thread)) })
     }
 
-    /// The damaged stores that have been moved aside, and that nobody has removed since.
-    pub fn set_aside(&self) -> Vec<PathBuf> {
-        database::set_aside_beside(&self.shared.dir)
+    /// What damage has taken, in a sentence for each repair. Each expires as a record does.
+    pub fn losses(&self) -> Vec<String> {
+        self.shared.losses().into_iter().map(|loss| loss.text).collect()
+    }
+
+    /// What the person should look into, in sentences. Each concerns a directory beside the store,
+    /// and ends when that is deleted.
+    pub fn problems(&self) -> Vec<String> {
+        let losses = self.shared.losses();
+        let damaged = directory::all_aside(&self.dir, DAMAGED).into_iter().map(|path| {
+            let loss = losses.iter().find(|it| directory::aside(&self.dir, DAMAGED, it.at) == path);
+            let what = loss.map_or("A damaged store was set aside.", |loss| &loss.text);
+            format!("{what} Delete {} to dismiss this.", path.display())
+        });
+        let replaced = directory::all_aside(&self.dir, REPLACED).into_iter().map(|path| {
+            format!(
+                "The store was replaced while approvald ran, so it put its own back and moved the \
+                 other to {}. Stop approvald before you move that into place, or else delete it.",
+                path.display()
+            )
+        });
+        damaged.chain(replaced).collect()
     }
 
     /// Writes all of `writes` or none, and resolves once they would survive a power cut. Gives the
     /// `seq` of the last decision among them. The write goes ahead even if the future is dropped.
+    ///
+    /// On a disk that syncs within a millisecond, this call itself may wait for that one sync.
     pub fn commit(&self, writes: Vec<Write>) -> impl Future<Output = Result<u64, Error>> + use<> {
         let (reply, done) = oneshot::channel();
-        let _ = self.jobs.send(Job::Commit(writes, reply));
+        self.writer.commit(writes, reply);
         async { done.await.unwrap_or(Err(Error::Closed)) }
     }
 
-    /// Sets what is kept from now on. Until this is called, nothing is pruned.
+    /// Sets what is kept from now on. Until this is called, nothing expires.
     pub fn keep(&self, keep: Keep) {
-        let _ = self.jobs.send(Job::Keep(keep));
+        self.writer.send(Job::Keep(keep));
     }
 
     /// A hash of `bytes` that cannot be checked against a guess without this store's salt.
     pub fn salted_hash(&self, bytes: &[u8]) -> [u8; 32] {
-        self.shared.hash(bytes)
+        audit::salted_hash(&self.shared.salt, bytes)
     }
 
     /// Follows the `seq` of the last entry.
@@ -186,9 +200,23 @@ impl Store {
 
     /// Finishes the commits that are under way, and closes the files.
     pub fn close(&self) {
-        let _ = self.jobs.send(Job::Close);
-        if let Some(writer) = self.writer.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            let _ = writer.join();
+        self.writer.send(Job::Close);
+        if let Some(thread) = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            let _ = thread.join();
+        }
+    }
+
+    /// Runs `read`. If that meets damage, waits for the repair and runs it once more.
+    fn read<T>(&self, read: impl Fn(&View<'_>) -> Result<T, Error>) -> Result<T, Error> {
+        let epoch = self.shared.epoch();
+        match self.shared.view(&read) {
+            Err(error @ (Error::Damaged(_) | Error::Closed)) => {
+                let (reply, recovered) = mpsc::sync_channel(1);
+                self.writer.send(Job::Recover(epoch, error, reply));
+                recovered.recv().unwrap_or(Err(Error::Closed))?;
+                self.shared.view(&read)
+            }
+            result => result,
         }
     }
 }
@@ -197,8 +225,4 @@ impl Drop for Store {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-fn now_millis() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -7,6 +7,8 @@ use approvald_proto::{Entry, JournalQuery};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+use crate::layout::{Changes, Key, Kind};
+
 /// Entries in a block. Entry `seq` lies in block `seq / BLOCK`.
 pub(crate) const BLOCK: u64 = 256;
 const FILTER_BITS: usize = 8192;
@@ -61,6 +63,19 @@ impl Summary {
         for bit in terms.chain([outcome_term(entry.outcome)]).flatten() {
             self.filter[bit / 8] |= 1 << (bit % 8);
         }
+    }
+
+    /// If `seq` ends its block, moves this summary into `changes` and starts the next one.
+    pub(crate) fn write_if_full(&mut self, seq: u64, changes: &mut Changes) {
+        if (seq + 1).is_multiple_of(BLOCK) {
+            let full = std::mem::take(self);
+            changes.insert(Key::numbered(Kind::Summary, seq / BLOCK), full.encode_to_vec());
+        }
+    }
+
+    /// The time of the block's latest entry.
+    pub(crate) fn last_at(&self) -> i64 {
+        self.last_at
     }
 
     fn may_hold(&self, term: &Term) -> bool {

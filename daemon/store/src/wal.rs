@@ -1,13 +1,16 @@
-//! A small log in front of sled, which makes a batch durable with one write and one sync.
+//! The write-ahead log, which makes a commit durable with one write and one sync.
 //!
-//! sled's own flush wakes a pool of threads, grows its file and waits for the disk, and still needs
-//! a sync after it. This file never changes its length, so syncing it touches no metadata. When it
-//! is full, or the store is idle, sled is synced and the log starts again in a new generation.
+//! sled's own flush wakes a pool of threads, grows its file, and still needs a sync after it. The
+//! log's blocks are allocated beforehand, so its sync touches no metadata.
 //!
-//! A frame is a length, a checksum over the generation and the batch, and the batch. The log ends at
-//! the first frame that does not check: a torn one, or one of an earlier generation.
+//! A log is the [`State`] of the last checkpoint, a frame for each later [`Commit`], and an [`End`].
+//! At a checkpoint it starts again from the top, and what is left of older commits does no harm.
+//!
+//! Each write is repeated in a mirror, which is not synced. Without the mirror, a last commit that
+//! is damaged would look like one that a crash tore before it was acknowledged.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io,
     os::unix::fs::FileExt,
@@ -15,108 +18,181 @@ use std::{
 };
 
 use prost::Message;
-use sha2::{Digest, Sha256};
 
-use crate::layout::Batch;
+use crate::{
+    frame::{self, Framed},
+    layout::{Changes, Key, State},
+};
 
-/// Well under one sled segment, which bounds what sled holds unsynced.
-const LENGTH: usize = 128 << 10;
-const HEADER: usize = 12;
+/// The names of the log and of its mirror.
+pub(crate) const FILES: [&str; 2] = ["wal", "wal.mirror"];
+/// A larger commit is still taken, and makes the files grow.
+const CAPACITY: usize = 256 << 10;
+const PAGE: usize = 4096;
 
+/// Changes that are made together. Each commit's number is one more than the last one's.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Commit {
+    #[prost(uint64, tag = "1")]
+    pub(crate) number: u64,
+    /// The `seq` of the last record, as of this commit.
+    #[prost(uint64, tag = "2")]
+    pub(crate) seq: u64,
+    #[prost(message, repeated, tag = "3")]
+    changes: Vec<Change>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Change {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    value: Vec<u8>,
+}
+
+impl Framed for Commit {
+    const TAG: u8 = b'C';
+}
+
+impl Commit {
+    pub(crate) fn new(number: u64, seq: u64, changes: Changes) -> Self {
+        let changes = changes.into_iter().map(|(key, value)| Change { key: key.0, value });
+        Self { number, seq, changes: changes.collect() }
+    }
+
+    pub(crate) fn into_changes(self) -> impl Iterator<Item = (Key, Vec<u8>)> {
+        self.changes.into_iter().map(|change| (Key(change.key), change.value))
+    }
+}
+
+/// Follows the last frame, until the next commit overwrites it. A log without it has been cut short.
+#[derive(Message)]
+struct End {
+    /// The number of the commit or checkpoint before it.
+    #[prost(uint64, tag = "1")]
+    commit: u64,
+}
+
+impl Framed for End {
+    const TAG: u8 = b'E';
+}
+
+/// `message` as a frame and then an [`End`], and the length of the first.
+fn with_end(message: &impl Framed, commit: u64) -> (Vec<u8>, usize) {
+    let mut bytes = frame::encode(message);
+    let length = bytes.len();
+    bytes.extend(frame::encode(&End { commit }));
+    (bytes, length)
+}
+
+/// All that can be read from a log and its mirror.
+#[derive(Clone, Default)]
+pub(crate) struct Logged {
+    /// The later of their two states.
+    pub(crate) state: Option<State>,
+    pub(crate) commits: BTreeMap<u64, Commit>,
+    /// Whether either has its start and its end, so that no later commit can be missing unseen.
+    pub(crate) is_whole: bool,
+}
+
+impl Logged {
+    pub(crate) fn read(dir: &Path) -> io::Result<Self> {
+        let mut logged = Self::default();
+        for name in FILES {
+            match fs::read(dir.join(name)) {
+                Ok(bytes) => logged.add(&bytes),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        Ok(logged)
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        let mut last = 0;
+        for (_, commit, _) in frame::find_all::<Commit>(bytes) {
+            last = last.max(commit.number);
+            self.commits.entry(commit.number).or_insert(commit);
+        }
+        let Some((state, _)) = frame::decode::<State>(bytes) else { return };
+        let last = last.max(state.commit);
+        self.is_whole |= frame::find_all::<End>(bytes).iter().any(|(_, end, _)| end.commit == last);
+        if self.state.as_ref().is_none_or(|known| known.commit < state.commit) {
+            self.state = Some(state);
+        }
+    }
+
+    /// The number of the last commit that is known to have been made.
+    pub(crate) fn last_commit(&self) -> u64 {
+        let checkpointed = self.state.as_ref().map_or(0, |state| state.commit);
+        self.commits.keys().next_back().map_or(0, |last| *last).max(checkpointed)
+    }
+}
+
+/// The open log and its mirror.
 pub(crate) struct Wal {
-    file: File,
-    generation: u64,
+    pub(crate) log: File,
+    mirror: File,
     end: usize,
 }
 
 impl Wal {
-    /// Opens the log, and returns the batches of `generation` that it holds.
-    pub(crate) fn open(path: &Path, generation: u64) -> io::Result<(Self, Vec<Batch>)> {
-        let file = File::options().write(true).create(true).truncate(false).open(path)?;
-        let bytes = fs::read(path)?;
-        if bytes.len() < LENGTH {
-            // A page at a time, or the kernel may make one large page of it and write all of that each time.
-            (bytes.len()..LENGTH)
-                .step_by(4096)
-                .try_for_each(|at| file.write_all_at(&[0; 4096], at as u64))?;
+    /// Overwrites every byte of both files, leaving only `state`. sled must have been synced.
+    pub(crate) fn create(dir: &Path, state: &State) -> io::Result<Self> {
+        let (mut contents, end) = with_end(state, state.commit);
+        contents.resize(contents.len().max(CAPACITY), 0);
+        let create = |name| {
+            let mut options = File::options();
+            let file = options.read(true).write(true).create(true).open(dir.join(name))?;
+            // After one large write the kernel may keep one large page, and sync all of it each time.
+            for (number, page) in contents.chunks(PAGE).enumerate() {
+                file.write_all_at(page, (number * PAGE) as u64)?;
+            }
+            file.set_len(contents.len() as u64)?;
             file.sync_all()?;
-            File::open(path.parent().unwrap_or(path))?.sync_all()?;
+            io::Result::Ok(file)
+        };
+        let wal = Self { log: create(FILES[0])?, mirror: create(FILES[1])?, end };
+        File::open(dir)?.sync_all()?;
+        Ok(wal)
+    }
+
+    /// Makes a commit durable. After an error, the next one takes its place.
+    pub(crate) fn append(&mut self, commit: &Commit) -> io::Result<()> {
+        self.write(self.end, commit, commit.number)
+    }
+
+    /// Starts again from the top. sled must durably hold every commit, and `state`.
+    pub(crate) fn restart(&mut self, state: &State) -> io::Result<()> {
+        self.write(0, state, state.commit)
+    }
+
+    fn write(&mut self, offset: usize, message: &impl Framed, commit: u64) -> io::Result<()> {
+        let (bytes, length) = with_end(message, commit);
+        self.log.write_all_at(&bytes, offset as u64)?;
+        self.log.sync_data()?;
+        self.mirror.write_all_at(&bytes, offset as u64)?;
+        self.end = offset + length;
+        Ok(())
+    }
+
+    /// Whether it is time for a checkpoint.
+    pub(crate) fn is_half_full(&self) -> bool {
+        self.end >= CAPACITY / 2
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.end >= CAPACITY
+    }
+
+    /// Reads both files through their handles, which works even if they have been deleted.
+    pub(crate) fn read_back(&self) -> io::Result<Logged> {
+        let mut logged = Logged::default();
+        for file in [&self.log, &self.mirror] {
+            let mut bytes = vec![0; file.metadata()?.len() as usize];
+            file.read_exact_at(&mut bytes, 0)?;
+            logged.add(&bytes);
         }
-        let (mut log, mut batches) = (Self { file, generation, end: 0 }, Vec::new());
-        while let Some(payload) = log.payload_in(&bytes[log.end..]) {
-            batches.push(Batch::decode(payload)?);
-            log.end += HEADER + payload.len();
-        }
-        Ok((log, batches))
-    }
-
-    /// Makes `batch` durable. `false`: there is no room for it.
-    pub(crate) fn append(&mut self, batch: &Batch) -> io::Result<bool> {
-        if self.end + HEADER + batch.encoded_len() > LENGTH {
-            return Ok(false);
-        }
-        let payload = batch.encode_to_vec();
-        let frame = [&(payload.len() as u32).to_be_bytes()[..], &self.checksum(&payload), &payload]
-            .concat();
-        self.file.write_all_at(&frame, self.end as u64)?;
-        self.file.sync_data()?;
-        self.end += frame.len();
-        Ok(true)
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.end == 0
-    }
-
-    pub(crate) fn next_generation(&self) -> u64 {
-        self.generation + 1
-    }
-
-    /// Call this once sled durably holds every batch, and the next generation's number.
-    pub(crate) fn restart(&mut self) {
-        (self.generation, self.end) = (self.next_generation(), 0);
-    }
-
-    fn payload_in<'a>(&self, frame: &'a [u8]) -> Option<&'a [u8]> {
-        let (length, rest) = frame.split_first_chunk::<4>()?;
-        let (checksum, rest) = rest.split_first_chunk::<8>()?;
-        rest.get(..u32::from_be_bytes(*length) as usize)
-            .filter(|payload| self.checksum(payload) == *checksum)
-    }
-
-    fn checksum(&self, payload: &[u8]) -> [u8; 8] {
-        let hash = Sha256::new()
-            .chain_update(self.generation.to_be_bytes())
-            .chain_update(payload)
-            .finalize();
-        std::array::from_fn(|at| hash[at])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn batch(byte: u8, length: usize) -> Batch {
-        let mut batch = Batch::default();
-        batch.insert(vec![byte], &vec![byte; length]);
-        batch.remove(vec![0]);
-        batch
-    }
-
-    #[test]
-    fn only_whole_frames_of_the_present_generation_come_back() {
-        let dir = tempfile::TempDir::new().unwrap();
-        let path = dir.path().join("ahead");
-        let (mut log, _) = Wal::open(&path, 7).unwrap();
-        (1..=4).for_each(|byte| assert!(log.append(&batch(byte, 100)).unwrap()));
-        assert!(!log.append(&batch(5, LENGTH)).unwrap());
-        assert_eq!(Wal::open(&path, 7).unwrap().1.len(), 4);
-
-        log.restart();
-        (5..=6).for_each(|byte| assert!(log.append(&batch(byte, 100)).unwrap()));
-        assert_eq!(Wal::open(&path, 8).unwrap().1, [batch(5, 100), batch(6, 100)]);
-        log.file.write_all_at(b"torn", log.end as u64 - 50).unwrap();
-        assert_eq!(Wal::open(&path, 8).unwrap().1, [batch(5, 100)]);
+        Ok(logged)
     }
 }

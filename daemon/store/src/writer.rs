@@ -1,262 +1,250 @@
-//! The one thread that writes: group commit.
+//! Decides when, and on which thread, the store is written.
+//!
+//! A commit that comes alone is written by its caller, because waking another thread and being woken
+//! by it takes nearly as long as a fast disk's sync. Commits that come close together, or that meet
+//! a slow disk, go to the store's thread, which syncs all that wait as one group. That thread also
+//! does all of sled's work.
 
 use std::{
-    collections::HashMap,
     io,
-    sync::{Arc, PoisonError, mpsc},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender},
+    },
     time::{Duration, Instant},
 };
 
-use approvald_proto::Entry;
-use prost::Message;
 use tokio::sync::oneshot;
 
-use crate::{
-    Error, Keep, Shared, Write, audit,
-    database::Database,
-    layout::{self, Batch, Key, Record, StoredBudget},
-    now_millis,
-    retention::Sweep,
-    summary::{BLOCK, Summary},
-};
+use crate::{Error, Keep, Write, database::Database, layout::Changes, retention};
 
-const GROUP: usize = 256;
-const PRUNE_EVERY: Duration = Duration::from_secs(600);
-const SETTLE_AFTER: Duration = Duration::from_millis(200);
+const MAX_GROUP: usize = 256;
+/// A commit this soon after the last one is likely to have others behind it.
+const QUIET: Duration = Duration::from_micros(500);
+/// The caller's thread is not kept waiting for a disk whose last commit took longer than this.
+const MAX_CALLER_WAIT: Duration = Duration::from_millis(1);
+/// A checkpoint waits this long, so that it does not compete with the reply to the last commit.
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(2);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-type Reply = oneshot::Sender<Result<u64, Error>>;
+pub(crate) type Reply = oneshot::Sender<Result<u64, Error>>;
 
+/// Work for the store's thread.
 pub(crate) enum Job {
     Commit(Vec<Write>, Reply),
+    /// A caller's own commit has left the log half full.
+    Checkpoint,
     Keep(Keep),
+    /// A reader of the tree of this epoch has met this error.
+    Recover(u64, Error, SyncSender<Result<(), Error>>),
     Close,
 }
 
-/// The end of the journal.
-#[derive(Clone, Default)]
-struct Tip {
-    seq: u64,
-    hash: String,
-    summary: Summary,
-}
-
-impl Tip {
-    fn read(database: &Database) -> Result<Self, Error> {
-        let anchor = database.anchor()?;
-        let last_key =
-            database.tree.scan_prefix([layout::RECORDS]).keys().next_back().transpose()?;
-        let last = last_key.map_or(0, |key| layout::number_in(&key));
-        let record =
-            database.get(Key::Record(last))?.and_then(|value| value.decode::<Record>().ok());
-        // With the mark, records cut from the end leave a gap that `verify` sees.
-        let mark = database
-            .get(Key::Mark)?
-            .and_then(|mark| mark.bytes.first_chunk().copied().map(u64::from_be_bytes));
-        let seq = last.max(anchor.seq).max(mark.unwrap_or(0));
-        let mut summary = Summary::default();
-        for value in database.scan(Key::Record((seq + 1) / BLOCK * BLOCK), Key::Record(u64::MAX)) {
-            if let Ok(entry) = value?.entry() {
-                summary.add(&entry);
-            }
-        }
-        Ok(Self {
-            seq,
-            hash: record.map_or(anchor.hash, |record| record.head().to_owned()),
-            summary,
-        })
-    }
-}
-
-/// A batch in the making.
-struct Group<'a> {
-    shared: &'a Shared,
-    database: &'a Database,
-    audit: bool,
-    tip: Tip,
-    batch: Batch,
-    /// How many pieces this batch has given a card or budget, by first key.
-    pieces: HashMap<Vec<u8>, u16>,
-}
-
-impl Group<'_> {
-    fn add(&mut self, write: Write) -> Result<(), Error> {
-        match write {
-            Write::Decided(entry) => self.append(*entry),
-            Write::Waiting(card) => self.replace(Key::Card(&card.entry.id), &card.encode_to_vec()),
-            Write::Budget(session, state) => self.replace(
-                Key::Budget(&session),
-                &StoredBudget { at: now_millis(), state }.encode_to_vec(),
-            ),
-            Write::Exited(seq, status) => {
-                if seq > self.database.anchor()?.seq + BLOCK
-                    || self.database.get(Key::Record(seq))?.is_some()
-                {
-                    self.batch.insert(Key::Record(seq).exit_piece(), &status.to_be_bytes());
-                }
-                Ok(())
-            }
-        }
-    }
-
-    fn append(&mut self, mut entry: Entry) -> Result<(), Error> {
-        if entry.carded {
-            self.replace(Key::Card(&entry.id), &[])?;
-        }
-        self.tip.seq += 1;
-        entry.seq = self.tip.seq;
-        let mut record = Record { entry: entry.encode_to_vec(), ..Record::default() };
-        if self.audit {
-            record.link = audit::link(self.shared, &entry, &record.entry, &self.tip.hash);
-            record.head().clone_into(&mut self.tip.hash);
-        } else {
-            record.last_hash.clone_from(&self.tip.hash);
-        }
-        Key::Record(entry.seq).put(&record.encode_to_vec(), &mut self.batch);
-
-        self.tip.summary.add(&entry);
-        if (entry.seq + 1).is_multiple_of(BLOCK) {
-            let summary = std::mem::take(&mut self.tip.summary);
-            Key::Summary(entry.seq / BLOCK).put(&summary.encode_to_vec(), &mut self.batch);
-        }
-        Ok(())
-    }
-
-    /// Puts `value` under `key`, and removes the pieces that a longer value left there.
-    fn replace(&mut self, key: Key<'_>, value: &[u8]) -> Result<(), Error> {
-        let pieces = key.put(value, &mut self.batch);
-        let before = match self.pieces.insert(key.piece(0), pieces) {
-            Some(before) => before,
-            None => self.database.get(key)?.map_or(0, |stored| stored.keys.len() as u16),
-        };
-        (pieces..before).for_each(|piece| self.batch.remove(key.piece(piece)));
-        Ok(())
-    }
-}
-
 pub(crate) struct Writer {
-    shared: Arc<Shared>,
-    tip: Tip,
+    inner: Mutex<Inner>,
+    /// The jobs that have been sent and not finished. A caller's commit must not overtake them.
+    queued: AtomicUsize,
+    jobs: Sender<Job>,
+}
+
+struct Inner {
+    database: Database,
     keep: Keep,
-    sweep: Sweep,
-    prune_at: Instant,
-    /// Why the last write failed, so that the log says it once.
+    expire_at: Instant,
+    last_commit_ended: Instant,
+    last_commit_took: Duration,
+    /// Why the last commit failed, so that the daemon's log says it once.
     failing: Option<String>,
 }
 
 impl Writer {
-    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self, Error> {
-        let tip = shared.read(Tip::read)?;
-        shared.tip.send_replace(tip.seq);
-        let keep = Keep { audit: true, retention: None };
-        Ok(Self {
-            shared,
-            tip,
-            keep,
-            sweep: Sweep::default(),
-            prune_at: Instant::now() + PRUNE_EVERY,
+    pub(crate) fn new(database: Database, jobs: Sender<Job>) -> Self {
+        let inner = Inner {
+            database,
+            keep: Keep { audit: true, retention: None },
+            expire_at: Instant::now() + RETRY_AFTER,
+            last_commit_ended: Instant::now(),
+            last_commit_took: Duration::ZERO,
             failing: None,
-        })
+        };
+        Self { inner: Mutex::new(inner), queued: AtomicUsize::new(0), jobs }
     }
 
-    pub(crate) fn run(mut self, jobs: &mpsc::Receiver<Job>) {
-        let mut open = true;
-        while open {
-            let is_settled = self.shared.read(|database| Ok(database.is_settled())).unwrap_or(true);
-            let until_prune = self.prune_at.saturating_duration_since(Instant::now());
-            let first = match jobs.recv_timeout(if is_settled {
-                until_prune
-            } else {
-                until_prune.min(SETTLE_AFTER)
-            }) {
-                Err(mpsc::RecvTimeoutError::Disconnected) => Some(Job::Close),
-                job => job.ok(),
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Once the thread has ended, the job is dropped, and with it any way to reply.
+    pub(crate) fn send(&self, job: Job) {
+        self.queued.fetch_add(1, Ordering::SeqCst);
+        let _ = self.jobs.send(job);
+    }
+
+    pub(crate) fn commit(&self, writes: Vec<Write>, reply: Reply) {
+        if self.queued.load(Ordering::SeqCst) == 0
+            && let Ok(mut inner) = self.inner.try_lock()
+            && inner.last_commit_took <= MAX_CALLER_WAIT
+            && inner.last_commit_ended.elapsed() >= QUIET
+            && inner.database.is_ready()
+        {
+            inner.commit(vec![(writes, reply)], Ok(()));
+            if inner.database.wal.is_half_full() {
+                self.send(Job::Checkpoint);
+            }
+        } else {
+            self.send(Job::Commit(writes, reply));
+        }
+    }
+
+    /// The store's thread.
+    pub(crate) fn run(&self, jobs: &Receiver<Job>) {
+        let mut due_at = self.lock().next_work();
+        let mut is_closing = false;
+        while !is_closing {
+            let first = match jobs.recv_timeout(due_at.saturating_duration_since(Instant::now())) {
+                Ok(job) => Some(job),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => break,
             };
-            let (mut writes, mut replies) = (Vec::new(), Vec::new());
-            for job in first.into_iter().chain(jobs.try_iter()).take(GROUP) {
+            let mut inner = self.lock();
+            let mut commits = Vec::new();
+            let mut taken = 0;
+            for job in first.into_iter().chain(jobs.try_iter()).take(MAX_GROUP) {
+                taken += 1;
                 match job {
-                    Job::Commit(commit, reply) => {
-                        writes.push(commit);
-                        replies.push(reply);
+                    Job::Commit(writes, reply) => commits.push((writes, reply)),
+                    Job::Checkpoint => {}
+                    Job::Keep(keep) => inner.set_keep(keep),
+                    Job::Recover(epoch, error, reply) => {
+                        let _ = reply.send(inner.recover(epoch, &error));
                     }
-                    Job::Keep(keep) if keep == self.keep => {}
-                    Job::Keep(keep) => (self.keep, self.prune_at) = (keep, Instant::now()),
-                    Job::Close => open = false,
+                    Job::Close => is_closing = true,
                 }
             }
-            let result = self.write(writes, !open);
-            self.note(result.as_ref().err());
-            for (n, reply) in replies.into_iter().enumerate() {
-                let _ = reply.send(result.as_ref().map(|seqs| seqs[n]).map_err(Error::clone));
+            if !commits.is_empty() {
+                let ready = inner.make_ready();
+                inner.commit(commits, ready);
             }
+            self.queued.fetch_sub(taken, Ordering::SeqCst);
+            due_at = if due_at <= Instant::now() && !is_closing {
+                inner.maintain()
+            } else {
+                due_at.min(inner.next_work())
+            };
         }
-        self.set_database(None);
+        if let Err(cause) = self.lock().database.close() {
+            tracing::warn!("the store was not closed cleanly: {cause}");
+        }
+    }
+}
+
+impl Inner {
+    /// Writes the commits as one, unless the database could not be made `ready`, and replies to each.
+    fn commit(&mut self, commits: Vec<(Vec<Write>, Reply)>, ready: Result<(), Error>) {
+        let started = Instant::now();
+        let salt = self.keep.audit.then_some(self.database.shared.salt.as_slice());
+        let mut tip = self.database.tip.clone();
+        let mut changes = Changes::new();
+        let mut replies = Vec::with_capacity(commits.len());
+        for (writes, reply) in commits {
+            for write in writes {
+                tip.add(write, salt, &mut changes);
+            }
+            replies.push((reply, tip.seq));
+        }
+
+        let mut written = ready;
+        if written.is_ok() && !changes.is_empty() {
+            written = self.database.append(changes, tip);
+            self.last_commit_ended = Instant::now();
+            self.last_commit_took = self.last_commit_ended - started;
+        }
+        let written = written.map_err(|error| self.name_full_disk(error));
+        self.log_failure(written.as_ref().err());
+        for (reply, seq) in replies {
+            let _ = reply.send(written.clone().map(|()| seq));
+        }
     }
 
-    /// Writes one group, and returns the tip after each of its commits.
-    fn write(&mut self, commits: Vec<Vec<Write>>, closing: bool) -> Result<Vec<u64>, Error> {
-        let prune = Instant::now() >= self.prune_at;
-        if prune {
-            self.prune_at = Instant::now() + PRUNE_EVERY;
+    fn make_ready(&mut self) -> Result<(), Error> {
+        // An `rm -r` that is still at work can take the files that are being put back.
+        self.database.make_ready().or_else(|_| self.database.make_ready())
+    }
+
+    fn set_keep(&mut self, keep: Keep) {
+        if keep.retention != self.keep.retention {
+            self.expire_at = Instant::now();
         }
-        let shared = self.shared.clone();
-        if shared.read(|_| Ok(())).is_err() {
-            let database = Database::open(&shared.dir)?;
-            self.tip = Tip::read(&database)?;
-            self.set_database(Some(database));
+        self.keep = keep;
+    }
+
+    fn recover(&mut self, epoch: u64, error: &Error) -> Result<(), Error> {
+        match error {
+            Error::Damaged(cause) if epoch == self.database.shared.epoch() => {
+                self.database.reopen(Some(cause))
+            }
+            _ => self.make_ready(),
         }
-        let written = shared.read(|database| {
-            let (batch, pieces, tip) = (Batch::default(), HashMap::new(), self.tip.clone());
-            let mut group =
-                Group { shared: &shared, database, audit: self.keep.audit, tip, batch, pieces };
-            // Deletions come first, so that a budget written in this group outlives its old copy.
-            if let Some(retention) = self.keep.retention.filter(|_| prune) {
-                let cutoff = now_millis()
-                    .saturating_sub(i64::try_from(retention.as_millis()).unwrap_or(i64::MAX));
-                if self.sweep.step(database, cutoff, &mut group.batch)? {
-                    self.prune_at = Instant::now();
-                }
-            }
-            let mut seqs = Vec::with_capacity(commits.len());
-            for commit in commits {
-                commit.into_iter().try_for_each(|write| group.add(write))?;
-                seqs.push(group.tip.seq);
-            }
-            if closing {
-                Key::Mark.put(&group.tip.seq.to_be_bytes(), &mut group.batch);
-            }
-            let is_idle = seqs.is_empty() && group.batch.is_empty();
-            if !group.batch.is_empty() {
-                database.apply(group.batch)?;
-            }
-            if (is_idle || closing) && !database.is_settled() {
-                database.settle()?;
-            }
-            self.tip = group.tip;
-            Ok(seqs)
-        });
-        match written {
-            Ok(_) => drop(shared.tip.send_replace(self.tip.seq)),
-            Err(_) => self.prune_at = Instant::now() + PRUNE_EVERY,
+    }
+
+    /// When [`maintain`](Self::maintain) next has something to do.
+    fn next_work(&self) -> Instant {
+        if self.database.has_pass() {
+            Instant::now()
+        } else if self.database.wal.is_half_full() {
+            self.expire_at.min(Instant::now() + CHECKPOINT_DELAY)
+        } else {
+            self.expire_at
         }
-        match written {
-            // sled repeats an I/O error for ever, so the next write opens it anew.
-            Err(Error::Io(cause)) => {
-                self.set_database(None);
-                let full = matches!(
-                    cause.kind(),
-                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-                );
-                Err(if full { Error::DiskFull(shared.dir.clone()) } else { Error::Io(cause) })
+    }
+
+    /// Does a short piece of background work, and says when to call it again.
+    fn maintain(&mut self) -> Instant {
+        match self.try_maintain() {
+            Ok(()) => self.next_work(),
+            Err(cause) => {
+                tracing::warn!("the store's upkeep has to wait: {}", self.name_full_disk(cause));
+                self.expire_at = Instant::now() + RETRY_AFTER;
+                self.expire_at
+            }
+        }
+    }
+
+    fn try_maintain(&mut self) -> Result<(), Error> {
+        self.make_ready()?;
+        let database = &mut self.database;
+        if self.expire_at <= Instant::now() {
+            database.repairing(|database| match self.keep.retention {
+                Some(retention) => database.expire(retention),
+                None => database.checkpoint(),
+            })?;
+            let interval = database.shared.view(|view| Ok(retention::interval(view.state())))?;
+            self.expire_at = Instant::now() + interval;
+        }
+        if database.wal.is_half_full() {
+            database.repairing(Database::checkpoint)?;
+        }
+        let stepped = database.step();
+        if matches!(stepped, Err(Error::Damaged(_))) {
+            // The repair ends any copy that was under way, so what has expired is still there.
+            self.expire_at = Instant::now();
+        }
+        database.repairing(|_| stepped)
+    }
+
+    fn name_full_disk(&self, error: Error) -> Error {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+
+        match error {
+            Error::Io(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded) => {
+                Error::DiskFull(self.database.dir.path.clone())
             }
             other => other,
         }
     }
 
-    fn set_database(&self, database: Option<Database>) {
-        *self.shared.database.write().unwrap_or_else(PoisonError::into_inner) = database;
-    }
-
-    fn note(&mut self, error: Option<&Error>) {
+    fn log_failure(&mut self, error: Option<&Error>) {
         let failing = error.map(Error::to_string);
         match &failing {
             same if *same == self.failing => {}

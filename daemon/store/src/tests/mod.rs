@@ -1,11 +1,16 @@
+mod damage;
+mod files;
+mod retention;
+
 use std::fs;
 
+use approvald_base::clock::now_millis;
 use approvald_proto::{JournalQuery, Outcome, Risk};
 use prost::Message;
 use tempfile::TempDir;
 
 use super::*;
-use crate::layout::{Batch, Key, Record};
+use crate::layout::{Changes, Key, Kind, Record};
 
 const DAY: i64 = 86_400_000;
 
@@ -25,24 +30,82 @@ fn entry(n: u64) -> Entry {
 
 async fn store_of(entries: impl IntoIterator<Item = Entry>) -> (TempDir, Store) {
     let dir = TempDir::new().unwrap();
-    let store = Store::open(&dir.path().join("store")).unwrap();
-    store
-        .commit(entries.into_iter().map(|entry| Write::Decided(entry.into())).collect())
-        .await
-        .unwrap();
+    let store = open(&dir);
+    decide(&store, entries).await;
     (dir, store)
+}
+
+async fn decide(store: &Store, entries: impl IntoIterator<Item = Entry>) -> u64 {
+    let writes = entries.into_iter().map(|entry| Write::Decided(entry.into()));
+    store.commit(writes.collect()).await.unwrap()
+}
+
+fn open(dir: &TempDir) -> Store {
+    Store::open(&dir.path().join("store")).unwrap()
 }
 
 fn reopen(dir: &TempDir, store: Store) -> Store {
     drop(store);
-    // sled's threads let go of the file lock a moment after the handle is dropped.
-    eventually(|| Store::open(&dir.path().join("store")).ok())
+    open(dir)
 }
 
-fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
-    (0..3000)
-        .find_map(|_| poll().or_else(|| (thread::sleep(Duration::from_millis(10)), None).1))
-        .expect("it never happened")
+/// A copy of the store's files as a kill would leave them.
+fn killed(dir: &TempDir, store: &Store) -> TempDir {
+    let _no_checkpoint = store.shared.tree_mut();
+    let copy = TempDir::new().unwrap();
+    copy_dir(dir.path(), copy.path());
+    copy
+}
+
+/// Every file under `dir`, by its path from there.
+fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for path in directory::names_starting(dir, "") {
+        let name = PathBuf::from(path.file_name().unwrap());
+        if path.is_dir() {
+            files.extend(files_in(&path).into_iter().map(|inner| name.join(inner)));
+        } else {
+            files.push(name);
+        }
+    }
+    files
+}
+
+fn copy_dir(from: &Path, to: &Path) {
+    for file in files_in(from) {
+        fs::create_dir_all(to.join(&file).parent().unwrap()).unwrap();
+        fs::copy(from.join(&file), to.join(&file)).unwrap();
+    }
+}
+
+/// Whether any byte of any file under `dir` starts `text`.
+fn is_on_disk(dir: &TempDir, text: &str) -> bool {
+    files_in(dir.path()).iter().any(|file| {
+        let bytes = fs::read(dir.path().join(file)).unwrap_or_default();
+        memchr::memmem::find(&bytes, text.as_bytes()).is_some()
+    })
+}
+
+/// Overwrites every copy of `text` in the store's files.
+fn destroy(dir: &TempDir, text: &str) {
+    for file in files_in(&dir.path().join("store")) {
+        let path = dir.path().join("store").join(file);
+        let mut bytes = fs::read(&path).unwrap();
+        let places: Vec<usize> = memchr::memmem::find_iter(&bytes, text).collect();
+        places.iter().for_each(|at| bytes[*at] ^= 1);
+        fs::write(path, bytes).unwrap();
+    }
+}
+
+#[track_caller]
+fn wait_until(mut is_so: impl FnMut() -> bool) {
+    for _ in 0..6000 {
+        if is_so() {
+            return;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    panic!("it never happened");
 }
 
 fn read(store: &Store, query: JournalQuery) -> Vec<Entry> {
@@ -61,16 +124,17 @@ fn seqs(store: &Store, query: JournalQuery) -> Vec<u64> {
 }
 
 fn record(store: &Store, seq: u64) -> Record {
-    store.shared.read(|database| database.message(Key::Record(seq))).unwrap().unwrap()
+    store.read(|view| view.record(seq)).unwrap().unwrap()
 }
 
+/// Rewrites a record, with all the checksums right. The log must be empty.
 fn tamper(store: &Store, seq: u64, record: Option<Record>) {
-    let mut batch = Batch::default();
-    match record {
-        Some(record) => drop(Key::Record(seq).put(&record.encode_to_vec(), &mut batch)),
-        None => batch.remove(Key::Record(seq).piece(0)),
-    }
-    store.shared.read(|database| database.apply(batch)).unwrap();
+    let value = record.map(|record| record.encode_to_vec()).unwrap_or_default();
+    let mut slot = store.shared.tree_mut();
+    let tree = slot.as_mut().unwrap();
+    tree.state.commit += 1;
+    tree.apply(&Changes::from([(Key::numbered(Kind::Record, seq), value)])).unwrap();
+    tree.sync().unwrap();
 }
 
 #[tokio::test]
@@ -146,11 +210,11 @@ async fn the_timeline_holds_no_argument_or_label() {
 #[tokio::test]
 async fn verify_names_the_first_altered_missing_or_reordered_entry() {
     let (dir, store) = store_of((1..=20).map(entry)).await;
+    let store = reopen(&dir, store);
     let report = store.verify().unwrap();
     assert!(report.intact && report.entries == 20 && report.head.len() == 64);
 
     tamper(&store, 20, None);
-    let store = reopen(&dir, store);
     assert_eq!(store.verify().unwrap().fault, "entry 20 is missing");
     tamper(&store, 15, None);
     assert_eq!(store.verify().unwrap().fault, "entry 15 is missing");
@@ -174,21 +238,6 @@ async fn verify_names_the_first_altered_missing_or_reordered_entry() {
 }
 
 #[tokio::test]
-async fn pruning_keeps_what_is_recent_and_the_chain_still_verifies() {
-    let old = (1..=600).map(|n| Entry { at: now_millis() - 40 * DAY, ..entry(n) });
-    let (dir, store) = store_of(old.chain((601..=610).map(entry))).await;
-    store.commit(vec![Write::Budget("s".into(), vec![1])]).await.unwrap();
-    store.keep(Keep { audit: true, retention: Some(Duration::from_secs(30 * 86_400)) });
-    eventually(|| (store.verify().unwrap().entries == 10).then_some(()));
-    let store = reopen(&dir, store);
-    assert_eq!(seqs(&store, JournalQuery::default()), Vec::from_iter(601..=610));
-    assert!(store.verify().unwrap().intact);
-    assert_eq!(store.budget("s").unwrap(), Some(vec![1]));
-    tamper(&store, 601, None);
-    assert_eq!(store.verify().unwrap().fault, "entry 601 is missing");
-}
-
-#[tokio::test]
 async fn the_chain_goes_on_after_the_timeline_was_off() {
     let (_dir, store) = store_of([entry(1)]).await;
     for (n, audit) in [(2, false), (3, true)] {
@@ -203,60 +252,39 @@ async fn the_chain_goes_on_after_the_timeline_was_off() {
     assert!(report.intact && report.entries == 2);
 }
 
-#[test]
-fn a_newer_store_is_refused_untouched() {
-    let dir = TempDir::new().unwrap();
-    fs::write(dir.path().join("format"), "2\n").unwrap();
-    assert!(matches!(Store::open(dir.path()), Err(Error::Newer { version: 2, .. })));
-    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+#[tokio::test]
+async fn commits_keep_their_order_whichever_thread_writes_them() {
+    let (dir, store) = store_of([]).await;
+    let mut acknowledged = Vec::new();
+    for n in 1..=600 {
+        if n % 7 == 0 {
+            thread::sleep(Duration::from_millis(1));
+        }
+        let budget = Write::Budget("s".into(), n.to_string().into());
+        acknowledged.push(store.commit(vec![Write::Decided(entry(n).into()), budget]));
+    }
+    for (seq, commit) in (1..).zip(acknowledged) {
+        assert_eq!(commit.await.unwrap(), seq);
+    }
+    let after_kill = killed(&dir, &store);
+    let store = open(&after_kill);
+    assert_eq!(store.budget("s").unwrap().unwrap(), b"600");
+    let report = store.verify().unwrap();
+    assert!(report.intact && report.entries == 600);
 }
 
 #[tokio::test]
-async fn a_damaged_store_is_set_aside() {
-    let (dir, store) = store_of((1..=5).map(entry)).await;
-    drop(store);
-    let file = dir.path().join("store/sled/db");
-    let garbage = vec![0x5a; fs::read(&file).unwrap().len()];
-    fs::write(&file, &garbage).unwrap();
-    let store = eventually(|| Store::open(&dir.path().join("store")).ok());
-    assert_eq!(store.set_aside().len(), 1);
-    assert!(store.set_aside()[0].join("sled/db").exists());
-    assert_eq!(store.commit(vec![Write::Decided(entry(1).into())]).await.unwrap(), 1);
-}
-
-#[tokio::test]
-async fn what_sled_had_not_synced_comes_back_from_the_log_ahead_of_it() {
+async fn a_commit_is_acknowledged_before_sled_hears_of_it_and_survives_a_kill() {
     let (dir, store) = store_of([entry(1)]).await;
     let store = reopen(&dir, store);
-    let file = |name: &str| dir.path().join("store").join(name);
-    let mut batch = Batch::default();
-    Key::Record(2).put(
-        &Record { entry: entry(2).encode_to_vec(), ..Record::default() }.encode_to_vec(),
-        &mut batch,
-    );
-    let sled_before = fs::read(file("sled/db")).unwrap();
-    store.shared.read(|database| database.apply(batch)).unwrap();
-    let ahead = fs::read(file("ahead")).unwrap();
+    let files = || {
+        let file = |name| fs::read(dir.path().join("store").join(name)).unwrap();
+        (file("sled/db"), file("wal").len())
+    };
+    let before = files();
+    decide(&store, [entry(2)]).await;
+    assert!(files() == before, "sled was written, or the log grew");
 
-    let crashed = TempDir::new().unwrap();
-    fs::create_dir(crashed.path().join("sled")).unwrap();
-    for name in ["format", "ready", "sled/conf"] {
-        fs::copy(file(name), crashed.path().join(name)).unwrap();
-    }
-    fs::write(crashed.path().join("sled/db"), sled_before).unwrap();
-    fs::write(crashed.path().join("ahead"), ahead).unwrap();
-    assert_eq!(
-        read(&Store::open(crashed.path()).unwrap(), JournalQuery::default())[1].id,
-        "request-2"
-    );
-}
-
-#[test]
-fn a_store_that_was_never_completely_made_is_made_again() {
-    for conf in ["", "segment_si"] {
-        let dir = TempDir::new().unwrap();
-        fs::create_dir_all(dir.path().join("store/sled")).unwrap();
-        fs::write(dir.path().join("store/sled/conf"), conf).unwrap();
-        assert!(Store::open(&dir.path().join("store")).unwrap().set_aside().is_empty());
-    }
+    let after_kill = killed(&dir, &store);
+    assert_eq!(seqs(&open(&after_kill), JournalQuery::default()), [1, 2]);
 }
