@@ -102,6 +102,7 @@ impl Services {
             recorder: Recorder {
                 installation: installation.clone(),
                 journal: journal.clone(),
+                queue: queue.clone(),
                 grants: grants.clone(),
                 snapshots: snapshots.clone(),
             },

@@ -7,3 +7,4 @@
 mod crowds;
 mod kills;
 mod secrets;
+mod store;

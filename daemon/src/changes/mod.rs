@@ -76,6 +76,7 @@ impl Changes {
             (Some(_), None) => self.ask(peer, &entry, reply).await?,
         };
 
+        let resolution = self.queue.rejoin(&entry, resolution);
         let mut recorded = self.journal.record(entry, resolution, || None).await;
         recorded.if_allowed(self.apply(proposal, loosens.is_some())).await;
         let failure = recorded.failure();

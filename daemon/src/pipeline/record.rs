@@ -7,12 +7,13 @@ use approvald_proto::{Channel, Decision, Outcome};
 use super::{ask::Resolved, execution};
 use crate::{
     budgets::BudgetGuard, call::Call, grants::Grants, installation::Installation, journal::Journal,
-    sessions::Running, snapshots::Snapshots,
+    queue::Queue, sessions::Running, snapshots::Snapshots,
 };
 
 pub(crate) struct Recorder {
     pub(crate) installation: Arc<Installation>,
     pub(crate) journal: Arc<Journal>,
+    pub(crate) queue: Arc<Queue>,
     pub(crate) grants: Arc<Grants>,
     pub(crate) snapshots: Arc<Snapshots>,
 }
@@ -25,6 +26,7 @@ impl Recorder {
         budget: &BudgetGuard,
     ) -> Decision {
         let Resolved { judged, entry, resolution, card } = resolved;
+        let resolution = self.queue.rejoin(&entry, resolution);
         let reach = resolution.reach;
         let evidence = budget.leave(call, resolution.outcome);
         let mut recorded = self.journal.record(entry, resolution, || budget.unsaved()).await;

@@ -138,7 +138,7 @@ impl Queue {
 
     /// The resolution that comes in place of a card, if there is one.
     fn obstacle(&self, entry: &Entry, slot: &Slot) -> Option<Resolution> {
-        if let Some(earlier) = self.undelivered.take(entry) {
+        if let Some(earlier) = self.undelivered.take(entry, None) {
             return Some(earlier);
         }
         let state = self.state.lock();

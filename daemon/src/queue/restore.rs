@@ -13,9 +13,14 @@ use tokio::sync::oneshot;
 
 use super::{
     service::{Queue, Waiter},
-    state::{Exit, Kind, Prompt, Slot},
+    state::{Event, Exit, Kind, Prompt, Slot},
 };
-use crate::{cards, channels::Routes, resolution::Resolution, sessions::SessionKey};
+use crate::{
+    cards,
+    channels::Routes,
+    resolution::{History, Resolution},
+    sessions::SessionKey,
+};
 
 /// How long the queue is kept from view while askers come back.
 const RETURN_WITHIN: Duration = Duration::from_millis(1500);
@@ -51,6 +56,31 @@ impl Queue {
         Ok(())
     }
 
+    /// Joins a resolution that needed no card to what the same request had before the restart: its
+    /// decision, which stands, or its waiting card, which this ends.
+    pub(crate) fn rejoin(&self, entry: &Entry, resolution: Resolution) -> Resolution {
+        if !matches!(resolution.history, History::None) {
+            return resolution;
+        }
+        if let Some(earlier) = self.undelivered.take(entry, Some(&resolution)) {
+            return earlier;
+        }
+        let mut state = self.state.lock();
+        let (slot, card) = match state.find(&entry.id) {
+            Ok((slot, waiter)) if waiter.is_restored && slot.digest == entry.digest => {
+                (slot.clone(), waiter.card.clone())
+            }
+            _ => return resolution,
+        };
+        // Take the card back as its asker, so that its withdrawal is not recorded as well.
+        let (wake, _) = oneshot::channel();
+        let waiter = Waiter { card: card.clone(), details: Vec::new(), wake, is_restored: false };
+        let _ = state.replace(slot, waiter);
+        drop(state);
+        self.tell(Event::Withdraw(&entry.id));
+        resolution.of_card(&card)
+    }
+
     fn restore_undelivered(&self) -> Result<(), Error> {
         let store = &self.journal.store;
         let query = JournalQuery { limit: LAST_ENTRIES, ..JournalQuery::default() };
@@ -58,7 +88,7 @@ impl Queue {
         let mut next = last.saturating_sub(LAST_ENTRIES.into());
         while next <= last {
             let page = store.journal_page(&query, next..=last)?;
-            for entry in page.items.iter().filter(|entry| entry.carded) {
+            for entry in &page.items {
                 self.undelivered.keep(entry);
             }
             next = page.next.max(next + 1);

@@ -104,9 +104,11 @@ impl Load {
                 "{id} was told {outcome:?}, and the journal has {recorded:?}"
             );
         }
-        for (id, outcomes) in journal.iter().filter(|(id, _)| guarded.contains(**id)) {
-            assert_eq!(outcomes.len(), 1, "the card {id} ended twice: {outcomes:?}");
-            assert!(!outcomes[0].goes_ahead() || allowed.contains(*id), "nobody allowed {id}");
+        for (id, outcomes) in &journal {
+            assert_eq!(outcomes.len(), 1, "the request {id} has several entries: {outcomes:?}");
+            if outcomes[0].goes_ahead() && guarded.contains(*id) {
+                assert!(allowed.contains(*id), "nobody allowed {id}");
+            }
         }
         assert_eq!(user.ctl(["--json", "audit", "verify"]).run().ok().json()["intact"], true);
         assert_eq!(user.ctl(["--json", "status"]).run().json()["problems"], serde_json::json!([]));
