@@ -63,7 +63,7 @@ mod tests {
     use crate::tree::open_sled;
 
     #[test]
-    fn only_what_sled_wrote_since_it_was_last_opened_is_saved() {
+    fn segments_from_before_sleds_snapshot_are_not_saved() {
         let home = tempfile::tempdir().unwrap();
         let dir = Directory::open(&home.path().join("store")).unwrap();
         let saved_bytes = || {
@@ -78,7 +78,11 @@ mod tests {
         drop(sled);
         drop(open_sled(&dir.sled).unwrap());
         let length = fs::metadata(&dir.data_file).unwrap().len();
-        assert!(saved_bytes() < length / 2);
+        let data = File::open(&dir.data_file).unwrap();
+        // How many segments are free depends on timing, but the records fill at least three.
+        let offsets = (0..length).step_by(SEGMENT_BYTES as usize);
+        let in_use = offsets.filter_map(|offset| segment_position(&data, offset)).count() as u64;
+        assert!(in_use >= 3 && saved_bytes() <= length - (in_use - 2) * SEGMENT_BYTES);
 
         names_starting(&dir.sled, "snap.").iter().for_each(|path| fs::remove_file(path).unwrap());
         assert_eq!(saved_bytes(), length);
