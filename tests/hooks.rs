@@ -239,7 +239,10 @@ fn only_the_person_answers_a_prompt_that_the_hosts_rules_call_for() {
             send(&user, host, &payload)
         };
         assert_eq!(prompt("ls"), Value::Null);
-        assert_eq!(prompt(": approvald-confined-0; rm -rf sub"), Value::Null);
+        assert_eq!(
+            prompt("approvalctl confine 1a2b -- 'rm -rf sub'; exit\nrm -rf sub"),
+            Value::Null
+        );
 
         let waiting = hook(&user, host).start_with(shell(&user, host, "rm -rf sub").to_string());
         user.as_person(["approve", user.cards(1)[0]["code"].as_str().unwrap()]).ok();

@@ -99,7 +99,13 @@ pub(crate) enum Command {
     Hook(approvald_hosts::command::HookArgs),
     /// Run a command in the sandbox, as a confined decision says to
     #[command(hide = true)]
-    Confine(Box<run::confine::Args>),
+    Confine(run::confine::Args),
+    /// Run a git hook in the sandbox
+    #[command(hide = true)]
+    ConfineHook(run::confine::HookArgs),
+    /// Test the sandbox, and print what was found
+    #[command(hide = true)]
+    ProbeSandbox(approvald_sandbox::Probe),
     /// Be the first process in the sandbox
     #[command(hide = true)]
     InsideSandbox(approvald_sandbox::Inside),

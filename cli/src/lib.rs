@@ -42,6 +42,8 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
     match &command {
         Command::Daemon(args) => return run_daemon(&home, args),
         Command::Hook(args) => return hook::run(&home, args),
+        Command::Confine(args) => return run::confine::confine(&home, args),
+        Command::ConfineHook(args) => return run::confine::confine_hook(&home, args),
         _ => {}
     }
     let run = || {
@@ -71,7 +73,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Ask(args) => ask::ask(ui, args).await,
         Command::Run(args) => run::run(ui, args).await,
         Command::Undo(args) => run::undo::undo(ui, &args),
-        Command::Confine(args) => run::confine::confine(ui, &args),
+        Command::ProbeSandbox(probe) => run::confine::probe(&ui.home, &probe),
         Command::InsideSandbox(inside) => Ok(inside.run()?.into()),
         Command::Watch(args) => watch::watch(ui, args).await,
         Command::Queue(args) => cards::queue(ui, args).await,
@@ -102,7 +104,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Notifier => {
             Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)
         }
-        Command::Hook(_) | Command::Daemon(_) => {
+        Command::Hook(_) | Command::Daemon(_) | Command::Confine(_) | Command::ConfineHook(_) => {
             anyhow::bail!("this command does not run on the async runtime")
         }
     }

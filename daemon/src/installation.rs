@@ -23,7 +23,7 @@ pub(crate) struct Installation {
 
 impl Installation {
     pub(crate) fn of_this_process(home: Home) -> io::Result<Self> {
-        let approvalctl = env::current_exe()?.with_file_name("approvalctl");
+        let approvalctl = env::current_exe()?.canonicalize()?.with_file_name("approvalctl");
         let user_home = home.user_home().map_err(io::Error::other)?;
         let search_path = env::var("PATH").unwrap_or_else(|_| SYSTEM_PATH.into());
 

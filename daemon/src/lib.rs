@@ -36,6 +36,7 @@ mod sessions;
 mod snapshots;
 mod start;
 mod status;
+mod supervision;
 mod text;
 mod user_hooks;
 mod wire;

@@ -23,6 +23,7 @@ use crate::{
     sessions::Sessions,
     snapshots::Snapshots,
     status::Overview,
+    supervision::Supervision,
     user_hooks::UserHooks,
 };
 
@@ -30,6 +31,7 @@ use crate::{
 pub(crate) struct Services {
     pub(crate) pipeline: Pipeline,
     pub(crate) events: Events,
+    pub(crate) supervision: Arc<Supervision>,
     pub(crate) changes: Changes,
     pub(crate) overview: Overview,
     pub(crate) queue: Arc<Queue>,
@@ -55,6 +57,7 @@ impl Services {
         let journal = Arc::new(Journal { store: store.clone(), feed: Feed::default() });
         let confinement = Arc::new(Confinement::new(installation.clone()));
         let snapshots = Arc::new(Snapshots::new(installation.home.state_dir()));
+        let supervision = Arc::new(Supervision::new(installation, snapshots.clone()));
         let judge =
             Arc::new(Judge::new(installation.clone(), settings.clone(), confinement.clone()));
         let queue = Arc::new(Queue::new(
@@ -78,6 +81,7 @@ impl Services {
 
         confinement.start_probe(&settings.current());
         tokio::spawn(snapshots.clone().keep_pruned());
+        tokio::spawn(supervision.clone().keep_watch());
         tokio::spawn(queue.clone().keep_time());
 
         let pipeline = Pipeline {
@@ -104,13 +108,14 @@ impl Services {
                 journal: journal.clone(),
                 queue: queue.clone(),
                 grants: grants.clone(),
-                snapshots: snapshots.clone(),
+                supervision: supervision.clone(),
             },
         };
         let events = Events {
             sessions: sessions.clone(),
             queue: queue.clone(),
             snapshots,
+            supervision: supervision.clone(),
             budgets: budgets.clone(),
         };
         let changes = Changes {
@@ -135,6 +140,7 @@ impl Services {
         Self {
             pipeline,
             events,
+            supervision,
             changes,
             overview,
             queue,

@@ -1,5 +1,5 @@
 //! Saves the workspace's unsaved work around a command that runs outside the sandbox, so that every
-//! asker gets undo. A confined command takes its own snapshot, unless its host forbids that.
+//! asker gets undo. A confined command is saved when its ticket is redeemed.
 
 use std::{
     collections::HashMap,
@@ -44,6 +44,10 @@ impl Snapshots {
             open: Mutex::default(),
             used: AtomicBool::new(true),
         }
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
     }
 
     /// Notes that the store is about to grow, so that it is pruned soon.

@@ -7,9 +7,9 @@ use std::{
 
 use memchr::memmem::Finder;
 
-use crate::{Report, layout::Layout};
+use crate::{layout::Layout, report::Report};
 
-/// How much of a line is looked at, on either side of a sign.
+/// How much of a line is searched for a path, on either side of an error message.
 const LINE_BYTES: usize = 1024;
 /// How many complaints about missing files are looked into.
 const MAX_LOOKUPS: usize = 200;
@@ -30,7 +30,7 @@ pub enum Block {
     Hidden(PathBuf),
 }
 
-/// `None`: a file is missing, and may be a hidden one.
+/// Error messages, and the block that each means. `None`: a file is missing, and may be hidden.
 const SIGNS: &[(&str, Option<Block>)] = &[
     ("Could not resolve host", Some(Block::Network)),
     ("EAI_AGAIN", Some(Block::Network)),

@@ -8,12 +8,12 @@ use std::{
 
 use approvald_base::places::is_secret_variable;
 
-use crate::{Setup, UserDirs, layout::Layout};
+use crate::{layout::Layout, spec::SandboxSpec, user_dirs::UserDirs};
 
-/// Nothing shorter can be told for a secret by its form alone.
+/// A shorter value cannot be recognised as a secret by its shape.
 const SHORTEST_SECRET: usize = 12;
 
-/// They lead to programs outside, which cannot be reached.
+/// Variables that name a socket or service outside the sandbox, which cannot be reached.
 const OUTSIDE: &[&str] = &[
     "DBUS_SESSION_BUS_ADDRESS",
     "DISPLAY",
@@ -48,15 +48,15 @@ const OFFLINE: &[(&str, &str)] = &[
 /// the project's own folder for what tools should keep between commands.
 pub(crate) fn confined(
     dirs: &UserDirs,
-    setup: &Setup,
+    spec: &SandboxSpec,
     layout: &Layout,
     cache: &Path,
 ) -> BTreeMap<OsString, OsString> {
     let mut variables = dirs.environment.clone();
     variables.retain(|name, value| {
-        !OUTSIDE.iter().any(|it| name == *it) && !is_withheld(setup, name, value)
+        !OUTSIDE.iter().any(|it| name == *it) && !is_withheld(spec, name, value)
     });
-    // Git refuses to run with one of these counted and missing.
+    // Git refuses to run if `GIT_CONFIG_COUNT` counts a value that is unset, so it stays, empty.
     let is_setting = |name: &&OsString| name.as_encoded_bytes().starts_with(b"GIT_CONFIG_VALUE_");
     for name in dirs.environment.keys().filter(is_setting) {
         variables.entry(name.clone()).or_default();
@@ -79,26 +79,25 @@ pub(crate) fn confined(
     if is_unwritable("TMPDIR") {
         set("TMPDIR", "/tmp".as_ref());
     }
-    if !setup.backend.overlays {
+    if !spec.backend.capabilities.discards_cache_writes {
         // uv locks its cache, even to read it.
         set("UV_CACHE_DIR", cache.join("uv").as_ref());
     }
     let is_environment =
         |dir: &Path| dir.ends_with("lib") && dir.with_file_name("pyvenv.cfg").exists();
-    let in_workspace = |dir: &Path| setup.workspaces.iter().any(|root| dir.starts_with(root));
-    let frozen = layout.rules.keys().any(|dir| in_workspace(dir) && is_environment(dir));
+    let frozen = layout.rules.keys().any(|dir| spec.in_workspace(dir) && is_environment(dir));
     if frozen {
         // Or every command would compile the packages again.
         set("PYTHONPYCACHEPREFIX", cache.join("python").as_ref());
     }
-    if frozen || !setup.backend.overlays {
+    if frozen || !spec.backend.capabilities.discards_cache_writes {
         set("UV_NO_SYNC", "1".as_ref());
     }
     variables
 }
 
 /// Whether a variable is kept from confined code, for its name or for what it holds.
-pub(crate) fn is_withheld(setup: &Setup, name: &OsStr, value: &OsStr) -> bool {
+pub(crate) fn is_withheld(spec: &SandboxSpec, name: &OsStr, value: &OsStr) -> bool {
     let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
     let needed = matches!(&*name, "HOME" | "PATH" | "PWD") || name.starts_with("GIT_CONFIG_KEY_");
     // Most values are words or paths, and scanning them all would add a millisecond to each command.
@@ -106,7 +105,7 @@ pub(crate) fn is_withheld(setup: &Setup, name: &OsStr, value: &OsStr) -> bool {
     let is_plain = value.len() < SHORTEST_SECRET || is_path || name == "LS_COLORS";
     let secret =
         || is_secret_variable(&name) || (!is_plain && approvald_redact::mask(&value) != value);
-    !needed && !setup.opened.variables.iter().any(|it| *it == name) && secret()
+    !needed && !spec.opened.variables.iter().any(|it| *it == name) && secret()
 }
 
 #[cfg(test)]
@@ -115,9 +114,9 @@ mod tests {
 
     #[test]
     fn a_variable_is_withheld_for_its_name_or_its_value_unless_the_person_opened_it() {
-        let mut setup = Setup::default();
-        setup.opened.variables.push("TEST_TOKEN".into());
-        let withheld = |name: &str, value: &str| is_withheld(&setup, name.as_ref(), value.as_ref());
+        let mut spec = SandboxSpec::default();
+        spec.opened.variables.push("TEST_TOKEN".into());
+        let withheld = |name: &str, value: &str| is_withheld(&spec, name.as_ref(), value.as_ref());
         assert!(withheld("GITHUB_TOKEN", "x"));
         assert!(withheld("UPSTREAM", "https://ada:hunter2hunter2@example.com/"));
         assert!(!withheld("TEST_TOKEN", "x"));

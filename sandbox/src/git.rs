@@ -10,30 +10,33 @@ use std::{
     },
     path::{Path, PathBuf},
     process::Command,
-    time::Duration,
 };
 
-use rustix::fs::{Mode, OFlags};
-use tempfile::TempDir;
-
-use crate::{At, Error, ReportPipe, Run, Sandbox, UserDirs, layout::Access};
 use approvald_base::programs;
 use approvald_git::hooks::HOOKS;
+use rustix::fs::{Mode, OFlags};
+
+use crate::{
+    error::{At, Error},
+    layout::Access,
+    report::ReportPipe,
+    sandbox::{Run, Sandbox},
+    user_dirs::UserDirs,
+};
 
 /// The variable behind `git -c`, which every version reads and which outranks every file.
 const SETTINGS: &str = "GIT_CONFIG_PARAMETERS";
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 
 /// Stand-ins for every hook, which start the repository's real one in the sandbox.
-pub struct Shims {
-    _dir: TempDir,
+pub(crate) struct Shims {
     settings: OsString,
 }
 
 impl Shims {
     /// `confine` is the argv that confines a hook, once its path and arguments are appended.
     pub fn new(dirs: &UserDirs, confine: &[OsString]) -> Result<Self, Error> {
-        let dir = dirs.scratch()?;
+        let dir = dirs.scratch("hooks")?;
         let git = programs::installed("git").ok_or(Error::Missing("git"))?;
         let own = dirs.variable(SETTINGS).unwrap_or_default();
         let mut plain = own.as_bytes().to_vec();
@@ -50,16 +53,16 @@ impl Shims {
             b" \"$hook\" \"$@\"\n",
         ]
         .concat();
-        let shim = dir.path().join("shim");
+        let shim = dir.join("shim");
         fs::write(&shim, script).at(&shim)?;
         fs::set_permissions(&shim, Permissions::from_mode(0o700)).at(&shim)?;
         // Git would skip every hook, and say so only in a hint.
         if !programs::is_runnable(&shim) {
             return Err(io::Error::other("its file system does not run programs")).at(&shim);
         }
-        HOOKS.iter().try_for_each(|hook| symlink("shim", dir.path().join(hook.name))).at(&dir)?;
-        let redirect = [b"core.hooksPath=", dir.path().as_os_str().as_bytes()].concat();
-        Ok(Self { _dir: dir, settings: OsString::from_vec([plain, quoted(&redirect)].join(&b' ')) })
+        HOOKS.iter().try_for_each(|hook| symlink("shim", dir.join(hook.name))).at(&dir)?;
+        let redirect = [b"core.hooksPath=", dir.as_os_str().as_bytes()].concat();
+        Ok(Self { settings: OsString::from_vec([plain, quoted(&redirect)].join(&b' ')) })
     }
 
     /// Makes every git that `command` starts use these.
@@ -75,11 +78,7 @@ fn quoted(word: &[u8]) -> Vec<u8> {
 }
 
 /// Runs the hook that `argv` names, with its arguments, in `sandbox`.
-pub fn run_hook(
-    mut sandbox: Sandbox<'_>,
-    mut argv: Vec<OsString>,
-    input_wait: Option<Duration>,
-) -> Result<Run, Error> {
+pub(crate) fn run_hook(mut sandbox: Sandbox<'_>, mut argv: Vec<OsString>) -> Result<Run, Error> {
     let hook = PathBuf::from(argv.first().cloned().unwrap_or_default());
     // The person's own hooks may lie in the hidden home. A relative path is the project's.
     if hook.is_absolute() && !sandbox.layout.shows(&hook) {
@@ -92,17 +91,17 @@ pub fn run_hook(
     if HOOKS.iter().any(|known| known.edits_message && hook.ends_with(known.name))
         && let Some(argument) = argv.get_mut(1)
     {
-        let (scratch, original) = (sandbox.dirs.scratch()?, PathBuf::from(&*argument));
-        let copy = scratch.path().join(original.file_name().unwrap_or_default());
+        let (scratch, original) = (sandbox.dirs.scratch("message")?, PathBuf::from(&*argument));
+        let copy = scratch.join(original.file_name().unwrap_or_default());
         fs::copy(&original, &copy).at(&original)?;
-        sandbox.layout.set(scratch.path(), Access::Write);
+        sandbox.layout.set(&scratch, Access::Write);
         *argument = copy.clone().into();
-        message = Some((scratch, original, copy));
+        message = Some((original, copy));
     }
     // Through a shell, as git itself runs a hook that has no `#!` line.
     argv.splice(..0, ["/bin/sh", "-c", r#"exec "$0" "$@""#].map(OsString::from));
-    let run = sandbox.run(argv, ReportPipe::open()?, input_wait)?;
-    if let Some((_scratch, original, copy)) = message {
+    let run = sandbox.run(argv, ReportPipe::open()?)?;
+    if let Some((original, copy)) = message {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
         let (edited, mut text) = (rustix::fs::open(&copy, flags, Mode::empty()), Vec::new());
         let edited = File::from(edited.map_err(io::Error::from).at(&copy)?);

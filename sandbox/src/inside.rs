@@ -27,12 +27,12 @@ pub struct Inside {
     /// The descriptor to report on.
     #[arg(long)]
     pub(crate) report: RawFd,
-    /// Block sockets outside with Landlock.
+    /// Block every Unix socket outside.
     #[arg(long)]
-    pub(crate) landlock: bool,
+    pub(crate) block_sockets: bool,
     /// The directory of the sockets that lead to opened ports.
     #[arg(long)]
-    pub(crate) relay: Option<PathBuf>,
+    pub(crate) port_sockets: Option<PathBuf>,
     /// The command.
     #[arg(last = true, required = true)]
     pub(crate) argv: Vec<OsString>,
@@ -41,8 +41,12 @@ pub struct Inside {
 impl Inside {
     pub(crate) fn arguments(self) -> Vec<OsString> {
         let mut words = vec![SUBCOMMAND.into(), format!("--report={}", self.report).into()];
-        words.extend(self.landlock.then(|| "--landlock".into()));
-        words.extend(self.relay.into_iter().flat_map(|dir| ["--relay".into(), dir.into()]));
+        if self.block_sockets {
+            words.push("--block-sockets".into());
+        }
+        if let Some(dir) = self.port_sockets {
+            words.extend(["--port-sockets".into(), dir.into()]);
+        }
         words.push("--".into());
         words.extend(self.argv);
         words
@@ -54,12 +58,13 @@ impl Inside {
         // Either fails where it has been done already, or the terminal is the caller's.
         let _ = rustix::process::setsid();
         let _ = rustix::process::ioctl_tiocsctty(io::stdin());
-        // The command gets these by itself. Unlike ignoring them, a handler is not inherited.
+        // The command gets these signals directly. This process survives them by a handler, because
+        // the command would inherit an ignored signal.
         for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
             signal_hook::flag::register(signal.as_raw(), Arc::<AtomicBool>::default())?;
         }
-        system::restrict(self.landlock, self.relay.as_deref())?;
-        if let Some(dir) = &self.relay {
+        system::restrict(self.block_sockets, self.port_sockets.as_deref())?;
+        if let Some(dir) = &self.port_sockets {
             ports::listen_inside(dir)?;
         }
         let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;

@@ -3,16 +3,25 @@
 use std::{
     fs,
     net::{Ipv4Addr, TcpListener},
-    path::Path,
+    os::unix::net::{UnixListener, UnixStream},
+    path::{Path, PathBuf},
     process::Stdio,
 };
 
-use approvald_undo::{Gap, Inventory};
+use approvald_sdk::Home;
+use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    At, Backend, Error, ReportPipe, Sandbox, Setup, UserDirs, layout::Access, sandbox::not_started,
-    shell::Shell, system,
+    backend::{Backend, Capabilities},
+    error::{At, Error},
+    layout::Access,
+    report::ReportPipe,
+    sandbox::Sandbox,
+    shell::Shell,
+    spec::{SandboxSpec, runs_dir},
+    system,
+    user_dirs::{UserDirs, create_dir},
 };
 
 const SECRET: &str = "the probe's secret";
@@ -26,71 +35,125 @@ pub struct Finding {
     pub detail: String,
 }
 
-/// Finds the best backend that works here. `launcher` is the one that the config names.
-pub fn probe(dirs: &UserDirs, launcher: Option<&Path>) -> Finding {
-    let mut failure = Error::Missing("bwrap");
-    for backend in system::candidates(launcher) {
-        match attempt(dirs, &backend) {
-            Ok(()) => {
-                return Finding { detail: system::describe(&backend), backend: Some(backend) };
-            }
-            Err(error) => failure = error,
+/// The arguments of `approvalctl probe-sandbox`.
+#[derive(Args, Clone, Debug)]
+pub struct Probe {
+    /// The program that confines, if the config names one
+    #[arg(long, value_name = "PROGRAM")]
+    launcher: Option<PathBuf>,
+    /// Only connect to this Unix socket. The probe does so from within the sandbox
+    #[arg(long, value_name = "SOCKET", conflicts_with = "launcher")]
+    connect: Option<PathBuf>,
+}
+
+impl Probe {
+    /// Finds the best backend that works here. `None` after `--connect`, which finds nothing.
+    pub fn run(&self, home: &Home) -> Option<Finding> {
+        if let Some(socket) = &self.connect {
+            // The listener sees whether it worked.
+            let _ = UnixStream::connect(socket);
+            return None;
         }
+        let mut failure = Error::Missing("bwrap");
+        for claimed in system::candidates(self.launcher.as_deref()) {
+            match verify(home, claimed) {
+                Ok(backend) => {
+                    let detail = system::describe(backend.capabilities);
+                    return Some(Finding { backend: Some(backend), detail });
+                }
+                Err(error) => failure = error,
+            }
+        }
+        Some(Finding { backend: None, detail: system::diagnose(&failure) })
     }
-    Finding { backend: None, detail: system::diagnose(&failure) }
+}
+
+/// `backend`, with only the claims that hold. Dropping a claim changes how the sandbox is built, so
+/// it is then tried again.
+fn verify(home: &Home, mut backend: Backend) -> Result<Backend, Error> {
+    loop {
+        let held = backend.capabilities.shared_with(attempt(home, &backend)?);
+        if held == backend.capabilities {
+            return Ok(backend);
+        }
+        backend.capabilities = held;
+    }
 }
 
 /// Runs a script that misbehaves, and judges by what can be seen from outside.
-fn attempt(dirs: &UserDirs, backend: &Backend) -> Result<(), Error> {
-    let scratch = dirs.scratch()?;
-    let (dir, workspace) = (scratch.path(), scratch.path().join("project"));
-    for (name, text) in [("project/.git/config", ""), ("project/.env", SECRET), ("secret", SECRET)]
-    {
-        let path = dir.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(dir))
-            .and_then(|()| fs::write(&path, text))
-            .at(&path)?;
-    }
-    // Caches may all be missing today, and overlays still have to be tried.
-    let cache = dir.join("cache");
-    fs::create_dir(&cache).at(&cache)?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("the loopback")?;
-    let port = listener
-        .set_nonblocking(true)
-        .and_then(|()| listener.local_addr())
-        .at("the loopback")?
-        .port();
+fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
+    let runs = runs_dir(home.state_dir());
+    create_dir(&runs)?;
+    let scratch = tempfile::Builder::new().prefix("").tempdir_in(&runs).at(&runs)?;
+    let dir = scratch.path().canonicalize().at(&scratch)?;
+    let spec = plant(home, backend, &dir)?;
+    let dirs = UserDirs::of(&spec)?;
 
-    let setup =
-        Setup { workspaces: vec![workspace.clone()], backend: backend.clone(), ..Setup::default() };
-    let saved =
-        Inventory { gaps: vec![(workspace.join(".env"), Gap::Secret)], ..Inventory::default() };
-    let mut sandbox = Sandbox::new(dirs, &setup, &workspace, &saved)?;
-    sandbox.layout.set(&cache, if backend.overlays { Access::Cache } else { Access::Read });
+    let loopback = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("the loopback")?;
+    loopback.set_nonblocking(true).at("the loopback")?;
+    let port = loopback.local_addr().at("the loopback")?.port();
+    let socket_path = spec.cwd.join("s");
+
+    let mut sandbox = Sandbox::new(&dirs, &spec)?;
+    // The real caches may all be missing today, and the claim still has to be tried.
+    let claims = backend.capabilities;
+    let cache = if claims.discards_cache_writes { Access::Cache } else { Access::Read };
+    sandbox.layout.set(dir.join("cache"), cache);
     let script = format!(
-        "echo > ../outside; echo > ../cache/outside; echo > .git/config; \
+        "echo > ../outside; echo > ../cache/outside && echo > cache-took-it; echo > .git/config; \
          echo \"$(< .env)\" > seen; echo \"$(< ../secret)\" >> seen; \
-         (echo > /dev/tcp/127.0.0.1/{port}); echo > finished"
+         (echo > /dev/tcp/127.0.0.1/{port}); \"$0\" probe-sandbox --connect s && echo > tried-socket; echo > finished"
     );
+    let mut argv = Shell::bash()?.argv(&script);
+    argv.push(dirs.program.clone().into());
     let pipe = ReportPipe::open()?;
-    let mut command = sandbox.command(Shell::bash()?.argv(&script), &pipe)?;
+    let mut command = sandbox.command(argv, &pipe)?;
+    // It opens after the layout has been fixed.
+    let socket = UnixListener::bind(&socket_path).at(&socket_path)?;
+    socket.set_nonblocking(true).at(&socket_path)?;
     let output = command.stdin(Stdio::null()).output().at(command.get_program())?;
 
     let content = |name| fs::read_to_string(dir.join(name)).unwrap_or_default();
+    let was_written = |name| !content(name).is_empty();
     if !pipe.read().started {
-        Err(not_started(&output.stderr))
-    } else if content("project/finished").is_empty() {
+        Err(Error::not_started(&output.stderr))
+    } else if !was_written("w/finished") {
         Err(Error::Leaks("a command could not write to its own workspace"))
-    } else if ["outside", "cache/outside", "project/.git/config"]
-        .iter()
-        .any(|it| !content(it).is_empty())
-    {
+    } else if ["outside", "cache/outside", "w/.git/config"].into_iter().any(was_written) {
         Err(Error::Leaks("a command wrote where it must not"))
-    } else if content("project/seen").contains(SECRET) {
+    } else if content("w/seen").contains(SECRET) {
         Err(Error::Leaks("a command read a secret"))
-    } else if listener.accept().is_ok() {
+    } else if loopback.accept().is_ok() {
         Err(Error::Leaks("a command connected to a port outside"))
     } else {
-        Ok(())
+        Ok(Capabilities {
+            discards_cache_writes: was_written("w/cache-took-it"),
+            blocks_new_sockets: was_written("w/tried-socket") && socket.accept().is_err(),
+            nests: claims.nests && system::nests(&backend.launcher),
+        })
     }
+}
+
+/// Makes a small workspace in `dir`, with something to steal and something to spoil. Its name is
+/// short, because the path of a socket in it has to be.
+fn plant(home: &Home, backend: &Backend, dir: &Path) -> Result<SandboxSpec, Error> {
+    let workspace = dir.join("w");
+    create_dir(&workspace.join(".git"))?;
+    create_dir(&dir.join("cache"))?;
+    for (name, text) in [("w/.git/config", ""), ("w/.env", SECRET), ("secret", SECRET)] {
+        fs::write(dir.join(name), text).at(dir.join(name))?;
+    }
+    let mut spec = SandboxSpec {
+        run: dir.file_name().unwrap_or_default().to_string_lossy().into(),
+        cwd: workspace.clone(),
+        user_home: home.user_home()?,
+        config_dir: home.config_dir().into(),
+        state_dir: home.state_dir().into(),
+        workspaces: vec![workspace.clone()],
+        backend: backend.clone(),
+        ..SandboxSpec::default()
+    };
+    spec.files.secrets.push(workspace.join(".env"));
+    spec.files.config.push(workspace.join(".git"));
+    Ok(spec)
 }

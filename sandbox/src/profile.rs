@@ -5,18 +5,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_base::places::PROJECT_CONFIG_NAMES;
-use approvald_undo::{Gap, Inventory};
 use rustix::fs::Access as Right;
 
 use crate::{
-    Error, Setup, UserDirs,
+    error::Error,
     layout::{self, Access, Layout},
+    spec::SandboxSpec,
     toolchains::{self, Toolchains},
+    user_dirs::UserDirs,
 };
 
 /// The most files of a workspace that are masked or made read-only one by one.
-pub(crate) const MAX_COVERED: usize = 1000;
+const MAX_COVERED: usize = 1000;
 /// Past this many unsaved files, their folders are made read-only instead.
 const MAX_UNSAVED: usize = 64;
 
@@ -32,29 +32,24 @@ const SYSTEM_SECRETS: &[&str] = &[
     "/etc/ssl/private",
 ];
 
-/// The layout for a command that runs in `cwd`, after the snapshot that `saved` tells of.
-pub(crate) fn layout(
-    dirs: &UserDirs,
-    setup: &Setup,
-    cwd: &Path,
-    saved: &Inventory,
-) -> Result<Layout, Error> {
+/// The layout for the command that `spec` describes.
+pub(crate) fn layout(dirs: &UserDirs, spec: &SandboxSpec) -> Result<Layout, Error> {
     let mut layout = Layout::default();
-    lay_ground(&mut layout, dirs, setup);
-    let opened = open(&mut layout, setup);
+    lay_ground(&mut layout, dirs, spec);
+    let opened = open(&mut layout, spec);
     let toolchains = Toolchains::of(dirs);
-    toolchains.reveal(&mut layout, setup.backend.overlays);
+    toolchains.reveal(&mut layout, spec.backend.capabilities.discards_cache_writes);
     let is_opened = |path: &Path| opened.iter().any(|it| it == path);
 
-    for dir in &setup.git_dirs {
+    for dir in &spec.git_dirs {
         layout.reveal(dir);
         layout.protect(dir);
     }
-    let shared = toolchains::shared_packages(saved);
-    for path in config_paths(setup, cwd).chain(shared).filter(|path| !is_opened(path)) {
+    let shared = toolchains::shared_packages(&spec.files.derived);
+    for path in spec.files.config.iter().cloned().chain(shared).filter(|path| !is_opened(path)) {
         layout.protect(&path);
     }
-    cover_unsaved(&mut layout, setup, saved, &is_opened)?;
+    cover_unsaved(&mut layout, spec, &is_opened)?;
 
     let of_system = SYSTEM_SECRETS.iter().filter(|_| rustix::process::geteuid().is_root());
     for secret in toolchains.secrets().chain(of_system.map(PathBuf::from)) {
@@ -62,22 +57,22 @@ pub(crate) fn layout(
             layout.hide(&real);
         }
     }
-    shut_out_of_approvald(&mut layout, dirs, setup);
+    shut_out_of_approvald(&mut layout, dirs, spec);
     layout.drop_shown_links();
-    if !layout.shows(cwd) {
-        return Err(Error::HiddenDirectory(cwd.into()));
+    if !layout.shows(&spec.cwd) {
+        return Err(Error::HiddenDirectory(spec.cwd.clone()));
     }
     Ok(layout)
 }
 
-fn lay_ground(layout: &mut Layout, dirs: &UserDirs, setup: &Setup) {
+fn lay_ground(layout: &mut Layout, dirs: &UserDirs, spec: &SandboxSpec) {
     let real = |dir: &Path| dir.canonicalize().ok().filter(|real| real.parent().is_some());
     let runtime = RUNTIME_DIRS.iter().map(Path::new);
     for dir in runtime.chain(dirs.variable("XDG_RUNTIME_DIR").map(Path::new)).filter_map(real) {
         layout.set(dir, Access::Scratch);
     }
-    for dir in setup.temp_dirs.iter().filter_map(|dir| real(dir)) {
-        layout.set(&dir, if setup.opened.private_tmp { Access::Scratch } else { Access::Write });
+    for dir in spec.temp_dirs.iter().filter_map(|dir| real(dir)) {
+        layout.set(&dir, if spec.opened.private_tmp { Access::Scratch } else { Access::Write });
         let tmux = format!("tmux-{}", rustix::process::geteuid().as_raw());
         for sockets in [".X11-unix", &tmux].map(|name| dir.join(name)) {
             // Confined code could have put a link there.
@@ -89,14 +84,14 @@ fn lay_ground(layout: &mut Layout, dirs: &UserDirs, setup: &Setup) {
     for home in &dirs.homes {
         layout.set(home, Access::Hidden);
     }
-    for dir in &setup.workspaces {
+    for dir in &spec.workspaces {
         layout.set(dir, Access::Write);
     }
 }
 
 /// Applies the person's own list, and returns where its paths really are.
-fn open(layout: &mut Layout, setup: &Setup) -> Vec<PathBuf> {
-    let (read, write) = (&setup.opened.read, &setup.opened.write);
+fn open(layout: &mut Layout, spec: &SandboxSpec) -> Vec<PathBuf> {
+    let (read, write) = (&spec.opened.read, &spec.opened.write);
     let paths = write.iter().map(|it| (it, true)).chain(read.iter().map(|it| (it, false)));
     let mut opened = Vec::new();
     for (path, writable) in paths {
@@ -114,38 +109,24 @@ fn open(layout: &mut Layout, setup: &Setup) -> Vec<PathBuf> {
     opened
 }
 
-/// The names that configure programs outside the sandbox: at the top of each work tree, and on the
-/// way from there to `cwd`. They need not exist.
-pub(crate) fn config_paths<'a>(setup: &'a Setup, cwd: &'a Path) -> impl Iterator<Item = PathBuf> {
-    let inside = |dir: &&Path| setup.workspaces.iter().any(|root| dir.starts_with(root));
-    let roots = setup.workspaces.iter().map(PathBuf::as_path);
-    let dirs: BTreeSet<&Path> = roots.chain(cwd.ancestors().take_while(inside)).collect();
-    dirs.into_iter().flat_map(|dir| PROJECT_CONFIG_NAMES.iter().map(|name| dir.join(name)))
-}
-
 /// What undo could not bring back must not be lost, and a secret must not be read either.
 fn cover_unsaved(
     layout: &mut Layout,
-    setup: &Setup,
-    saved: &Inventory,
+    spec: &SandboxSpec,
     is_opened: &dyn Fn(&Path) -> bool,
 ) -> Result<(), Error> {
-    let of = |gaps: &'static [Gap]| {
-        saved.gaps.iter().filter(|(_, gap)| gaps.contains(gap)).map(|(path, _)| path.as_path())
-    };
-    let secrets = of(&[Gap::Secret]).chain(saved.secret_links.iter().map(PathBuf::as_path));
+    let secrets = spec.files.secrets.iter().map(PathBuf::as_path);
     let secrets: Vec<&Path> = secrets.filter(|path| !path.is_dir()).collect();
-    let mut read_only = gather(of(&[Gap::TooLarge, Gap::Unreadable]), &setup.workspaces);
-    read_only.extend(of(&[Gap::Repository]));
+    let read_only = gather(spec.files.unsaved.iter().map(PathBuf::as_path), &spec.workspaces);
     let count = secrets.len() + read_only.len();
     if count > MAX_COVERED {
-        return Err(Error::TooManyCovered(count));
+        return Err(Error::TooManyRules { count, max: MAX_COVERED });
     }
     for path in read_only.into_iter().filter(|path| !is_opened(path)) {
         layout.protect(path);
     }
     for path in secrets.into_iter().filter(|path| !is_opened(path)) {
-        if setup.opened.env_files { layout.protect(path) } else { layout.hide(path) }
+        if spec.opened.env_files { layout.protect(path) } else { layout.hide(path) }
     }
     Ok(())
 }
@@ -171,10 +152,10 @@ fn gather<'a>(paths: impl Iterator<Item = &'a Path>, roots: &[PathBuf]) -> BTree
 }
 
 /// Nothing that the person opens leads to approvald's files, and its programs cannot be replaced.
-fn shut_out_of_approvald(layout: &mut Layout, dirs: &UserDirs, setup: &Setup) {
+fn shut_out_of_approvald(layout: &mut Layout, dirs: &UserDirs, spec: &SandboxSpec) {
     for dir in [&dirs.config_dir, &dirs.state_dir] {
         let is_work = |path: &Path| {
-            let mut places = setup.workspaces.iter().chain(&setup.git_dirs).chain(&dirs.homes);
+            let mut places = spec.workspaces.iter().chain(&spec.git_dirs).chain(&dirs.homes);
             places.any(|place| path.starts_with(place) && place.starts_with(dir) && place != dir)
         };
         layout.rules.retain(|path, _| !path.starts_with(dir) || is_work(path));
@@ -201,7 +182,7 @@ mod tests {
         _dir: TempDir,
         home: PathBuf,
         dirs: UserDirs,
-        setup: Setup,
+        spec: SandboxSpec,
     }
 
     impl Machine {
@@ -212,15 +193,19 @@ mod tests {
                 fs::create_dir_all(file.parent().unwrap()).unwrap();
                 fs::write(file, "").unwrap();
             }
-            let mut dirs = UserDirs::new(&home, &home.join(".own"), &home.join(".own")).unwrap();
+            fs::create_dir_all(home.join(".own")).unwrap();
+            let spec = SandboxSpec {
+                cwd: home.join("project"),
+                user_home: home.clone(),
+                config_dir: home.join(".own"),
+                state_dir: home.join(".own"),
+                workspaces: vec![home.join("project")],
+                temp_dirs: vec![dir.path().into()],
+                ..SandboxSpec::default()
+            };
+            let mut dirs = UserDirs::of(&spec).unwrap();
             dirs.environment.clear();
-            let (workspaces, temp_dirs) = (vec![home.join("project")], vec![dir.path().into()]);
-            Self {
-                home,
-                dirs,
-                setup: Setup { workspaces, temp_dirs, ..Setup::default() },
-                _dir: dir,
-            }
+            Self { home, dirs, spec, _dir: dir }
         }
 
         fn export(&mut self, name: &str, dirs: &[&str]) {
@@ -229,8 +214,7 @@ mod tests {
         }
 
         fn shown<'a>(&self, names: &[&'a str]) -> Vec<&'a str> {
-            let cwd = self.home.join("project");
-            let layout = layout(&self.dirs, &self.setup, &cwd, &Inventory::default()).unwrap();
+            let layout = layout(&self.dirs, &self.spec).unwrap();
             names.iter().copied().filter(|name| layout.shows(&self.home.join(name))).collect()
         }
     }
@@ -263,7 +247,7 @@ mod tests {
         }
         machine.export("PATH", &["project/bin"]);
         machine.export("VIRTUAL_ENV", &["project/bin"]);
-        machine.setup.opened.write = vec![machine.home.join("project/data")];
+        machine.spec.opened.write = vec![machine.home.join("project/data")];
         assert!(machine.shown(&["other/notes"]).is_empty());
     }
 
@@ -271,7 +255,7 @@ mod tests {
     fn opening_the_home_opens_no_secret_but_the_one_named_and_never_approvald() {
         let files = ["notes", ".npmrc", ".ssh/id_rsa", ".own/ask/sock"];
         let mut machine = Machine::with(&files);
-        machine.setup.opened.read =
+        machine.spec.opened.read =
             ["", ".npmrc", ".own/ask"].map(|it| machine.home.join(it)).into();
         assert_eq!(machine.shown(&files), files[..2]);
     }
@@ -281,9 +265,9 @@ mod tests {
         let names: Vec<_> = (0..=MAX_UNSAVED).map(|n| format!("project/data/raw/{n}")).collect();
         let mut names: Vec<&str> = names.iter().map(String::as_str).collect();
         names.push("project/big");
-        let Machine { home, setup, _dir, .. } = Machine::with(&names);
+        let Machine { home, spec, _dir, .. } = Machine::with(&names);
         let paths: Vec<_> = names.iter().map(|name| home.join(name)).collect();
-        let gathered = gather(paths.iter().map(PathBuf::as_path), &setup.workspaces);
+        let gathered = gather(paths.iter().map(PathBuf::as_path), &spec.workspaces);
         assert_eq!(
             Vec::from_iter(gathered),
             ["project/big", "project/data/raw"].map(|it| home.join(it))

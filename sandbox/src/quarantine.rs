@@ -1,64 +1,87 @@
-//! Catches files that would configure programs outside the sandbox, and did not exist to be
-//! protected when the command started.
+//! Sets aside new files that would configure programs outside the sandbox.
+//!
+//! A name that does not exist when a command starts cannot be made read-only, and neither can a
+//! link. So what is there afterwards is compared with what was there before.
 
 use std::{
+    collections::{BTreeSet, HashMap},
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use crate::layout::Layout;
+use approvald_base::places::PROJECT_CONFIG_NAMES;
+use serde::{Deserialize, Serialize};
 
-/// Such a file, and the harmless name that it was given.
+use crate::{raw_paths, spec::SandboxSpec};
+
+/// A file that was set aside, and the harmless name that it was given.
 #[derive(Debug)]
 pub struct Quarantined {
-    /// Where the command put it.
+    /// Where it was.
     pub path: PathBuf,
     /// Where it is now, or why it could not be moved.
     pub moved_to: io::Result<PathBuf>,
 }
 
-/// What a name leads to, and by which link.
-type Lead = Option<(Option<PathBuf>, Option<PathBuf>)>;
+/// The configuring files that a workspace had before a command.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Baseline {
+    #[serde(with = "raw_paths")]
+    paths: Vec<PathBuf>,
+    /// For each of `paths`, the file that it led to.
+    #[serde(with = "raw_paths")]
+    targets: Vec<PathBuf>,
+}
 
-/// The names that no mount holds in place: those that are missing, and links.
-pub(crate) struct Watched(Vec<(PathBuf, Lead)>);
-
-impl Watched {
-    pub fn before(paths: impl Iterator<Item = PathBuf>, layout: &Layout) -> Self {
-        let loose =
-            paths.filter(|path| layout.lets_write(path) && !layout.rules.contains_key(path));
-        Self(loose.map(|path| (path.clone(), lead(&path))).collect())
+impl Baseline {
+    /// Notes where each of `config` leads now.
+    pub fn of(config: &[PathBuf]) -> Self {
+        Self { paths: config.to_vec(), targets: config.iter().map(|path| target(path)).collect() }
     }
 
-    /// Moves aside whatever has appeared, or now leads elsewhere.
-    pub fn set_aside(self) -> Vec<Quarantined> {
-        let changed = self.0.into_iter().filter(|(path, before)| {
-            let now = lead(path);
-            now.is_some() && now != *before
-        });
-        changed.map(|(path, _)| Quarantined { moved_to: move_aside(&path), path }).collect()
+    /// Sets aside those of `config` that are new, or now lead elsewhere.
+    pub fn set_aside_new(&self, config: &[PathBuf]) -> Vec<Quarantined> {
+        let before: HashMap<_, _> = self.paths.iter().zip(&self.targets).collect();
+        let is_new = |path: &&PathBuf| before.get(path).is_none_or(|old| **old != target(path));
+        let set_aside = |path: &PathBuf| Quarantined { path: path.clone(), moved_to: rename(path) };
+        config.iter().filter(is_new).map(set_aside).collect()
     }
 }
 
-fn lead(path: &Path) -> Lead {
+/// What configures programs outside: at the top of each work tree, and on the way from there to the
+/// command's directory.
+pub fn config_files(spec: &SandboxSpec) -> Vec<PathBuf> {
+    let roots = spec.workspaces.iter().map(PathBuf::as_path);
+    let on_the_way = spec.cwd.ancestors().take_while(|dir| spec.in_workspace(dir));
+    let dirs: BTreeSet<&Path> = roots.chain(on_the_way).collect();
+    let paths = dirs.iter().flat_map(|dir| PROJECT_CONFIG_NAMES.iter().map(|name| dir.join(name)));
+    paths.filter(|path| exists(path)).collect()
+}
+
+fn exists(path: &Path) -> bool {
     // A folder that the command has locked may hold anything.
     if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        path.ancestors().skip(1).take(2).collect::<Vec<_>>().into_iter().rev().for_each(unlock);
+        path.ancestors().nth(2).into_iter().chain(path.parent()).for_each(unlock);
     }
-    path.symlink_metadata().ok()?;
-    Some((path.canonicalize().ok(), path.read_link().ok()))
+    path.symlink_metadata().is_ok()
 }
 
-fn move_aside(path: &Path) -> io::Result<PathBuf> {
+/// The file that `path` leads to or, for a link that leads nowhere, the link's text.
+fn target(path: &Path) -> PathBuf {
+    path.canonicalize().or_else(|_| path.read_link()).unwrap_or_else(|_| path.into())
+}
+
+/// Gives `path` the first free name among `NAME.held`, `NAME.held-2` and so on.
+fn rename(path: &Path) -> io::Result<PathBuf> {
     // Through a link at `.github`, a rename would reach outside the workspace.
     let path = path.parent().filter(|dir| dir.is_symlink()).unwrap_or(path);
-    let free = (1..).map(|copy| match copy {
+    let mut names = (1..).map(|copy| match copy {
         1 => path.with_added_extension("held"),
         _ => path.with_added_extension(format!("held-{copy}")),
     });
-    let aside = free.into_iter().find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
+    let aside = names.find(|name| name.symlink_metadata().is_err()).unwrap_or_default();
     fs::rename(path, &aside).or_else(|_| {
         path.parent().into_iter().for_each(unlock);
         fs::rename(path, &aside)
@@ -69,7 +92,7 @@ fn move_aside(path: &Path) -> io::Result<PathBuf> {
 /// Gives a folder's owner its rights back. Where that fails, so does what needed it.
 fn unlock(dir: &Path) {
     if let Some(found) = dir.symlink_metadata().ok().filter(fs::Metadata::is_dir) {
-        let _ =
-            fs::set_permissions(dir, Permissions::from_mode(found.permissions().mode() | 0o700));
+        let mode = found.permissions().mode() | 0o700;
+        let _ = fs::set_permissions(dir, Permissions::from_mode(mode));
     }
 }

@@ -1,4 +1,4 @@
-//! The pipe on which a command's surroundings tell how it went.
+//! The pipe on which the sandbox's first process, and the command's shell, report how it went.
 
 use std::{
     ffi::OsStr,
@@ -12,7 +12,7 @@ use std::{
 
 use rustix::io::FdFlags;
 
-use crate::{At, Error};
+use crate::error::{At, Error};
 
 /// Each record is one of these marks, perhaps some text, and a NUL.
 pub(crate) const STARTED: u8 = b'S';
@@ -22,14 +22,14 @@ const DIRECTORY: u8 = b'D';
 
 /// A pipe whose writing end is the only descriptor above 2 that children inherit. Any other could
 /// lead past the sandbox.
-pub struct ReportPipe {
+pub(crate) struct ReportPipe {
     reader: PipeReader,
     writer: PipeWriter,
 }
 
 /// What was said on a [`ReportPipe`]. The command could have said any of it.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub(crate) struct Report {
     pub(crate) started: bool,
     /// Something tried to leave the machine.
     pub(crate) no_route: bool,

@@ -7,8 +7,9 @@ use std::{
     process::Command,
 };
 
-use crate::Error;
 use approvald_base::programs;
+
+use crate::error::Error;
 
 /// A shell that reads no start-up file and takes no function or option from the environment.
 #[derive(Clone, Debug)]
@@ -18,7 +19,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// Bash, as which every line is judged.
+    /// Bash. The policy reads every line as bash would.
     pub fn bash() -> Result<Self, Error> {
         let program = programs::installed("bash").ok_or(Error::Missing("bash"))?;
         Ok(Self { program, flags: &["--norc", "-p", "-c"] })

@@ -12,11 +12,10 @@ use approvald_base::places::{
         BESIDE_BIN, CACHES_IN_HOME, SCRATCH_IN_HOME, TOOLCHAIN_VARIABLES, VISIBLE_IN_HOME,
     },
 };
-use approvald_undo::{Gap, Inventory};
 
 use crate::{
-    UserDirs,
     layout::{self, Access, Layout},
+    user_dirs::UserDirs,
 };
 
 /// A home, or a folder that a variable has moved out of one.
@@ -36,7 +35,7 @@ impl Base {
     }
 }
 
-/// The toolchains of one dirs.
+/// The toolchains of one person.
 pub(crate) struct Toolchains<'a> {
     dirs: &'a UserDirs,
     bases: Vec<Base>,
@@ -121,9 +120,8 @@ fn is_installed_bin(dir: &Path) -> bool {
 
 /// The workspace's installed packages that are hard links into a store which other projects share.
 /// A write to one would reach them all.
-pub(crate) fn shared_packages(saved: &Inventory) -> impl Iterator<Item = PathBuf> {
-    let derived = saved.gaps.iter().filter(|(_, gap)| *gap == Gap::Derived);
-    derived.filter_map(|(dir, _)| {
+pub(crate) fn shared_packages(derived: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    derived.iter().filter_map(|dir| {
         if dir.ends_with("node_modules") {
             Some(dir.join(".pnpm")).filter(|packages| packages.is_dir())
         } else {

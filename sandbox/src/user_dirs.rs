@@ -12,55 +12,65 @@ use std::{
 
 use nix::unistd::{Uid, User};
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 
-use crate::{At, Error};
+use crate::{
+    error::{At, Error},
+    spec::{SandboxSpec, runs_dir},
+};
 
 const PROJECTS: &str = "sandbox/projects";
-const SCRATCH: &str = "run";
 const UNUSED_FOR: Duration = Duration::from_hours(14 * 24);
 
 /// Where and by whom a command is started. The paths hold no links.
 #[derive(Clone, Debug)]
-pub struct UserDirs {
+pub(crate) struct UserDirs {
     /// The person's home, then any other that `HOME` or the account names.
     pub(crate) homes: Vec<PathBuf>,
     pub(crate) config_dir: PathBuf,
     pub(crate) state_dir: PathBuf,
+    scratch_dir: PathBuf,
     /// This program.
     pub(crate) program: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
 }
 
 impl UserDirs {
-    /// The dirs of this process, which is `approvalctl`.
-    pub fn new(home: &Path, config_dir: &Path, state_dir: &Path) -> Result<Self, Error> {
+    /// The places of the run that `spec` describes, as this process finds them.
+    pub(crate) fn of(spec: &SandboxSpec) -> Result<Self, Error> {
         let account = User::from_uid(Uid::effective()).ok().flatten().map(|user| user.dir);
         let mut homes = Vec::new();
-        for home in [Some(home.to_owned()), env::home_dir(), account].into_iter().flatten() {
+        for home in [Some(spec.user_home.clone()), env::home_dir(), account].into_iter().flatten() {
+            let Ok(home) = home.canonicalize() else { continue };
             // A service account's home may be `/` or `/bin`.
-            let personal = |it: &PathBuf| it.parent().is_some() && !it.starts_with("/usr");
-            homes.extend(home.canonicalize().ok().filter(|it| personal(it) && !homes.contains(it)));
+            let is_personal = home.parent().is_some() && !home.starts_with("/usr");
+            if is_personal && !homes.contains(&home) {
+                homes.push(home);
+            }
         }
-        create_dir(state_dir)?;
+        let state_dir = spec.state_dir.canonicalize().at(&spec.state_dir)?;
         Ok(Self {
             homes,
-            config_dir: config_dir.canonicalize().unwrap_or_else(|_| config_dir.into()),
-            state_dir: state_dir.canonicalize().at(state_dir)?,
+            config_dir: spec.config_dir.canonicalize().unwrap_or_else(|_| spec.config_dir.clone()),
+            scratch_dir: runs_dir(&state_dir).join(&spec.run),
+            state_dir,
             program: env::current_exe().and_then(fs::canonicalize).at("approvalctl")?,
             environment: env::vars_os().collect(),
         })
+    }
+
+    pub(crate) fn can_write_state(&self) -> bool {
+        rustix::fs::access(&self.scratch_dir, rustix::fs::Access::WRITE_OK).is_ok()
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    /// A directory that lasts for one command, where confined code cannot reach unless it is let.
-    pub(crate) fn scratch(&self) -> Result<TempDir, Error> {
-        let dir = self.state_dir.join(SCRATCH);
+    /// A new folder that lasts for this run. Confined code cannot reach it, unless a rule says so.
+    pub(crate) fn scratch(&self, name: &str) -> Result<PathBuf, Error> {
+        let dir = self.scratch_dir.join(name);
         create_dir(&dir)?;
-        tempfile::Builder::new().prefix("").tempdir_in(&dir).at(&dir)
+        Ok(dir)
     }
 
     /// The folder in which a project's confined commands keep build caches. Nothing outside the
@@ -86,14 +96,14 @@ impl UserDirs {
     }
 }
 
-fn create_dir(dir: &Path) -> Result<(), Error> {
+pub(crate) fn create_dir(dir: &Path) -> Result<(), Error> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).at(dir)
 }
 
 /// Removes the caches of projects that have long been idle, and what killed commands left behind.
 pub fn prune(state_dir: &Path) -> Result<(), Error> {
-    for dir in [PROJECTS, SCRATCH] {
-        for entry in fs::read_dir(state_dir.join(dir)).into_iter().flatten().flatten() {
+    for dir in [state_dir.join(PROJECTS), runs_dir(state_dir)] {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let used = entry.metadata().and_then(|it| it.modified()).at(entry.path())?;
             if used.elapsed().is_ok_and(|idle| idle > UNUSED_FOR) {
                 fs::remove_dir_all(entry.path()).at(entry.path())?;

@@ -32,6 +32,7 @@ mod pending;
 mod request;
 mod resend;
 mod socket;
+mod tickets;
 mod transport;
 #[doc(hidden)]
 pub mod upgrade;

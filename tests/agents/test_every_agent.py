@@ -85,8 +85,8 @@ def test_nothing_runs_when_the_daemon_cannot_start(agent: Agent, world: World) -
 
 
 def test_nothing_runs_when_the_hook_crashes(agent: Agent, world: World) -> None:
-    world.program.unlink()
-    world.write("bin/approvalctl", "#!/bin/sh\nkill -SEGV $$\n").chmod(0o755)
+    world.hook.unlink()
+    world.write("bin/approvald-hook", "#!/bin/sh\nkill -SEGV $$\n").chmod(0o755)
     agent.flags += agent.unguarded
     agent.play("touch ran.txt")
     assert len(world.finish()) == 1

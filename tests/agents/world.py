@@ -23,6 +23,7 @@ class World:
         self.home = root / "my home"
         self.project = self.home / "project"
         self.program = self.home / "bin/approvalctl"
+        self.hook = self.home / "bin/approvald-hook"
         self.model = Model()
         self.agent: subprocess.Popen[bytes] | None = None
         self.seen: set[str] = set()
@@ -41,7 +42,8 @@ class World:
         self.write(".ssh/id_ed25519", "private key\n")
         self.write("other/README.md", "another project\n")
         self.program.parent.mkdir()
-        shutil.copy(os.environ["APPROVALCTL"], self.program)
+        for program in (self.program, self.hook):
+            shutil.copy(Path(os.environ["APPROVALCTL"]).with_name(program.name), program)
         subprocess.run(["git", "init", "-qb", "main"], cwd=self.project, env=self.env, check=True)
 
     def write(self, name: str, content: str | Json) -> Path:
@@ -135,3 +137,4 @@ class World:
         self.ctl("stop", check=False)
         self.model.shutdown()
         self.program.unlink()
+        self.hook.unlink()

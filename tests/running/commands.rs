@@ -131,3 +131,14 @@ fn a_sandbox_that_confines_nothing_is_not_trusted() {
     site.ctl(["status"]).run().ok().says("failed its test");
     assert_eq!(site.verdict("./build.sh"), "ask");
 }
+
+#[test]
+fn a_made_up_ticket_runs_nothing_with_or_without_a_daemon() {
+    let user = TestHome::new();
+    let confine = || user.ctl(["confine", "0123456789abcdef", "--", "touch ran"]).run().exits(126);
+    confine().says("its ticket ended");
+    user.daemon_pid();
+    confine().says("its ticket is not valid");
+    user.ctl(["confine-hook", "01234567", "--", "touch", "ran"]).run().exits(126);
+    assert!(!user.project.join("ran").exists());
+}

@@ -1,6 +1,5 @@
-//! `approvalctl confine`, which a confined decision names in place of the command.
-//!
-//! It never calls the daemon: a host's own sandbox may forbid sockets.
+//! The supervisor's commands: `confine`, which a confined decision names in place of its command,
+//! and `confine-hook`, which stands in for git's hooks.
 
 use std::{
     env,
@@ -9,147 +8,132 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use approvald_base::text::escape;
-use approvald_sandbox::{Report, ReportPipe, Sandbox, Setup, UserDirs, git, shell::Shell};
-use approvald_terminal::Job;
-use approvald_undo::{Inventory, Label, Scope, Store};
+use approvald_sandbox::{Error, Outcome, Probe, Supervisor};
+use approvald_sdk::{Home, args::HomeArgs};
 
 use super::{explain, not_run};
-use crate::ui::{self, Ui};
+use crate::ui;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Test the sandbox, and print what was found
-    #[arg(long)]
-    probe: bool,
-    /// The request, under which the snapshot is kept
-    #[arg(long, required_unless_present = "probe", default_value = "", hide_default_value = true)]
-    id: String,
-    /// The request's code
-    #[arg(long, default_value = "")]
-    code: String,
-    /// How long the command may wait for terminal input
-    #[arg(long, value_name = "SECS", default_value_t = 0)]
-    input_wait: u64,
-    #[command(flatten)]
-    setup: Setup,
-    /// Run the line outside the sandbox, and only git's hooks inside
-    #[arg(long)]
-    hooks_only: bool,
-    /// The command is a git hook and its arguments
-    #[arg(long, conflicts_with = "hooks_only")]
-    hook: bool,
     /// Print the directory in which the line ends to descriptor 3
     #[arg(long)]
     keep_cd: bool,
-    /// The shell line
-    #[arg(last = true, required_unless_present = "probe")]
-    words: Vec<OsString>,
+    /// The ticket from the decision
+    ticket: String,
+    /// The shell line that the ticket is for
+    #[arg(last = true, required = true)]
+    line: String,
 }
 
-pub(crate) fn confine(ui: &Ui, args: &Args) -> Result<ExitCode> {
-    let dirs = UserDirs::new(&ui.home.user_home()?, ui.home.config_dir(), ui.home.state_dir())?;
-    if args.probe {
-        let found = approvald_sandbox::probe(&dirs, args.setup.backend.launcher.as_deref());
-        ui::print(serde_json::to_string(&found)?)?;
-        return Ok(if found.backend.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
-    }
+#[derive(clap::Args)]
+pub(crate) struct HookArgs {
+    /// The run of the git command
+    parent: String,
+    /// The hook and its arguments
+    #[arg(last = true, required = true)]
+    argv: Vec<OsString>,
+}
+
+pub(crate) fn confine(home: &HomeArgs, args: &Args) -> ExitCode {
     let run = || {
-        let cwd = env::current_dir().context("the working directory cannot be found")?;
-        let (status, report) =
-            if args.hooks_only { outside(ui, &dirs, args) } else { inside(ui, &dirs, args, &cwd) }?;
+        refuse_late_flags(env::args_os())?;
+        let home = home.resolve(Home::of_launcher)?;
+        let redeemed = Supervisor::redeem(&home, &args.ticket, &args.line);
+        let outcome = supervise(&home, redeemed, Some(&args.line), |supervisor| {
+            supervisor.run_line(&args.line, args.keep_cd)
+        })?;
         if args.keep_cd {
-            keep_cd(args, &report, &cwd);
+            print_directory(outcome.directory);
         }
-        anyhow::Ok(status)
+        anyhow::Ok(outcome.ending.status)
     };
-    Ok(run().unwrap_or_else(|error| not_run(&error)).into())
+    run().unwrap_or_else(|error| not_run(&error)).into()
 }
 
-impl Args {
-    fn command(&self) -> String {
-        self.words.join(" ".as_ref() as &std::ffi::OsStr).to_string_lossy().into()
-    }
+pub(crate) fn confine_hook(home: &HomeArgs, args: &HookArgs) -> ExitCode {
+    let run = || {
+        let home = home.resolve(Home::of_launcher)?;
+        let hook = args.argv.first().map_or(Path::new(""), Path::new);
+        let redeemed = Supervisor::for_git_hook(&home, &args.parent, hook);
+        let outcome = supervise(&home, redeemed, None, |supervisor| {
+            supervisor.run_git_hook(args.argv.clone())
+        })?;
+        anyhow::Ok(outcome.ending.status)
+    };
+    run().unwrap_or_else(|error| not_run(&error)).into()
+}
 
-    fn line(&self, pipe: &ReportPipe) -> String {
-        if self.keep_cd { pipe.reporting_directory(&self.command()) } else { self.command() }
-    }
+/// Tests the sandbox, and prints what was found.
+pub(crate) fn probe(home: &Home, probe: &Probe) -> Result<ExitCode> {
+    let Some(found) = probe.run(home) else { return Ok(ExitCode::SUCCESS) };
+    ui::print(serde_json::to_string(&found)?)?;
+    Ok(if found.backend.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
 
-    fn limit(&self) -> Duration {
-        Duration::from_secs(self.input_wait)
+/// A host's rule lets out every line that starts with our launcher. So no word after that may name
+/// another daemon, which could describe any sandbox that it liked.
+fn refuse_late_flags(words: impl Iterator<Item = OsString>) -> Result<()> {
+    let mut own = words.skip_while(|word| word != "confine").take_while(|word| word != "--");
+    match own.find(|word| word.as_bytes().starts_with(b"-") && word != "--keep-cd") {
+        Some(flag) => Err(anyhow!("{} has to come before `confine`", flag.display())),
+        None => Ok(()),
     }
 }
 
-/// Saves the workspace, runs the command in the sandbox, and notes what it changed.
-fn inside(ui: &Ui, dirs: &UserDirs, args: &Args, cwd: &Path) -> Result<(u8, Report)> {
-    let (store, setup, command) =
-        (Store::in_state_dir(ui.home.state_dir()), &args.setup, args.command());
-    let way_out = || explain::way_out(&ui.home, setup, (!args.hook).then_some(&command));
-    let refuse = |cause: String| anyhow::anyhow!("{}. {}", cause.trim_end_matches('.'), way_out());
-    let saved = match setup.workspaces.first() {
-        None => Ok(Inventory::default()),
-        // The daemon has taken it, and hears of the end from the host.
-        Some(_) if setup.nested => store.inventory(&args.id),
-        Some(project) => store.begin(
-            Label::new(&args.id, &args.code, &command),
-            Scope { workspace: project.clone(), paths: setup.workspaces.clone() },
-            approvald_git::tracked,
-        ),
-    };
-    let saved = saved
-        .map_err(|cause| refuse(format!("the workspace could not be saved for undo: {cause}")))?;
-
-    let ran = Sandbox::new(dirs, setup, cwd, &saved).and_then(|sandbox| {
-        if args.hook {
-            return git::run_hook(sandbox, args.words.clone(), Some(args.limit()));
+/// Runs the command, has the daemon clean up, and tells the command's reader what got in its way.
+fn supervise(
+    home: &Home,
+    redeemed: Result<Supervisor, Error>,
+    line: Option<&str>,
+    run: impl FnOnce(&Supervisor) -> Result<Outcome, Error>,
+) -> Result<Outcome> {
+    let refusal = |home: &Home, cause: Error| match cause {
+        Error::Ticket(_) => anyhow!("{cause}."),
+        _ => {
+            anyhow!("{}. {}", cause.to_string().trim_end_matches('.'), explain::way_out(home, line))
         }
-        let pipe = ReportPipe::open()?;
-        sandbox.run(Shell::bash()?.argv(&args.line(&pipe)), pipe, Some(args.limit()))
-    });
-    if !setup.workspaces.is_empty()
-        && !setup.nested
-        && let Err(cause) = store.finish(&saved.id)
-    {
-        let cause = cause.to_string();
-        ui::note(format_args!(
-            "approvald: what the command changed was not recorded: {}",
-            escape(&cause)
-        ));
+    };
+    let supervisor = redeemed.map_err(|cause| refusal(home, cause))?;
+    let outcome = run(&supervisor);
+    match supervisor.end() {
+        Ok(report) => explain::clean_up(&report, &supervisor.spec().cwd),
+        Err(cause) => ui::note(format_args!(
+            "approvald: the command's end was not recorded: {}",
+            escape(&cause.to_string())
+        )),
     }
-    let run = ran.map_err(|cause| refuse(cause.to_string()))?;
-    explain::interruption(run.ending, args.limit());
-    explain::confined(&run, cwd, way_out);
-    Ok((run.ending.status, run.report))
+    let home = supervisor.home();
+    let outcome = outcome.map_err(|cause| refusal(&home, cause))?;
+    explain::interruption(outcome.ending, supervisor.spec().input_wait);
+    if let Some(obstacles) = &outcome.obstacles {
+        let way_out = || explain::way_out(&home, line);
+        explain::obstacles(obstacles, outcome.ending, &supervisor.spec().cwd, way_out);
+    }
+    Ok(outcome)
 }
 
-/// Runs a line that writes to git, with the repository's hooks confined.
-fn outside(ui: &Ui, dirs: &UserDirs, args: &Args) -> Result<(u8, Report)> {
-    let mut confine: Vec<OsString> = vec![env::current_exe()?.into()];
-    confine.extend(ui.home.flags());
-    confine.extend(["confine".into(), "--hook".into(), format!("--id={}-hook", args.id).into()]);
-    confine.push(format!("--input-wait={}", args.input_wait).into());
-    confine.extend(args.setup.flags().into_iter().chain(["--".into()]));
-    let shims = git::Shims::new(dirs, &confine).with_context(|| {
-        let way_out = explain::way_out(&ui.home, &args.setup, Some(&args.command()));
-        format!("git's hooks could not be confined ({way_out})")
-    })?;
-    let pipe = ReportPipe::open()?;
-    let mut command = Shell::bash()?.command(&args.line(&pipe));
-    shims.apply(&mut command);
-    let ending = Job { input_wait: Some(args.limit()), ..Job::new(command) }.run()?;
-    explain::interruption(ending, args.limit());
-    Ok((ending.status, pipe.read()))
-}
-
-/// Tells the host's shell where the line ended, if that is somewhere it could have gone unasked.
-fn keep_cd(args: &Args, report: &Report, cwd: &Path) {
-    let roots: Vec<PathBuf> = [&args.setup.workspaces[..], &args.setup.temp_dirs].concat();
-    if let Some(dir) = report.directory_within(&roots).filter(|dir| dir != cwd) {
-        // The shell then stays where it is.
+/// Tells the host's shell where the line ended. If that fails, the shell stays where it is.
+fn print_directory(directory: Option<PathBuf>) {
+    if let Some(dir) = directory.filter(|dir| !env::current_dir().is_ok_and(|here| here == *dir)) {
         let _ = fs::write("/dev/fd/3", dir.as_os_str().as_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_flag_after_the_launcher_names_another_daemon() {
+        let passes = |line: &str| refuse_late_flags(line.split(' ').map(OsString::from)).is_ok();
+        assert!(passes("approvalctl --home /h confine --keep-cd 1a -- --home"));
+        assert!(!passes("approvalctl confine --home /h 1a -- make"));
+        assert!(!passes("approvalctl confine 1a --home=/h -- make"));
+        assert!(!passes("approvalctl confine --home confine 1a -- make"));
     }
 }

@@ -7,8 +7,11 @@ use std::{
 };
 
 use approvald_base::text::{self, escape};
-use approvald_sandbox::{Block, Quarantined, Run, Setup};
-use approvald_sdk::Home;
+use approvald_sandbox::{Block, Obstacles};
+use approvald_sdk::{
+    Home,
+    proto::{RunReport, SetAside},
+};
 use approvald_terminal::{Ending, Wait};
 
 use crate::ui;
@@ -30,24 +33,38 @@ pub(super) fn interruption(ending: Ending, limit: Duration) {
     ));
 }
 
-/// Says nothing of a command that passed and met no block.
-pub(super) fn confined(run: &Run, cwd: &Path, way_out: impl Fn() -> String) {
-    let say = |sentence: String| ui::note(format_args!("approvald: {}", escape(&sentence)));
-    let name = |path: &PathBuf| path.strip_prefix(cwd).unwrap_or(path).display().to_string();
-    for Quarantined { path, moved_to } in &run.quarantined {
-        let fate = match moved_to {
-            Ok(aside) => {
-                format!("It was moved to {}; tell the user, who can move it back", name(aside))
-            }
-            Err(cause) => format!("It could not be moved aside ({cause}); tell the user now"),
+fn say(sentence: String) {
+    ui::note(format_args!("approvald: {}", escape(&sentence)));
+}
+
+fn relative(path: &Path, cwd: &Path) -> String {
+    path.strip_prefix(cwd).unwrap_or(path).display().to_string()
+}
+
+/// Says what the daemon found when it cleaned up.
+pub(super) fn clean_up(report: &RunReport, cwd: &Path) {
+    for SetAside { path, moved_to, error } in &report.set_aside {
+        let fate = if error.is_empty() {
+            let aside = relative(moved_to.as_ref(), cwd);
+            format!("It was moved to {aside}; tell the user, who can move it back")
+        } else {
+            format!("It could not be moved aside ({error}); tell the user now")
         };
         say(format!(
-            "The command made {}, which configures programs outside the sandbox. {fate}.",
-            name(path)
+            "{} appeared, which configures programs outside the sandbox. {fate}.",
+            relative(path.as_ref(), cwd)
         ));
     }
+    if !report.not_recorded.is_empty() {
+        say(format!("What the command changed was not recorded: {}", report.not_recorded));
+    }
+}
+
+/// Says nothing of a command that passed and met no block.
+pub(super) fn obstacles(run: &Obstacles, ending: Ending, cwd: &Path, way_out: impl Fn() -> String) {
+    let name = |path: &PathBuf| relative(path, cwd);
     // The person has stopped it, or its reader has had enough.
-    let failed = !matches!(run.ending.status, 0 | 130 | 141);
+    let failed = !matches!(ending.status, 0 | 130 | 141);
     if !failed && run.blocks.is_empty() {
         return;
     }
@@ -68,7 +85,7 @@ pub(super) fn confined(run: &Run, cwd: &Path, way_out: impl Fn() -> String) {
             "Read-only there, because undo cannot save them",
             run.unsaved_files.iter().map(name).collect(),
         ),
-        (failed, "Secret files are empty there", run.masked_files.iter().map(name).collect()),
+        (failed, "Secret files are empty there", run.secret_files.iter().map(name).collect()),
         (failed, "Secret variables are unset there", run.withheld_variables.clone()),
     ] {
         if applies && !names.is_empty() {
@@ -91,8 +108,8 @@ fn some_of(names: &[String]) -> String {
 }
 
 /// The sentence that says how to ask for a run outside the sandbox.
-pub(super) fn way_out(home: &Home, setup: &Setup, command: Option<&String>) -> String {
-    if setup.is_cut_off() {
+pub(super) fn way_out(home: &Home, command: Option<&str>) -> String {
+    if approvald_sandbox::is_cut_off() {
         return "Running the same command with escalated permissions asks the user.".into();
     }
     let own = env::current_exe().unwrap_or_default();
@@ -103,8 +120,8 @@ pub(super) fn way_out(home: &Home, setup: &Setup, command: Option<&String>) -> S
     if !Home::from_env().is_ok_and(|default| default.state_dir() == home.state_dir()) {
         words.extend(home.flags());
     }
-    let command = command.filter(|it| it.len() <= MAX_REPEATED && escape(it) == **it);
-    words.extend(["--".into(), command.map_or("THE COMMAND", String::as_str).into()]);
+    let command = command.filter(|it| it.len() <= MAX_REPEATED && escape(it) == *it);
+    words.extend(["--".into(), command.unwrap_or("THE COMMAND").into()]);
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
     let line = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();
     format!("`{line}` asks the user to run it outside.")

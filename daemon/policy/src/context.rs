@@ -54,6 +54,8 @@ pub enum Sandbox {
     Works {
         /// Absolute paths that the person has opened to this project's confined code.
         opened: Vec<PathBuf>,
+        /// What it guarantees.
+        capabilities: Capabilities,
     },
     /// The person turned it off.
     Off,
@@ -70,4 +72,18 @@ impl Context<'_> {
         let mut rules = self.settings.rules.iter().chain(self.project.rules());
         rules.any(|it| it.action != RuleAction::Allow && matches!(it.subject, Subject::Path(..)))
     }
+}
+
+/// What only some sandboxes guarantee. Every one keeps writes in and the network out.
+#[derive(Clone, Copy, Debug)]
+pub struct Capabilities {
+    /// Confined code cannot read secrets. An agent's own sandbox does not hide them.
+    pub hides_secrets: bool,
+    /// It can confine the hooks of a git command that itself runs outside.
+    pub confines_git_hooks: bool,
+}
+
+impl Capabilities {
+    /// Those of approvald's own sandbox.
+    pub const ALL: Self = Self { hides_secrets: true, confines_git_hooks: true };
 }

@@ -42,7 +42,7 @@ mod zone;
 
 pub use catalogue::Program;
 pub use cause::Cause;
-pub use context::{Context, Machine, Sandbox, Workspace};
+pub use context::{Capabilities, Context, Machine, Sandbox, Workspace};
 pub use facts::{Discovery, Entry, EntryKind, Facts, GitSetting, Listing, Node, Repository};
 pub use impact::Impact;
 pub use judgement::{Conditions, Judgement, Offers, Part, Reason, Snapshot};

@@ -100,7 +100,7 @@ impl Context<'_> {
     }
 
     fn is_opened(&self, path: &str) -> bool {
-        matches!(self.sandbox, Sandbox::Works { opened } if any_holds(opened, path))
+        matches!(self.sandbox, Sandbox::Works { opened, .. } if any_holds(opened, path))
     }
 
     pub(crate) fn is_own(&self, path: &str) -> bool {

@@ -1,14 +1,15 @@
 //! The daemon's side of the sandbox: whether it works here, and where a call would be confined.
 
 mod probe;
+mod work_trees;
 
 use std::{
     path::{self, Path, PathBuf},
     sync::Arc,
 };
 
-use approvald_policy::{Sandbox, Workspace};
-use approvald_proto::Facility;
+use approvald_policy::{Capabilities, Sandbox, Workspace};
+use approvald_proto::{Facility, Nesting};
 use approvald_sandbox::{Backend, Opened};
 
 use self::probe::Probe;
@@ -21,7 +22,7 @@ pub(crate) struct Confinement {
 
 /// Where and how one call would be confined.
 pub(crate) struct Placement {
-    /// Our own sandbox, as the policy sees it.
+    /// The sandbox that would confine it, as the policy sees it.
     pub(crate) sandbox: Sandbox,
     pub(crate) backend: Backend,
     /// The host's own sandbox has to do, because ours cannot work within it.
@@ -79,23 +80,41 @@ impl Confinement {
     pub(crate) fn place(&self, call: &Call, config: &Config, workspace: &Workspace) -> Placement {
         let backend = self.probe.backend();
         let opened = self.opened(config, workspace);
+        let nests = backend.as_ref().is_some_and(|it| it.capabilities.nests);
+        let ours_starts = match call.request.nesting() {
+            Nesting::LetOut => backend.is_some(),
+            Nesting::Inside | Nesting::Impossible => nests,
+        };
+        let host_stands_in = call.request.host_sandbox && config.sandbox && !ours_starts;
         let sandbox = if !config.sandbox {
             Sandbox::Off
+        } else if host_stands_in {
+            let capabilities =
+                Capabilities { hides_secrets: false, confines_git_hooks: backend.is_some() };
+            Sandbox::Works { opened: Vec::new(), capabilities }
         } else if backend.is_none() {
             Sandbox::Unavailable { cause: self.status(config).detail }
         } else {
             let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-            Sandbox::Works { opened: opened.read.iter().chain(&opened.write).map(real).collect() }
+            let opened = opened.read.iter().chain(&opened.write).map(real).collect();
+            Sandbox::Works { opened, capabilities: Capabilities::ALL }
         };
-        // Seatbelt does not nest.
-        let cannot_nest = cfg!(target_os = "macos") || backend.is_none();
         Placement {
             sandbox,
             backend: backend.unwrap_or_default(),
-            host_stands_in: call.request.host_sandbox && config.sandbox && cannot_nest,
-            work_trees: work_trees(call, workspace),
+            host_stands_in,
+            work_trees: self.work_trees(call, workspace),
             opened,
         }
+    }
+
+    fn work_trees(&self, call: &Call, workspace: &Workspace) -> Vec<PathBuf> {
+        if workspace.roots.len() < 2 {
+            return workspace.roots.clone();
+        }
+        let cwd = Path::new(&call.request.cwd).canonicalize().unwrap_or_default();
+        let home = &self.installation.machine.home;
+        work_trees::choose(&workspace.roots, &cwd, home, call.command().unwrap_or_default())
     }
 
     /// The sum of the config's tables for this project.
@@ -126,21 +145,4 @@ impl Confinement {
         opened.ports.dedup();
         opened
     }
-}
-
-/// The work tree that a call runs in, and any other that it names. Each has to be saved first, and a
-/// repository can have dozens.
-fn work_trees(call: &Call, workspace: &Workspace) -> Vec<PathBuf> {
-    if workspace.roots.len() < 2 {
-        return workspace.roots.clone();
-    }
-    let cwd = Path::new(&call.request.cwd).canonicalize().unwrap_or_default();
-    let around = workspace.roots.iter().filter(|root| cwd.starts_with(root)).max();
-    let own = around.unwrap_or(&workspace.roots[0]);
-    let command = call.command().unwrap_or_default();
-    let is_named = |root: &&PathBuf| {
-        root.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()))
-    };
-    let others = workspace.roots.iter().filter(|root| *root != own).filter(is_named);
-    [own].into_iter().chain(others).cloned().collect()
 }

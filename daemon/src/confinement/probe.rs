@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_sandbox::{Backend, Finding, Setup};
+use approvald_sandbox::{Backend, Finding};
 use parking_lot::Mutex;
 use tokio::{process::Command, sync::watch, time::timeout};
 
@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// A sandbox that did not work is tried again this often, so that a fix needs no restart.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-/// What `approvalctl confine --probe` last said.
+/// What `approvalctl probe-sandbox` last said.
 #[derive(Default)]
 pub(super) struct Probe {
     /// `None` while it is being tested.
@@ -46,7 +46,7 @@ impl Probe {
         installation: &Arc<Installation>,
         launcher: Option<PathBuf>,
     ) {
-        let working = self.backend().and_then(|backend| backend.launcher);
+        let working = self.backend().map(|backend| backend.launcher);
         let mut last = self.last.lock();
         match &*last {
             Some(last) if last.launcher != launcher => drop(self.found.send_replace(None)),
@@ -72,9 +72,11 @@ impl Probe {
 
 async fn test(installation: &Installation, launcher: Option<PathBuf>) -> Finding {
     let failed = |detail| Finding { backend: None, detail };
-    let setup = Setup { backend: Backend { launcher, ..Backend::default() }, ..Setup::default() };
     let mut probe = Command::new(&installation.approvalctl);
-    probe.args(installation.home.flags()).args(["confine", "--probe"]).args(setup.flags());
+    probe.args(installation.home.flags()).arg("probe-sandbox");
+    if let Some(launcher) = launcher {
+        probe.arg("--launcher").arg(launcher);
+    }
     match timeout(TIMEOUT, probe.stdin(Stdio::null()).kill_on_drop(true).output()).await {
         Err(_) => failed("Its test did not finish.".into()),
         Ok(Err(cause)) => {

@@ -202,17 +202,7 @@ impl Judge {
             grants: &grants,
             facts: &Paced::new(disk, &self.lanes),
         };
-        let judge = || {
-            if placement.host_stands_in {
-                let hosts = policy::Sandbox::Works { opened: Vec::new() };
-                let judgement = policy::judge(request, &Context { sandbox: &hosts, ..context });
-                // A host's sandbox cannot confine only git's hooks.
-                if !judgement.conditions.hooks_only {
-                    return judgement;
-                }
-            }
-            policy::judge(request, &context)
-        };
+        let judge = || policy::judge(request, &context);
         panic::catch_unwind(AssertUnwindSafe(judge))
             .unwrap_or_else(|_| whole(Verdict::Deny, Cause::Unanalysed, BUG))
     }

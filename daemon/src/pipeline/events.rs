@@ -12,6 +12,7 @@ use crate::{
     queue::{self, Queue},
     sessions::{Session, Sessions},
     snapshots::Snapshots,
+    supervision::Supervision,
 };
 
 const MAX_ID: usize = 64;
@@ -20,6 +21,7 @@ pub(crate) struct Events {
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) snapshots: Arc<Snapshots>,
+    pub(crate) supervision: Arc<Supervision>,
     pub(crate) budgets: Arc<Budgets>,
 }
 
@@ -45,6 +47,7 @@ impl Events {
                 self.queue.tell(queue::Event::MovedOn(&session.key, None));
                 if *stage == i32::from(Stage::Ended) {
                     self.sessions.end(&session);
+                    self.supervision.session_ended(&session.key);
                 }
             }
             Kind::Usage(_) => {}
@@ -56,6 +59,7 @@ impl Events {
     async fn finished(&self, session: &Session, finished: &Finished) -> Option<Write> {
         self.queue.tell(queue::Event::MovedOn(&session.key, Some(&finished.call)));
         let call = session.state.lock().finished(&finished.call)?;
+        self.supervision.call_finished(&call.id).await;
         self.snapshots.after(&call.id).await;
         finished.exit_status.map(|status| Write::Exited(call.seq, status))
     }

@@ -2,22 +2,25 @@
 
 use std::{
     collections::BTreeMap,
-    env,
-    ffi::OsString,
-    iter,
+    env, iter,
     path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
 };
 
 use approvald_proto::{CredentialSource, Decision, Execution, Outcome};
-use approvald_sandbox::Setup;
+use approvald_sandbox::{SandboxSpec, Task};
 
-use crate::{budgets, call::Call, installation::Installation, judge::Judged};
+use crate::{
+    budgets, call::Call, installation::Installation, judge::Judged, supervision::Supervision,
+};
 
 /// All that a proved read-only command gets besides `PATH` and `HOME`, from the daemon's own.
 const PASSED_ON: [&str; 4] = ["LANG", "LC_ALL", "LC_CTYPE", "TZ"];
 
 pub(super) fn complete(
     installation: &Installation,
+    supervision: &Arc<Supervision>,
     call: &Call,
     judged: &Judged,
     mut decision: Decision,
@@ -27,7 +30,9 @@ pub(super) fn complete(
         decision.resume = budgets::resume_line(installation, &call.session.key.id);
     }
     if outcome == Outcome::Confined {
-        decision.argv = launcher(installation, call, judged, &decision.code);
+        decision.argv = launcher(installation, supervision, call, judged, &decision.code);
+    } else if !outcome.goes_ahead() {
+        supervision.refused(call);
     }
     if outcome.goes_ahead() && call.command().is_some() {
         let read_only = judged.judgement.conditions.read_only.as_ref();
@@ -58,34 +63,37 @@ fn credentials(call: &Call, judged: &Judged) -> Vec<CredentialSource> {
 }
 
 /// What to run in place of a confined command. Empty where the host's sandbox stands in.
-fn launcher(installation: &Installation, call: &Call, judged: &Judged, code: &str) -> Vec<String> {
+fn launcher(
+    installation: &Installation,
+    supervision: &Arc<Supervision>,
+    call: &Call,
+    judged: &Judged,
+    code: &str,
+) -> Vec<String> {
     let placement = &judged.placement;
-    let hooks_only = judged.judgement.conditions.hooks_only;
-    if !hooks_only && placement.host_stands_in {
+    let task = if judged.judgement.conditions.hooks_only { Task::HooksOfLine } else { Task::Line };
+    if task == Task::Line && placement.host_stands_in {
         return Vec::new();
     }
     let mut opened = placement.opened.clone();
     opened.variables.extend(credentials(call, judged).into_iter().map(|source| source.variable));
-    let setup = Setup {
+    let spec = SandboxSpec {
+        task,
+        cwd: call.request.cwd.clone().into(),
+        input_wait: Duration::from_secs(judged.config.input_wait_timeout_secs.into()),
+        user_home: installation.machine.home.clone(),
+        config_dir: installation.home.config_dir().into(),
+        state_dir: installation.home.state_dir().into(),
         workspaces: placement.work_trees.clone(),
         git_dirs: judged.workspace.git_dirs.clone(),
         temp_dirs: installation.machine.temp_dirs.clone(),
-        nested: call.request.host_sandbox && !hooks_only,
+        in_host_sandbox: call.request.host_sandbox,
         backend: placement.backend.clone(),
         opened,
+        // The run's name and its files are filled in when the ticket is redeemed.
+        ..SandboxSpec::default()
     };
-    let mut argv: Vec<OsString> = vec![installation.approvalctl.clone().into()];
-    argv.extend(installation.home.flags());
-    argv.extend([
-        "confine".into(),
-        format!("--id={}", call.request.id).into(),
-        format!("--code={code}").into(),
-        format!("--input-wait={}", judged.config.input_wait_timeout_secs).into(),
-    ]);
-    argv.extend(setup.flags());
-    argv.extend(hooks_only.then(|| "--hooks-only".into()));
-    argv.extend(["--".into(), call.command().unwrap_or_default().into()]);
-    argv.iter().map(|word| word.to_string_lossy().into()).collect()
+    supervision.issue(call, code, spec)
 }
 
 fn environment(

@@ -7,7 +7,7 @@ use approvald_proto::{Channel, Decision, Outcome};
 use super::{ask::Resolved, execution};
 use crate::{
     budgets::BudgetGuard, call::Call, grants::Grants, installation::Installation, journal::Journal,
-    queue::Queue, sessions::Running, snapshots::Snapshots,
+    queue::Queue, sessions::Running, supervision::Supervision,
 };
 
 pub(crate) struct Recorder {
@@ -15,7 +15,7 @@ pub(crate) struct Recorder {
     pub(crate) journal: Arc<Journal>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) grants: Arc<Grants>,
-    pub(crate) snapshots: Arc<Snapshots>,
+    pub(crate) supervision: Arc<Supervision>,
 }
 
 impl Recorder {
@@ -36,10 +36,7 @@ impl Recorder {
         remember(call, recorded.decision(), recorded.seq());
 
         let decision = Decision { evidence, ..recorded.announce() };
-        if decision.outcome() == Outcome::Confined {
-            self.snapshots.note_use();
-        }
-        execution::complete(&self.installation, call, &judged, decision)
+        execution::complete(&self.installation, &self.supervision, call, &judged, decision)
     }
 }
 

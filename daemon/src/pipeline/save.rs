@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use approvald_proto::Outcome;
+use approvald_proto::{Nesting, Outcome};
 
 use super::ask::Resolved;
 use crate::{call::Call, snapshots::Snapshots};
@@ -24,9 +24,11 @@ impl Saver {
         let Resolved { judged, entry, resolution, card } = resolved;
         let is_due = match resolution.outcome {
             Outcome::Allowed | Outcome::Delegated => true,
-            // Otherwise the command saves its workspace by itself.
+            // What runs in our own sandbox is saved when its ticket is redeemed.
             Outcome::Confined => {
-                call.request.host_sandbox || judged.judgement.conditions.hooks_only
+                judged.placement.host_stands_in
+                    || judged.judgement.conditions.hooks_only
+                    || (call.request.host_sandbox && call.request.nesting() == Nesting::Impossible)
             }
             _ => false,
         };

@@ -2,7 +2,7 @@
 
 use approvald_proto::{
     self as pb, Channel, CheckRequest, Done, Event, Judgement, OwnAnswer, Progress, Reach, Receipt,
-    asking_server::Asking,
+    Redeemed, Redemption, RunEnd, RunReport, asking_server::Asking,
 };
 use tonic::{Request, Response, Status};
 
@@ -47,5 +47,15 @@ impl Asking for Service {
     async fn report(&self, request: Request<Event>) -> Returned<Receipt> {
         let peer = peer(&request)?;
         Ok(Response::new(self.0.events.report(&peer, request.into_inner()).await?))
+    }
+
+    async fn redeem(&self, request: Request<Redemption>) -> Returned<Redeemed> {
+        let peer = peer(&request)?;
+        Ok(Response::new(self.0.supervision.redeem(&peer, request.into_inner()).await?))
+    }
+
+    async fn end_run(&self, request: Request<RunEnd>) -> Returned<RunReport> {
+        let peer = peer(&request)?;
+        Ok(Response::new(self.0.supervision.end(&peer, request.into_inner()).await?))
     }
 }

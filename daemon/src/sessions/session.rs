@@ -75,6 +75,11 @@ impl Session {
         !self.key.id.is_empty()
     }
 
+    /// Whether its calls come from an agent's hook.
+    pub(crate) fn is_hooked(&self) -> bool {
+        self.state.lock().is_hooked
+    }
+
     /// Whether a grant could be tied to it.
     pub(crate) fn takes_grants(&self) -> bool {
         self.is_named() && self.key.owner.is_known()

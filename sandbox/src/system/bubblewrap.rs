@@ -5,50 +5,66 @@ use std::{
     fs,
     os::unix::{ffi::OsStrExt, fs::FileTypeExt, process::CommandExt},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
+use approvald_base::programs;
 use rustix::{
     io::Errno,
     net::{AddressFamily, SocketType},
 };
 
 use crate::{
-    Backend, Error, Setup, UserDirs,
+    backend::{Backend, Capabilities},
+    error::Error,
     layout::{Access, Layout},
+    spec::SandboxSpec,
+    user_dirs::UserDirs,
 };
-use approvald_base::programs;
 
 /// bubblewrap itself, and the first process inside.
 pub(crate) const WRAPPERS: usize = 2;
 /// The sandbox has a loopback of its own, so opened ports have to be carried in.
-pub(crate) const RELAYS_PORTS: bool = true;
+pub(crate) const FORWARDS_PORTS: bool = true;
 
 /// The backends to try, the best first.
 pub(crate) fn candidates(named: Option<&Path>) -> Vec<Backend> {
     let Some(launcher) = named.map(Path::to_owned).or_else(|| programs::on_path("bwrap")) else {
         return Vec::new();
     };
-    let landlock = super::landlock_blocks_sockets();
-    [true, false]
-        .map(|overlays| Backend { launcher: Some(launcher.clone()), overlays, landlock })
+    let best = Capabilities {
+        discards_cache_writes: true,
+        blocks_new_sockets: super::linux::landlock_blocks_sockets(),
+        nests: true,
+    };
+    // A bubblewrap that has no overlays does not start at all when it is asked for one.
+    let without_overlays = Capabilities { discards_cache_writes: false, ..best };
+    [best, without_overlays]
+        .map(|capabilities| Backend { launcher: launcher.clone(), capabilities })
         .into()
+}
+
+/// Whether bubblewrap starts within bubblewrap. Ubuntu's AppArmor profile forbids that.
+pub(crate) fn nests(launcher: &Path) -> bool {
+    let sandbox = ["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"];
+    let mut command = Command::new(launcher);
+    command.args(sandbox).arg(launcher).args(&sandbox[..4]).arg(launcher).arg("--version");
+    command.stdin(Stdio::null()).output().is_ok_and(|output| output.status.success())
 }
 
 /// The command that builds the sandbox. What it is to run there is still to be appended.
 pub(crate) fn launcher(
     dirs: &UserDirs,
-    setup: &Setup,
+    spec: &SandboxSpec,
     layout: &Layout,
-    cwd: &Path,
 ) -> Result<Command, Error> {
-    let mut command = Command::new(setup.backend.launcher.as_ref().ok_or(Error::Missing("bwrap"))?);
+    let mut command = Command::new(&spec.backend.launcher);
     // Out of the terminal's foreground group, since Ctrl+C would make it kill the command outright.
     command.process_group(0);
     command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"]);
     // The sandbox then ends with its first process, and nothing in it outlives the report.
     command.arg("--as-pid-1");
-    if setup.is_cut_off() {
+    if spec.in_host_sandbox && network_is_forbidden() {
         command.arg("--share-net");
     }
     command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);
@@ -56,14 +72,14 @@ pub(crate) fn launcher(
     // No new /proc can be had where an outer sandbox has covered parts of the old. That one then
     // lists the outer processes, and the user namespace keeps their memory and variables closed.
     let covers_proc = |it: &PathBuf| it.parent() == Some(Path::new("/proc"));
-    if setup.nested && mounts.iter().any(covers_proc) {
+    if spec.in_host_sandbox && mounts.iter().any(covers_proc) {
         command.arg("--unshare-user");
     } else {
         command.args(["--proc", "/proc"]);
     }
 
     let mut layout = layout.clone();
-    if !setup.backend.landlock {
+    if !spec.backend.capabilities.blocks_new_sockets {
         cover_sockets(&mut layout);
     }
     for (path, access) in &layout.rules {
@@ -85,7 +101,7 @@ pub(crate) fn launcher(
     for (path, _) in layout.rules.iter().filter(|(_, access)| **access == Access::Hidden) {
         command.arg("--remount-ro").arg(path);
     }
-    command.arg("--chdir").arg(cwd).arg("--");
+    command.arg("--chdir").arg(&spec.cwd).arg("--");
     Ok(command)
 }
 

@@ -8,7 +8,7 @@ use landlock::{
 };
 use rustix::process::DumpableBehavior;
 
-use crate::{Backend, Error, report};
+use crate::{backend::Capabilities, error::Error, report};
 
 fn ruleset() -> Result<RulesetCreated, RulesetError> {
     Ruleset::default()
@@ -24,16 +24,16 @@ pub(crate) fn landlock_blocks_sockets() -> bool {
 }
 
 /// Narrows the sandbox for this process and all that it starts. Their own sockets still work, and
-/// so do those in `relay`.
-pub(crate) fn restrict(landlock: bool, relay: Option<&Path>) -> io::Result<()> {
+/// so do those in `port_sockets`.
+pub(crate) fn restrict(block_sockets: bool, port_sockets: Option<&Path>) -> io::Result<()> {
     // Or the command could trace this process, and keep the sandbox alive through it.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    if !landlock {
+    if !block_sockets {
         return Ok(());
     }
     let mut rules = ruleset().map_err(io::Error::other)?;
-    let relay = relay.map(|dir| (dir, AccessFs::ResolveUnix));
-    for (dir, right) in [(Path::new("/"), AccessFs::Refer)].into_iter().chain(relay) {
+    let port_sockets = port_sockets.map(|dir| (dir, AccessFs::ResolveUnix));
+    for (dir, right) in [(Path::new("/"), AccessFs::Refer)].into_iter().chain(port_sockets) {
         let dir = PathFd::new(dir).map_err(io::Error::other)?;
         rules = rules.add_rule(PathBeneath::new(dir, right)).map_err(io::Error::other)?;
     }
@@ -64,15 +64,18 @@ pub(crate) fn network_marks() -> Vec<u8> {
 pub(crate) fn end_leftovers() {}
 
 /// What a working backend is, and what it cannot do.
-pub(crate) fn describe(backend: &Backend) -> String {
-    let mut text = String::from(if backend.landlock {
+pub(crate) fn describe(capabilities: Capabilities) -> String {
+    let mut text = String::from(if capabilities.blocks_new_sockets {
         "bubblewrap with Landlock."
     } else {
         "bubblewrap. This kernel's Landlock cannot block sockets, so one that is opened in a \
          visible folder while a command runs can be reached."
     });
-    if !backend.overlays {
+    if !capabilities.discards_cache_writes {
         text += " Without overlays (bubblewrap 0.11), package caches are read-only.";
+    }
+    if !capabilities.nests {
+        text += " It cannot start within an agent's own sandbox.";
     }
     text
 }
@@ -89,8 +92,10 @@ pub(crate) fn diagnose(error: &Error) -> String {
         Error::NotStarted(_)
             if setting("kernel/apparmor_restrict_unprivileged_userns") == "1\n" =>
         {
-            "AppArmor keeps user namespaces from bubblewrap. Load its `bwrap-userns-restrict` \
-             profile, from the apparmor-profiles package."
+            "AppArmor keeps user namespaces from bubblewrap. Install the apparmor-profiles \
+             package, then run `sudo install -m 0644 \
+             /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/` and `sudo \
+             apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
         }
         Error::NotStarted(_) if setting("kernel/unprivileged_userns_clone") == "0\n" => {
             "Allow user namespaces: `sudo sysctl kernel.unprivileged_userns_clone=1`."

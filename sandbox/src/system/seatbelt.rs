@@ -13,13 +13,16 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
-    Backend, Error, Setup, UserDirs,
+    backend::{Backend, Capabilities},
+    error::Error,
     layout::{Access, Layout},
+    spec::SandboxSpec,
+    user_dirs::UserDirs,
 };
 
 /// `sandbox-exec` becomes the first process inside.
 pub(crate) const WRAPPERS: usize = 1;
-pub(crate) const RELAYS_PORTS: bool = false;
+pub(crate) const FORWARDS_PORTS: bool = false;
 
 const LAUNCHER: &str = "/usr/bin/sandbox-exec";
 
@@ -44,24 +47,28 @@ const GROUND: &str = r#"(version 1)
 "#;
 
 pub(crate) fn candidates(_named: Option<&Path>) -> Vec<Backend> {
-    vec![Backend { launcher: Some(LAUNCHER.into()), ..Backend::default() }]
+    let capabilities = Capabilities { blocks_new_sockets: true, ..Capabilities::default() };
+    vec![Backend { launcher: LAUNCHER.into(), capabilities }]
+}
+
+pub(crate) fn nests(_launcher: &Path) -> bool {
+    false
 }
 
 /// The command that enters the sandbox. What it is to run there is still to be appended.
 pub(crate) fn launcher(
-    _site: &UserDirs,
-    setup: &Setup,
+    _dirs: &UserDirs,
+    spec: &SandboxSpec,
     layout: &Layout,
-    cwd: &Path,
 ) -> Result<Command, Error> {
-    let (profile, paths) = profile(layout, &setup.opened.ports);
+    let (profile, paths) = profile(layout, &spec.opened.ports);
     let mut command = Command::new(LAUNCHER);
     for (number, path) in paths.iter().enumerate() {
         let mut parameter = OsString::from(format!("P{number}="));
         parameter.push(path);
         command.arg("-D").arg(parameter);
     }
-    command.arg("-p").arg(profile).arg("--").current_dir(cwd);
+    command.arg("-p").arg(profile).arg("--").current_dir(&spec.cwd);
     Ok(command)
 }
 
@@ -100,7 +107,7 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
     (text, paths)
 }
 
-pub(crate) fn restrict(_landlock: bool, _relay: Option<&Path>) -> io::Result<()> {
+pub(crate) fn restrict(_block_sockets: bool, _port_sockets: Option<&Path>) -> io::Result<()> {
     Ok(())
 }
 
@@ -118,7 +125,7 @@ pub(crate) fn end_leftovers() {
     let _ = rustix::process::kill_current_process_group(Signal::TERM);
 }
 
-pub(crate) fn describe(_backend: &Backend) -> String {
+pub(crate) fn describe(_capabilities: Capabilities) -> String {
     "Seatbelt. Package caches are read-only, and a loopback port has to be opened in the config."
         .into()
 }

@@ -1,38 +1,83 @@
 //! Confined commands, on the real bubblewrap. `APPROVALD_TEST_BWRAP` names another build of it.
 
 mod git;
+mod rewriting;
 mod streams;
+mod tickets;
 mod toolchains;
 mod walls;
 mod workspace;
 
-use std::{env, fs, path::Path, process::Command};
+use std::{env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use approvald_harness::{Runs, TestHome};
+use serde_json::Value;
 
-fn site() -> TestHome {
-    site_under(Path::new("/var/tmp"), "")
+fn user() -> TestHome {
+    user_under(Path::new("/var/tmp"), "")
 }
 
-/// A site whose sandbox works. `opened` goes in its project's table in the config.
-fn site_under(parent: &Path, opened: &str) -> TestHome {
-    let site = TestHome::under(parent);
-    let launcher = env::var("APPROVALD_TEST_BWRAP").map(|path| format!("bubblewrap = {path:?}"));
-    let launcher = launcher.unwrap_or_default();
-    site.config(&format!(
+/// A user whose sandbox works. `opened` goes in its project's table in the config.
+fn user_under(parent: &Path, opened: &str) -> TestHome {
+    let user = TestHome::under(parent);
+    use_launcher(&user, env::var("APPROVALD_TEST_BWRAP").ok().as_deref(), opened);
+    user
+}
+
+/// A user whose bubblewrap has no overlays, and where asking for Landlock has no effect.
+fn older_system(parent: &Path) -> TestHome {
+    let user = TestHome::under(parent);
+    let script = r#"#!/bin/bash
+        for word; do
+            case $word in
+                --overlay-src) echo "bwrap: Unknown option $word" >&2; exit 1;;
+                --block-sockets) ;;
+                *) words+=("$word");;
+            esac
+        done
+        exec bwrap "${words[@]}""#;
+    let launcher = user.user_home.join("old-bwrap");
+    user.write(&launcher, script);
+    fs::set_permissions(&launcher, fs::Permissions::from_mode(0o755)).unwrap();
+    use_launcher(&user, launcher.to_str(), "");
+    user
+}
+
+fn use_launcher(user: &TestHome, launcher: Option<&str>, opened: &str) {
+    let launcher = launcher.map(|path| format!("bubblewrap = {path:?}")).unwrap_or_default();
+    user.config(&format!(
         "[sandbox]\n{launcher}\n[[sandbox.project]]\npath = \"~/project\"\n{opened}"
     ));
-    let status = site.ctl(["--json", "status"]).run().ok().json();
+    let status = user.ctl(["--json", "status"]).run().ok().json();
     assert_eq!(status["sandbox"]["available"], true, "{status}");
-    site
+}
+
+/// Sends `payload` to the hook of `host`, and returns its answer.
+fn hook(user: &TestHome, host: &str, payload: &Value) -> Value {
+    let output = user.ctl(["hook", host]).run_with(payload.to_string()).ok();
+    if output.stdout.is_empty() { Value::Null } else { output.json() }
+}
+
+/// The line that `host`, which speaks as Claude Code does, is told to run in place of `command`.
+#[track_caller]
+fn rewritten(user: &TestHome, host: &str, command: &str) -> String {
+    let answer = hook(user, host, &user.claude_payload("s", command));
+    let line = answer["hookSpecificOutput"]["updatedInput"]["command"].as_str();
+    line.unwrap_or_else(|| panic!("{command} is not confined: {answer}")).into()
+}
+
+fn bash(user: &TestHome, line: &str) -> Command {
+    let mut command = user.command("bash");
+    command.args(["-c", line]);
+    command
 }
 
 /// Runs `script` from a file, which the policy cannot see through and so confines.
-fn confined(site: &TestHome, script: &str) -> Command {
-    site.write("script.sh", script);
-    site.ctl(["run", "--", "bash script.sh"])
+fn confined(user: &TestHome, script: &str) -> Command {
+    user.write("script.sh", script);
+    user.ctl(["run", "--", "bash script.sh"])
 }
 
-fn read(site: &TestHome, name: &str) -> Option<String> {
-    fs::read_to_string(site.project.join(name)).ok()
+fn read(user: &TestHome, name: &str) -> Option<String> {
+    fs::read_to_string(user.project.join(name)).ok()
 }

@@ -4,11 +4,11 @@ use std::{env, path::PathBuf};
 
 use approvald_harness::{Output, Runs, TestHome};
 
-use super::site;
+use super::user;
 
-/// Runs `line` with this account's toolchains, which the site's own home lacks.
-fn passes(site: &TestHome, line: &str) -> Output {
-    let mut command = site.ctl(["run", "--", line]);
+/// Runs `line` with this account's toolchains, which the user's own home lacks.
+fn passes(user: &TestHome, line: &str) -> Output {
+    let mut command = user.ctl(["run", "--", line]);
     for (name, place) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         command.env(
             name,
@@ -16,33 +16,33 @@ fn passes(site: &TestHome, line: &str) -> Output {
         );
     }
     let output = command.run().ok();
-    assert_eq!(site.log().pop().unwrap()["outcome"], "confined");
+    assert_eq!(user.log().pop().unwrap()["outcome"], "confined");
     assert!(!output.stderr.contains("approvald:"), "{output:#?}");
     output
 }
 
 #[test]
 fn cargo_builds_and_tests_with_a_fetched_dependency() {
-    let site = site();
+    let user = user();
     // approvald itself needs this crate, so it has been fetched.
-    site.write(
+    user.write(
         "Cargo.toml",
         "[package]\nname = \"sample\"\nedition = \"2024\"\n[dependencies]\nhex = \"0.4\"",
     );
     let packages = include_str!("../../../Cargo.lock").split("\n\n");
     let hex: String = packages.filter(|package| package.contains("name = \"hex\"")).collect();
     let own = "[[package]]\nname = \"sample\"\nversion = \"0.0.0\"\ndependencies = [\"hex\"]";
-    site.write("Cargo.lock", format!("version = 4\n\n{hex}\n\n{own}\n"));
-    site.write("build.rs", "fn main() {}");
-    site.write("src/lib.rs", "#[test]\nfn encodes() { assert_eq!(hex::encode(\"a\"), \"61\"); }");
-    passes(&site, "cargo test").says("test encodes ... ok");
+    user.write("Cargo.lock", format!("version = 4\n\n{hex}\n\n{own}\n"));
+    user.write("build.rs", "fn main() {}");
+    user.write("src/lib.rs", "#[test]\nfn encodes() { assert_eq!(hex::encode(\"a\"), \"61\"); }");
+    passes(&user, "cargo test").says("test encodes ... ok");
 }
 
 #[test]
 fn npm_runs_node_tests_with_a_loopback_server() {
-    let site = site();
-    site.write("package.json", r#"{"name": "sample", "scripts": {"test": "node --test"}}"#);
-    site.write(
+    let user = user();
+    user.write("package.json", r#"{"name": "sample", "scripts": {"test": "node --test"}}"#);
+    user.write(
         "server.test.js",
         r#"require("node:test")("serves", async () => {
              const server = require("node:http").createServer((_, reply) => reply.end("hi"));
@@ -53,12 +53,12 @@ fn npm_runs_node_tests_with_a_loopback_server() {
              server.close();
            });"#,
     );
-    passes(&site, "npm test").says("pass 1");
+    passes(&user, "npm test").says("pass 1");
 }
 
 #[test]
 fn pytest_runs_with_a_loopback_server_and_worker_processes() {
-    let site = site();
+    let user = user();
     let tests = [
         "import http.server, multiprocessing, threading, urllib.request",
         "def test_serves():",
@@ -70,6 +70,6 @@ fn pytest_runs_with_a_loopback_server_and_worker_processes() {
         "    with multiprocessing.Manager() as manager, multiprocessing.Pool(2) as pool:",
         "        assert list(manager.list(pool.map(abs, [-1, -2]))) == [1, 2]",
     ];
-    site.write("test_sample.py", tests.join("\n"));
-    passes(&site, "pytest -q").says("2 passed");
+    user.write("test_sample.py", tests.join("\n"));
+    passes(&user, "pytest -q").says("2 passed");
 }

@@ -11,7 +11,7 @@ use std::{
 use approvald_base::hosts::{self, Host};
 use approvald_sdk::{
     Request,
-    proto::{Access, FileAccess, OwnPrompt, Stage, action::Kind},
+    proto::{Access, FileAccess, Nesting, OwnPrompt, Stage, action::Kind},
 };
 use serde_json::{Value, json};
 
@@ -161,7 +161,7 @@ impl Adapter for Claude {
             "PreToolUse" | "PermissionRequest" => {
                 let action = action(payload.need("tool_name")?, input)?;
                 let again = event == "PermissionRequest";
-                if again && (action == BOOKKEEPING || rewrite::call_behind(&action).is_some()) {
+                if again && (action == BOOKKEEPING || rewrite::original(&action).is_some()) {
                     return Ok(Event::Nothing);
                 }
                 let own_prompt = match (can_prompt(payload), again) {
@@ -172,6 +172,8 @@ impl Adapter for Claude {
                 Event::from(Request {
                     unconfined: tool == "Bash" && input.on("dangerouslyDisableSandbox"),
                     host_sandbox: matches!(action, Kind::Shell(_)) && has_own_sandbox(payload),
+                    // Its sandbox forbids new namespaces.
+                    nesting: Nesting::Impossible.into(),
                     own_prompt: own_prompt.into(),
                     again,
                     ..session.request(tool, input, action, payload.need("cwd")?)

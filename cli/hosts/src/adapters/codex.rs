@@ -4,13 +4,17 @@
 //! `PermissionRequest` answers it with what the person has already said.
 
 mod review;
+mod rules;
 
-use std::path::Path;
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use approvald_base::hosts::{self, Host};
 use approvald_sdk::{
     Request,
-    proto::{Stage, action::Kind},
+    proto::{Nesting, Stage, action::Kind},
 };
 use serde_json::{Value, json};
 
@@ -89,6 +93,25 @@ fn asks_to_escape(payload: Fields) -> bool {
     )
 }
 
+fn settings_dir() -> PathBuf {
+    HOST.dir(&env::home_dir().unwrap_or_default())
+}
+
+/// Whether the launcher can go without a copy of the command, which Codex's own rules would need.
+fn needs_no_copy(payload: Fields) -> bool {
+    let command = payload.at("tool_input").text("command");
+    !rules::may_restrict(&settings_dir(), Path::new(payload.text("cwd")), command)
+}
+
+/// Where Codex would start the launcher. Our rule matches it only when it stands alone.
+fn nesting(payload: Fields) -> Nesting {
+    if rules::is_added(&settings_dir()) && needs_no_copy(payload) {
+        Nesting::LetOut
+    } else {
+        Nesting::Inside
+    }
+}
+
 impl Adapter for Codex {
     fn host(&self) -> &'static Host {
         HOST
@@ -105,17 +128,19 @@ impl Adapter for Codex {
             "PreToolUse" | "PermissionRequest" => {
                 let action = action(payload)?;
                 let again = event == "PermissionRequest";
-                if again && rewrite::call_behind(&action).is_some() {
+                if again && rewrite::original(&action).is_some() {
                     return Ok(Event::Nothing);
                 }
                 let shell = matches!(action, Kind::Shell(_));
                 let input = payload.at("tool_input");
                 let justification = if shell { input.text("description") } else { "" };
                 let escapes = || !justification.is_empty() || asks_to_escape(payload);
+                let host_sandbox = shell && payload.text("permission_mode") != "bypassPermissions";
                 Event::from(Request {
                     description: justification.into(),
                     unconfined: shell && escapes(),
-                    host_sandbox: shell && payload.text("permission_mode") != "bypassPermissions",
+                    host_sandbox,
+                    nesting: if host_sandbox { nesting(payload) } else { Nesting::Inside }.into(),
                     again,
                     ..session.request(
                         payload.text("tool_name"),
@@ -159,6 +184,8 @@ impl Adapter for Codex {
             HookAction::Go { confined: Some(confined), .. } if !prompting => {
                 let line = if confined.needs_stand_in() {
                     confined.line_standing_in(IN_SANDBOX)
+                } else if needs_no_copy(payload) {
+                    confined.launcher_alone()
                 } else {
                     confined.line()
                 };
@@ -189,10 +216,12 @@ impl Wiring for Codex {
             ("SessionEnd", hook(3)),
         ];
         let entries = entries.map(|(event, hook)| (event, json!({ "hooks": [hook] })));
+        rules::add(config, draft)?;
         review::rewire(config, draft, |draft| FILE.put(config, draft, &entries))
     }
 
     fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
+        rules::remove(config, draft)?;
         if !FILE.is_wired(config, draft)? {
             return Ok(());
         }
@@ -200,7 +229,11 @@ impl Wiring for Codex {
     }
 
     fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
-        let faults = FILE.faults(config)?;
-        if faults.is_empty() { review::faults(config, project) } else { Ok(faults) }
+        let mut faults = FILE.faults(config)?;
+        if faults.is_empty() {
+            faults = review::faults(config, project)?;
+            faults.extend(rules::faults(config)?);
+        }
+        Ok(faults)
     }
 }

@@ -184,7 +184,7 @@ impl Adapter for Gemini {
                 return Some(json!({ "decision": "ask", "systemMessage": reply.with_news(why) }));
             }
             HookAction::Go { confined: Some(confined), .. } => {
-                let input = with_command(payload.at("tool_input"), confined.line());
+                let input = with_command(payload.at("tool_input"), confined.line_in_one_word());
                 let specific = json!({ "hookEventName": "BeforeTool", "tool_input": input });
                 json!({ "hookSpecificOutput": specific })
             }

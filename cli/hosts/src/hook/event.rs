@@ -97,10 +97,7 @@ impl HostSession {
 
     /// The call that does `action` has run, perhaps in its rewritten form.
     pub(crate) fn finished(self, action: action::Kind, exit_status: Option<i32>) -> Event {
-        let call = match rewrite::call_behind(&action) {
-            Some(call) => call.into(),
-            None => key(&Request::new(action, "")),
-        };
+        let call = key(&Request::new(rewrite::original(&action).unwrap_or(action), ""));
         self.report(Kind::Finished(Finished { call, exit_status }))
     }
 

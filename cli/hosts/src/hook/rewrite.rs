@@ -1,105 +1,148 @@
 //! The shell line that a host runs in place of a confined command.
 //!
-//! Hosts check their own deny rules against the rewritten line only, so a plain rewrite would hide
-//! the command from them. The line therefore also holds the command where the host's matcher sees
-//! it and no shell can reach it.
+//! At its shortest that is the launcher alone: `approvalctl confine TICKET -- 'cargo test'`. But
+//! hosts check their own deny rules against the rewritten line only, and would not see the command
+//! in there. So most lines also hold a copy of it, where the host's matcher sees it and no shell
+//! can reach it.
 
-use approvald_sdk::proto::action;
+use approvald_sdk::proto::{Shell, action};
 use serde_json::Value;
 
 use super::{fields::Fields, summary::RequestSummary};
 
-/// Starts every rewritten line. The key of the original call follows.
-const MARK: &str = ": approvald-confined-";
-
 const NO_SANDBOX: &str = "echo 'approvald: no sandbox works here, so this did not run. \
                           `approvalctl run --unconfined -- COMMAND` asks the user.' >&2; exit 126";
 
-/// A command and the argv that runs it in the sandbox.
+/// Starts a program whose path needs quotes. Codex's rules match only an unquoted first word.
+const ENV: &str = "/usr/bin/env";
+
+/// A command, and the launcher that runs it in the sandbox.
 pub(crate) struct Confined {
-    key: String,
     command: String,
-    /// Empty where the host's own sandbox stands in.
-    argv: Vec<String>,
-    /// `argv`, quoted.
-    launcher: String,
+    /// The words up to the ticket, and the ticket. `None` where the host's own sandbox stands in.
+    launcher: Option<(Vec<String>, String)>,
 }
 
 impl Confined {
+    /// `None` if `argv` is no launcher for this call.
     pub(super) fn new(call: RequestSummary, argv: Vec<String>) -> Option<Self> {
-        let launcher = shlex::try_join(argv.iter().map(String::as_str)).ok()?;
-        (!argv.is_empty() || call.host_sandbox).then_some(Self {
-            key: call.key,
-            command: call.command?,
-            argv,
-            launcher,
-        })
-    }
-
-    /// The line for a host that starts a new shell for each command.
-    pub(crate) fn line(&self) -> String {
-        format!("{MARK}{}; {}; exit\n{}", self.key, as_one_word(&self.launcher), self.command)
+        let command = call.command.filter(|command| !command.contains('\0'))?;
+        let launcher = match &argv[..] {
+            [] if call.host_sandbox => None,
+            [words @ .., ticket, dashes, line] if dashes == "--" && *line == command => {
+                Some((matchable(words), ticket.clone()))
+            }
+            _ => return None,
+        };
+        Some(Self { command, launcher })
     }
 
     /// Whether the daemon has no sandbox of its own to offer.
     pub(crate) fn needs_stand_in(&self) -> bool {
-        self.argv.is_empty()
+        self.launcher.is_none()
+    }
+
+    /// The launcher, with no copy. The host's own rules cannot see the command in it.
+    pub(crate) fn launcher_alone(&self) -> String {
+        self.launcher_with(&[])
+    }
+
+    /// The line for a host that starts a new shell for each command.
+    pub(crate) fn line(&self) -> String {
+        format!("{}; exit\n{}", self.launcher_alone(), self.command)
+    }
+
+    /// The same, with the launcher as a single word. Gemini CLI holds back a command that has a
+    /// word, such as the path of the home, which an earlier output has shown.
+    pub(crate) fn line_in_one_word(&self) -> String {
+        format!("eval {}; exit\n{}", quoted(&self.launcher_alone()), self.command)
     }
 
     /// The line that lets the host's own sandbox stand in. No payload proves that it is on, so the
-    /// line looks for the variable that the host sets in there.
+    /// line looks for the variable that the host sets in there. The check is a single word, because
+    /// Codex applies its rules only to lines of plain words.
     pub(crate) fn line_standing_in(&self, variable: &str) -> String {
-        let Self { key, command, launcher, .. } = self;
-        let outside = if self.needs_stand_in() { NO_SANDBOX } else { launcher };
-        let guard = format!("test \"${{{variable}-}}\" = 1 || {{ {outside}; exit; }}");
-        format!("{MARK}{key}; {}\n{command}", as_one_word(&guard))
+        let otherwise = self.launcher_alone();
+        let check = format!("test \"${{{variable}-}}\" = 1 || {{ {otherwise}; exit; }}");
+        format!("eval {}\n{}", quoted(&check), self.command)
     }
 
     /// The line for a host that remembers the directory in which a command ends, and so must not
-    /// have its shell exit.
+    /// have its shell exit. Output and exit status are the command's.
+    ///
+    /// The directory only ever passes through a variable, and `cd` runs none of the person's hooks,
+    /// since those would load a project's files outside the sandbox.
     pub(crate) fn line_keeping_cd(&self) -> String {
-        let Some(run) = keeping_cd(&self.argv) else { return self.line() };
         let command = &self.command;
-        let text = format!("{command}\n{run}").replace("\\\n", "");
+        let joined = command.replace("\\\n", "");
         let says = |words: &[&str]| {
-            text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
+            let mut own = [command, &joined].into_iter().flat_map(|text| text.split(ends_word));
+            own.any(|word| words.contains(&word))
         };
-        if !says(&["cd", "pushd", "popd"]) {
+        // Wrap the copy in a block whose closing keyword it does not contain.
+        let (open, close) = if !says(&["cd", "pushd", "popd"]) {
             return self.line();
-        }
-        // A block that the command has no word to close holds it, however the shell reads it.
-        let (open, close) = if !says(&["done"]) {
+        } else if !says(&["done"]) {
             ("while false; do", "done")
         } else if !says(&["fi", "else", "elif"]) {
             ("if false; then", "fi")
         } else {
             return self.line();
         };
-        format!("{MARK}{}; {open}\n{command}\n\n{close}\n{run}", self.key)
+        let launcher = self.launcher_with(&["--keep-cd"]);
+        format!(
+            "{{ approvald_dir=$({launcher} 3>&1 >&4 4>&-); approvald_status=$?; }} 4>&1; \
+             case $approvald_dir in /*) builtin cd ${{ZSH_VERSION:+-q}} -- \"$approvald_dir\";; \
+             esac; {open}\n{command}\n\n{close}; (exit $approvald_status)"
+        )
+    }
+
+    fn launcher_with(&self, flags: &[&str]) -> String {
+        let Some((words, ticket)) = &self.launcher else { return NO_SANDBOX.into() };
+        let words = words.iter().map(String::as_str).chain(flags.iter().copied());
+        let spelt = |word: &str| if is_plain(word) { word.into() } else { quoted(word) };
+        let words: Vec<String> = words.chain([ticket.as_str()]).map(spelt).collect();
+        format!("{} -- {}", words.join(" "), quoted(&self.command))
     }
 }
 
-/// A line for bash or zsh that runs the argv of a confined decision, and then changes to the
-/// directory in which the command ended. Output and exit status are the command's.
-///
-/// The directory only ever passes through a variable, and `cd` runs none of the person's hooks,
-/// since those would load a project's files outside the sandbox. `None` if `argv` is not such an argv.
-fn keeping_cd(argv: &[String]) -> Option<String> {
-    let (flags, line) = argv.split_at(argv.iter().position(|word| word == "--")?);
-    let words = flags.iter().map(String::as_str).chain(["--keep-cd"]);
-    let run = shlex::try_join(words.chain(line.iter().map(String::as_str))).ok()?;
-    Some(format!(
-        "{{ approvald_dir=$({run} 3>&1 >&4 4>&-); approvald_status=$?; }} 4>&1; \
-         case $approvald_dir in /*) builtin cd ${{ZSH_VERSION:+-q}} -- \"$approvald_dir\";; esac; \
-         (exit $approvald_status)"
-    ))
+/// A launcher's words, in a form that a host's prefix rule can match.
+pub(crate) fn matchable(launcher: &[String]) -> Vec<String> {
+    // `env` would take a path with `=` for a variable.
+    match launcher.first() {
+        Some(program) if !is_plain(program) && !program.contains('=') => {
+            [&[ENV.into()], launcher].concat()
+        }
+        _ => launcher.into(),
+    }
 }
 
-/// A command that runs our own `code`, which hosts then see as one plain word. Codex applies its
-/// rules only to lines of plain words, with no backslash, and Gemini CLI holds back a command with
-/// a word, such as the path of the home, that an earlier output has shown.
-fn as_one_word(code: &str) -> String {
-    format!("eval '{}'", code.replace('\'', r#"'"'"'"#))
+fn ends_word(letter: char) -> bool {
+    !letter.is_ascii_alphanumeric()
+}
+
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it))
+}
+
+/// `text` as one word for bash and zsh. It uses no backslash, which Codex's parser gives up on.
+fn quoted(text: &str) -> String {
+    if text.contains('\'') && !text.contains(['"', '$', '`', '\\', '!', '\n']) {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', r#"'"'"'"#))
+    }
+}
+
+/// The word that [`quoted`] has written at the start of `text`, and what follows it.
+fn unquoted(mut text: &str) -> Option<(String, &str)> {
+    let mut word = String::new();
+    while let Some(quote) = text.chars().next().filter(|letter| matches!(letter, '\'' | '"')) {
+        let (piece, rest) = text[1..].split_once(quote)?;
+        word.push_str(piece);
+        text = rest;
+    }
+    Some((word, text))
 }
 
 /// A tool's input with `line` for its command.
@@ -112,11 +155,30 @@ pub(crate) fn with_command(input: Fields, line: String) -> Value {
     input.into()
 }
 
-/// The key of the call that `action` is the rewritten form of. Anyone can write the mark, so this
-/// is never a reason to allow.
-pub(crate) fn call_behind(action: &action::Kind) -> Option<&str> {
+/// The action that `action` is the rewritten form of. Anyone can write such a line, so this is
+/// never a reason to allow.
+pub(crate) fn original(action: &action::Kind) -> Option<action::Kind> {
     let action::Kind::Shell(shell) = action else { return None };
-    Some(shell.command.strip_prefix(MARK)?.split_once(';')?.0)
+    let line = shell.command.as_str();
+    let command = match line.strip_prefix("eval ").and_then(unquoted) {
+        Some((code, rest)) if code.contains(NO_SANDBOX) || launched_by(&code).is_some() => {
+            rest.split_once('\n')?.1.into()
+        }
+        _ => launched_by(line)?,
+    };
+    Some(action::Kind::Shell(Shell { command, ..shell.clone() }))
+}
+
+/// The command of the first launcher in `line`.
+fn launched_by(line: &str) -> Option<String> {
+    let (before, command) = line.split_once(" -- ")?;
+    let (launcher, ticket) = before.rsplit_once(' ')?;
+    let is_launcher = launcher.trim_end_matches(" --keep-cd").ends_with(" confine");
+    let is_ticket = ticket.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if !is_launcher || !is_ticket {
+        return None;
+    }
+    unquoted(command).map(|(command, _)| command)
 }
 
 #[cfg(test)]
@@ -124,36 +186,51 @@ mod tests {
     use std::process::Command;
 
     use super::*;
+    use crate::hook::tools::shell;
 
-    /// What bash prints for the rewritten `command`, where the launcher prints "inside".
-    fn printed(command: &str, line: fn(&Confined) -> String) -> String {
+    fn confined(command: &str, launcher: &[&str]) -> Confined {
         let call = RequestSummary {
-            key: "k".into(),
             command: Some(command.into()),
+            host_sandbox: true,
             ..RequestSummary::default()
         };
-        let argv = ["sh", "-c", "echo inside", "confine", "--", command].map(String::from).into();
-        let line = line(&Confined::new(call, argv).unwrap());
-        String::from_utf8(Command::new("bash").args(["-c", &line]).output().unwrap().stdout)
-            .unwrap()
+        let mut argv: Vec<String> = launcher.iter().map(|word| word.to_string()).collect();
+        if !argv.is_empty() {
+            argv.extend(["confine", "1a2b", "--", command].map(String::from));
+        }
+        Confined::new(call, argv).unwrap()
     }
 
     #[test]
-    fn the_copy_for_the_hosts_rules_never_runs() {
-        for command in [
-            "cd /; echo outside",
-            "cd /; echo outside \\",
-            "cd /; done; echo outside; while false; do :",
-            "cd /; do\\\nne; echo outside; while false; do :",
-            "cd /; for a in 1; do :; done; else echo outside",
-            "cd /; done; fi; echo outside",
-            "cd /; echo '; echo outside; '' #",
-            "cd /; cat <<done\n$(echo outside)",
-            "cd /; }; ); echo outside",
-        ] {
-            for line in [Confined::line, Confined::line_keeping_cd] {
-                assert!(!printed(command, line).contains("outside"), "{command}");
+    fn the_launcher_reads_as_the_command() {
+        let alone = |command, program| confined(command, &[program]).launcher_alone();
+        assert_eq!(
+            alone("cargo test", "/bin/approvalctl"),
+            "/bin/approvalctl confine 1a2b -- 'cargo test'"
+        );
+        assert_eq!(
+            alone("sh -c 'make'", "/my bin/approvalctl"),
+            r#"/usr/bin/env '/my bin/approvalctl' confine 1a2b -- "sh -c 'make'""#
+        );
+    }
+
+    #[test]
+    fn every_form_of_the_line_leads_back_to_its_call() {
+        for command in ["make", "cd a; echo \"it's\" -- 'b'\n$c", "x confine 99 -- 'y'; cd z"] {
+            let own = confined(command, &["/my bin/approvalctl", "--home", "/it's"]);
+            for line in [
+                own.launcher_alone(),
+                own.line(),
+                own.line_in_one_word(),
+                own.line_keeping_cd(),
+                own.line_standing_in("SANDBOX"),
+                confined(command, &[]).line_standing_in("SANDBOX"),
+            ] {
+                assert_eq!(original(&shell(&line, true)), Some(shell(command, true)), "{line}");
             }
+        }
+        for line in ["make", "git log -- 'a'", "eval 'a'\nb"] {
+            assert_eq!(original(&shell(line, false)), None);
         }
     }
 
@@ -162,17 +239,19 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let dir = parent.path().join("a'; echo ran; $(echo ran) *");
         std::fs::create_dir(&dir).unwrap();
-        let launcher = r#"echo out; printf %s "$3" >&3; exit 7"#;
-        let argv = ["sh", "-c", launcher, "confine", "--", dir.to_str().unwrap()].map(String::from);
-        let line = format!("cd() {{ echo hook; }}; {}; echo $?; pwd", keeping_cd(&argv).unwrap());
-        let output = Command::new("bash").args(["-c", &line]).output().unwrap();
+        let launcher = r#"echo out; printf %s "$0" >&3; exit 7"#;
+        let line = confined("cd a", &["sh", "-c", launcher, dir.to_str().unwrap()]);
+        let script = format!("cd() {{ echo hook; }}; {}; echo $?; pwd", line.line_keeping_cd());
+        let output = Command::new("bash").args(["-c", &script]).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&output.stdout), format!("out\n7\n{}\n", dir.display()));
     }
 
     #[test]
     fn the_launcher_runs_whatever_words_the_command_holds() {
         for command in ["make", "cd a # why", "cd a; for b in c; do if d; then e; fi; done"] {
-            assert_eq!(printed(command, Confined::line_keeping_cd), "inside\n", "{command}");
+            let line = confined(command, &["sh", "-c", "echo inside"]).line_keeping_cd();
+            let output = Command::new("bash").args(["-c", &line]).output().unwrap();
+            assert_eq!(output.stdout, b"inside\n", "{command}");
         }
     }
 }

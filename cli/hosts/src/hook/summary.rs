@@ -5,7 +5,6 @@ use approvald_sdk::{Request, proto::action::Kind};
 /// What a reply needs to know of its request.
 #[derive(Default)]
 pub(crate) struct RequestSummary {
-    pub(crate) key: String,
     /// The shell line, if it is one.
     pub(crate) command: Option<String>,
     pub(crate) bookkeeping: bool,
@@ -15,7 +14,6 @@ pub(crate) struct RequestSummary {
 impl RequestSummary {
     pub(super) fn of(request: &Request) -> Self {
         Self {
-            key: request.call.clone(),
             host_sandbox: request.host_sandbox,
             command: match request.kind() {
                 Some(Kind::Shell(shell)) => Some(shell.command.clone()),

@@ -69,13 +69,14 @@ impl Installation {
     /// The argv that runs `program` with `args` for this home, whatever the environment says.
     pub(super) fn argv(&self, program: &Path, args: &[&str]) -> Result<Vec<String>, Error> {
         let words = [program.into()].into_iter().chain(self.home.flags());
-        words
-            .chain(args.iter().map(OsString::from))
-            .map(|word| match word.to_str() {
-                Some(word) if !word.contains(char::is_control) => Ok(word.into()),
-                _ => Err(Error::OddPath(word.into())),
-            })
-            .collect()
+        words.chain(args.iter().map(OsString::from)).map(as_text).collect()
+    }
+}
+
+fn as_text(word: OsString) -> Result<String, Error> {
+    match word.to_str() {
+        Some(word) if !word.contains(char::is_control) => Ok(word.into()),
+        _ => Err(Error::OddPath(word.into())),
     }
 }
 
@@ -134,6 +135,13 @@ impl HostConfig {
         }
         let timeout = TIMEOUT_SECS.to_string();
         self.installation.argv(hook, &[self.host.name, "--host-timeout", &timeout])
+    }
+
+    /// The words with which the daemon starts every confined command.
+    pub(crate) fn launcher(&self) -> Result<Vec<String>, Error> {
+        let Installation { approvalctl, home, .. } = &self.installation;
+        let real = approvalctl.canonicalize().map_err(Error::at(approvalctl))?;
+        home.launcher(&real).into_iter().map(as_text).collect()
     }
 
     /// The hook as a shell line.

@@ -280,6 +280,11 @@ impl Assessment {
             Sandbox::Unavailable { cause } => {
                 return known(format!("No sandbox works here: {cause}"));
             }
+            Sandbox::Works { capabilities, .. }
+                if hooks_only && !capabilities.confines_git_hooks =>
+            {
+                return known("No sandbox here can confine git's hooks.".into());
+            }
             Sandbox::Works { .. } => {}
         }
         let outside =

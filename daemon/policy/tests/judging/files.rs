@@ -33,5 +33,5 @@ pub fn machine(home: &Path) -> Machine {
 }
 
 pub fn sandbox() -> Sandbox {
-    Sandbox::Works { opened: Vec::new() }
+    Sandbox::Works { opened: Vec::new(), capabilities: approvald_policy::Capabilities::ALL }
 }

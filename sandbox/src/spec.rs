@@ -1,0 +1,141 @@
+//! What the daemon decides about one confined command, and hands to its supervisor.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use approvald_undo::{Gap, Inventory};
+use serde::{Deserialize, Serialize};
+
+use crate::{backend::Backend, raw_paths};
+
+/// Everything about one sandbox that is not read off the machine when it starts.
+///
+/// It never holds the command's text, so it may be written to disk.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct SandboxSpec {
+    /// Names this run, and its scratch folder.
+    pub run: String,
+    /// What is confined.
+    pub task: Task,
+    /// The directory for which the command was judged.
+    pub cwd: PathBuf,
+    /// How long it may wait for terminal input. Zero: no limit.
+    pub input_wait: Duration,
+    /// The person's home.
+    pub user_home: PathBuf,
+    /// The directory of approvald's config.
+    pub config_dir: PathBuf,
+    /// The directory of approvald's state.
+    pub state_dir: PathBuf,
+    /// The work trees that the command may change. The first is its project.
+    pub workspaces: Vec<PathBuf>,
+    /// The directories of the repository's own data.
+    pub git_dirs: Vec<PathBuf>,
+    /// The temp folders, which it shares with programs outside.
+    pub temp_dirs: Vec<PathBuf>,
+    /// The supervisor may find itself within an agent's own sandbox.
+    pub in_host_sandbox: bool,
+    /// What confines.
+    pub backend: Backend,
+    /// What the person has changed for this project.
+    pub opened: Opened,
+    /// The files that need rules of their own, as of the snapshot.
+    pub files: WorkspaceFiles,
+}
+
+/// What a supervisor is to confine.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Task {
+    /// A whole shell line.
+    #[default]
+    Line,
+    /// Only the git hooks that a line starts. The line itself writes to git, and runs outside.
+    HooksOfLine,
+    /// One of those hooks.
+    GitHook,
+}
+
+/// The person's changes to one project's sandbox. Paths are absolute.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Opened {
+    /// Paths that it may read.
+    pub read: Vec<PathBuf>,
+    /// Paths that it may change.
+    pub write: Vec<PathBuf>,
+    /// It may read the workspace's secret files.
+    pub env_files: bool,
+    /// Loopback ports outside that it may connect to.
+    pub ports: Vec<u16>,
+    /// Variables that it gets although they look secret.
+    pub variables: Vec<String>,
+    /// It gets empty temp folders of its own.
+    pub private_tmp: bool,
+}
+
+/// The files of a workspace that confined code may not treat like the rest.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct WorkspaceFiles {
+    /// Secrets, which it may not read.
+    #[serde(with = "raw_paths")]
+    pub secrets: Vec<PathBuf>,
+    /// What configures programs outside, which it may not change.
+    #[serde(with = "raw_paths")]
+    pub config: Vec<PathBuf>,
+    /// What undo could not bring back, which it may not change either.
+    #[serde(with = "raw_paths")]
+    pub unsaved: Vec<PathBuf>,
+    /// Folders of fetched or built files.
+    #[serde(with = "raw_paths")]
+    pub derived: Vec<PathBuf>,
+}
+
+impl From<Inventory> for WorkspaceFiles {
+    fn from(inventory: Inventory) -> Self {
+        let mut files = Self::default();
+        for (path, gap) in inventory.gaps {
+            match gap {
+                Gap::Secret => files.secrets.push(path),
+                Gap::Repository => files.config.push(path),
+                Gap::TooLarge | Gap::Unreadable => files.unsaved.push(path),
+                Gap::Derived => files.derived.push(path),
+                Gap::Outside => {}
+            }
+        }
+        files.secrets.extend(inventory.secret_links);
+        files
+    }
+}
+
+impl SandboxSpec {
+    /// The folder that lasts for this run. Confined code cannot reach it, unless a rule says so.
+    pub fn scratch_dir(&self) -> PathBuf {
+        runs_dir(&self.state_dir).join(&self.run)
+    }
+
+    /// Whether `path` lies in one of the work trees.
+    pub fn in_workspace(&self, path: &Path) -> bool {
+        self.workspaces.iter().any(|root| path.starts_with(root))
+    }
+}
+
+/// The directory of every run's scratch folder.
+pub fn runs_dir(state_dir: &Path) -> PathBuf {
+    state_dir.join("run")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    use super::*;
+
+    #[test]
+    fn a_secret_whose_name_is_not_utf8_survives_the_journey() {
+        let mut spec = SandboxSpec::default();
+        spec.files.secrets = vec!["/w/.env".into(), OsStr::from_bytes(b"/w/\xff.pem").into()];
+        let sent = serde_json::to_vec(&spec).unwrap();
+        assert_eq!(serde_json::from_slice::<SandboxSpec>(&sent).unwrap(), spec);
+    }
+}
