@@ -19,7 +19,7 @@ use crate::{
 /// The piece number under which a record has its exit status.
 const EXIT_PIECE: u16 = u16::MAX;
 /// How many generations past sled's own are tried on the log, to see whether sled fell behind it.
-const MAX_GENERATIONS_LOST: u64 = 1000;
+const MAX_GENERATIONS_LOST: u64 = 5000;
 
 #[derive(Message)]
 struct Batch {
