@@ -64,12 +64,16 @@ impl Lifecycle {
 
     /// Whether the daemon may take another connection. If not, it ends.
     pub(crate) fn may_serve(&self) -> bool {
-        if !self.lock.is_held() {
-            self.end(Ending::StateLost);
-        } else if self.programs.have_changed() {
+        if self.programs.have_changed() {
             self.end(Ending::Upgraded);
         }
         self.ending.borrow().is_none()
+    }
+
+    fn look(&self) {
+        if self.may_serve() && !self.owns_state() {
+            self.end(Ending::StateLost);
+        }
     }
 
     /// Ends the daemon at a client's request, once the reply has gone out.
@@ -93,7 +97,7 @@ impl Lifecycle {
             loop {
                 tokio::select! {
                     _ = ending.changed() => {}
-                    () = sleep(LOOK_EVERY) => drop(self.may_serve()),
+                    () = sleep(LOOK_EVERY) => self.look(),
                     _ = terminate.recv() => self.end(Ending::Stopped),
                     _ = interrupt.recv() => self.end(Ending::Stopped),
                     _ = hang_up.recv() => self.end(Ending::Stopped),
