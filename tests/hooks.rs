@@ -1,7 +1,12 @@
 //! The five hooks, on payloads captured from the real agents.
 #![cfg(test)]
 
-use std::{fs, process::Command};
+use std::{
+    fs,
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    process::Command,
+};
 
 use approvald_harness::{Running, Runs, TestHome, eventually};
 use serde_json::{Value, json};
@@ -424,4 +429,16 @@ fn sub_agents_that_each_make_the_same_call_are_no_stall() {
         assert!(!stalls(&user, host, &["a", "b", "c"].map(by)), "{host}");
         assert!(stalls(&user, host, &["a", "a", "a"].map(by)), "{host}");
     }
+}
+
+#[test]
+fn a_hook_that_cannot_print_its_answer_exits_with_a_refusal() {
+    let user = TestHome::new();
+    user.write("../payload.json", user.claude_payload("s", "ls").to_string());
+    let payload = fs::File::open(user.user_home.join("payload.json")).unwrap();
+    let (output, closed) = UnixStream::pair().unwrap();
+    output.shutdown(Shutdown::Write).unwrap();
+    drop(closed);
+    let output = OwnedFd::from(output);
+    assert_eq!(user.hook("claude").stdin(payload).stdout(output).status().unwrap().code(), Some(2));
 }

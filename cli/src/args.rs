@@ -1,5 +1,7 @@
 //! The commands of `approvalctl`. Each one's own flags are beside its code.
 
+use std::ffi::OsString;
+
 use approvald_sdk::args::{DaemonArgs, HomeArgs};
 use clap::{Parser, Subcommand};
 
@@ -96,7 +98,12 @@ pub(crate) enum Command {
     /// Stop the daemon
     Stop,
     /// Answer an agent's hook event on standard input
-    Hook(approvald_hosts::command::HookArgs),
+    #[command(disable_help_flag = true, override_help = approvald_hosts::command::help())]
+    Hook {
+        /// HOST, and the flags that `approvald-hook --help` lists
+        #[arg(value_name = "HOST", trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
     /// Run a command in the sandbox, as a confined decision says to
     #[command(hide = true)]
     Confine(run::confine::Args),

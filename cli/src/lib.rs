@@ -41,7 +41,7 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
     let Cli { home, json, command } = parse_args_or(status_of_mistake);
     match &command {
         Command::Daemon(args) => return run_daemon(&home, args),
-        Command::Hook(args) => return hook::run(&home, args),
+        Command::Hook { .. } => return hook::main().into(),
         Command::Confine(args) => return run::confine::confine(&home, args),
         Command::ConfineHook(args) => return run::confine::confine_hook(&home, args),
         _ => {}
@@ -104,7 +104,10 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Notifier => {
             Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)
         }
-        Command::Hook(_) | Command::Daemon(_) | Command::Confine(_) | Command::ConfineHook(_) => {
+        Command::Hook { .. }
+        | Command::Daemon(_)
+        | Command::Confine(_)
+        | Command::ConfineHook(_) => {
             anyhow::bail!("this command does not run on the async runtime")
         }
     }

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use approvald_sdk::args::HomeArgs;
-use clap::{Args, Command, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use serde_json::json;
 
@@ -41,7 +41,10 @@ pub(crate) fn man(ui: &Ui, ManArgs { dir }: ManArgs, grammar: Command) -> Result
     let daemon = HomeArgs::augment_args(Command::new("approvald"))
         .about("The daemon behind approvalctl, in the foreground")
         .version(env!("CARGO_PKG_VERSION"));
-    let hook = approvald_hosts::command::CommandLine::command();
+    let hook = Command::new("approvald-hook")
+        .about("The hook that coding agents call")
+        .long_about(approvald_hosts::command::help())
+        .version(env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(&dir)
         .and_then(|()| clap_mangen::generate_to(grammar, &dir))
         .and_then(|()| clap_mangen::generate_to(daemon, &dir))

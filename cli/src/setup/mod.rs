@@ -10,12 +10,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use approvald_base::hosts::Host;
-use approvald_hosts::{
-    command::host_parser,
-    wiring::{Draft, Fault, HostConfig, Installation, Ledger, service::Manager},
-};
+use approvald_base::hosts::{self, Host};
+use approvald_hosts::wiring::{Draft, Fault, HostConfig, Installation, Ledger, service::Manager};
 use approvald_sdk::{Answerer, proto::change};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use zeroize::Zeroizing;
 
@@ -48,6 +46,12 @@ pub(crate) struct Args {
 pub(crate) struct UninstallArgs {
     #[command(flatten)]
     consent: Consent,
+}
+
+/// Parses a host's name, and lists the names in the help.
+fn host_parser() -> impl TypedValueParser<Value = &'static Host> {
+    PossibleValuesParser::new(hosts::ALL.map(|host| host.name))
+        .try_map(|name| hosts::named(&name).ok_or("no such host"))
 }
 
 fn installation(ui: &Ui) -> Result<Installation> {

@@ -17,7 +17,6 @@ use std::{
     io::{self, Write},
     os::unix::process::parent_id,
     panic::{self, AssertUnwindSafe},
-    process::ExitCode,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -61,12 +60,9 @@ enum Failure {
     Panic,
 }
 
-/// Answers the event on standard input. `host_timeout` is how long the host waits for this hook.
-pub(crate) fn run(
-    adapter: &dyn Adapter,
-    home: Result<Home, Error>,
-    host_timeout: Duration,
-) -> ExitCode {
+/// Answers the event on standard input, and gives the exit status. `host_timeout` is how long the
+/// host waits for this hook.
+pub(crate) fn run(adapter: &dyn Adapter, home: Result<Home, Error>, host_timeout: Duration) -> u8 {
     let answered = panic::catch_unwind(AssertUnwindSafe(|| {
         // Connect first, so that the daemon accepts and looks this process up in the meantime.
         let hook = home.map(|home| Hook::connect(adapter, home, host_timeout));
@@ -82,10 +78,10 @@ pub(crate) fn run(
         adapter.write(payload.fields(), &reply).map_or(Ok(()), |answer| print_line(&answer))
     }));
     if let Ok(Ok(())) = answered {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     let _ = writeln!(io::stderr(), "approvald could not give its answer, so the call is refused");
-    EXIT_REFUSED.into()
+    EXIT_REFUSED
 }
 
 fn reply_to_failure(adapter: &dyn Adapter, payload: Fields, failure: &Failure) -> Reply {
