@@ -32,3 +32,8 @@ fn a_command_of_control_characters_gets_its_card_within_ten_times_its_size() {
 fn a_request_of_too_many_parts_is_refused_before_it_is_decoded() {
     stays_in_proportion("millions of empty items", "100,000 parts");
 }
+
+#[test]
+fn paths_that_would_fill_a_card_many_times_over_are_refused() {
+    stays_in_proportion("paths of control characters", "2 MiB in all");
+}

@@ -6,8 +6,7 @@ use approvald_redact::mask_for_card;
 /// How many reasons, warnings or consequences a card lists.
 pub(crate) const MAX_ITEMS: usize = 8;
 const MAX_ITEM_COLUMNS: usize = 400;
-/// More than can fit in those columns. The rest need not be escaped, which can take twelve times
-/// its size.
+/// More than can fit in those columns.
 const MAX_ITEM_BYTES: usize = 16 << 10;
 
 /// `text` with its secrets masked and its control characters escaped.
@@ -17,9 +16,15 @@ pub(crate) fn shown(text: &str) -> String {
 
 /// Like [`shown`], and short enough that it cannot crowd a card.
 pub(crate) fn item(text: &str) -> String {
+    clip(&shown_start(text, MAX_ITEM_BYTES), MAX_ITEM_COLUMNS).into()
+}
+
+/// Like [`shown`], for the first `bytes` of `text`. Escaping can make text twelve times as long, so
+/// the rest is not escaped, and `…` stands for it.
+pub(crate) fn shown_start(text: &str, bytes: usize) -> String {
     let masked = mask_for_card(text);
-    let start = &masked[..masked.floor_char_boundary(MAX_ITEM_BYTES)];
-    clip(&escape(start), MAX_ITEM_COLUMNS).into()
+    let (start, rest) = masked.split_at(masked.floor_char_boundary(bytes));
+    format!("{}{}", escape(start), if rest.is_empty() { "" } else { "…" })
 }
 
 /// At most `limit` different [`item`]s, and then a line that says how many more there are.

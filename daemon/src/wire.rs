@@ -3,7 +3,10 @@
 use approvald_policy::{self as policy, Action, Judgement, Mode, Reason, Risk, Verdict};
 use approvald_proto::{self as pb, Word, action::Kind};
 
-use crate::text::shown;
+use crate::text::{shown, shown_start};
+
+/// Only a command that is too long to be analysed has a longer part.
+const MAX_PART_BYTES: usize = 64 << 10;
 
 /// `None` for a remote request, which this machine's policy has no say in.
 pub(crate) fn to_action(kind: &Kind) -> Option<Action> {
@@ -74,7 +77,7 @@ pub(crate) fn risk(risk: Risk) -> i32 {
 pub(crate) fn judgement(judgement: &Judgement, judged_under: Mode) -> pb::Judgement {
     let texts = |reasons: &[Reason]| reasons.iter().map(|reason| shown(&reason.text)).collect();
     let part = |part: &policy::Part| pb::Part {
-        text: shown(&part.text),
+        text: shown_start(&part.text, MAX_PART_BYTES),
         verdict: verdict(part.verdict),
         risk: risk(part.risk),
         reasons: texts(&part.reasons),

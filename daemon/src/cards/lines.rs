@@ -63,7 +63,7 @@ pub(super) fn of_text(text: &str, marks: &[Mark], kind: LineKind) -> Vec<Line> {
     let mut secrets = secrets_to_mask(text, marks).into_iter().peekable();
     let mut escaper = Escaper::default();
     let mut finish = |runs: Vec<Run>| {
-        let escaped = runs.into_iter().map(|run| Run { text: escaper.visible(&run.text), ..run });
+        let escaped = runs.iter().map(|run| Run { text: escaper.visible(&run.text), ..*run });
         Line { kind, runs: escaped.collect() }
     };
 

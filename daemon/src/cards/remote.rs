@@ -2,9 +2,10 @@
 
 use approvald_base::text::clip;
 use approvald_proto::{self as pb, Card, CredentialSet, Offer, Remote};
+use approvald_redact::mask_for_card;
 
 use super::{escaping::Escaper, excerpt, lines::Line};
-use crate::text::{MAX_ITEMS, item, items, shown};
+use crate::text::{MAX_ITEMS, item, items};
 
 /// Another machine's card. Nothing in it is trusted to be escaped or short.
 pub(super) fn card(remote: &Remote) -> Card {
@@ -17,7 +18,7 @@ pub(super) fn card(remote: &Remote) -> Card {
     };
     let offer = |offer: &Offer| Offer {
         label: clip(&item(&offer.label), 30).into(),
-        covers: shown(&offer.covers),
+        covers: Escaper::default().visible(&mask_for_card(&offer.covers)),
         ..*offer
     };
     let whole: &[pb::Line] = if far.details.is_empty() { &far.excerpt } else { &far.details };

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use approvald_base::clock::now_millis;
+use approvald_base::{clock::now_millis, text::escape};
 use approvald_proto::{Access, CredentialKind, MAX_REQUEST_BYTES, Request, action::Kind};
 use approvald_redact::mask;
 use approvald_store::Store;
@@ -20,6 +20,8 @@ use crate::{
 
 const MAX_NAME: usize = 200;
 const MAX_ACCESSES: usize = 10_000;
+/// Each path and address is judged and shown on its own, which takes several copies of it.
+const MAX_TARGET_BYTES: usize = 2 << 20;
 const MAX_SETS: usize = 64;
 /// The most that Linux passes to a program in one variable.
 const MAX_SEARCH_PATH: usize = 128 << 10;
@@ -93,6 +95,12 @@ fn is_path(path: &str) -> bool {
     !path.is_empty() && path.len() <= MAX_PATH && !path.contains('\0')
 }
 
+/// Whether these paths or addresses are past [`MAX_TARGET_BYTES`], as a card would show them.
+fn are_too_long<'a>(targets: impl Iterator<Item = &'a String> + Clone) -> bool {
+    targets.clone().map(String::len).sum::<usize>() > MAX_TARGET_BYTES
+        || targets.map(|target| escape(target).len()).sum::<usize>() > MAX_TARGET_BYTES
+}
+
 fn check_form(request: &Request, action: &Kind) -> Result<()> {
     let fault = match action {
         _ if !is_path(&request.cwd) || !Path::new(&request.cwd).is_absolute() => {
@@ -122,6 +130,14 @@ fn check_form(request: &Request, action: &Kind) -> Result<()> {
             if files.accesses.iter().any(|file| file.access() == Access::Unspecified) =>
         {
             "a file's kind of access is missing"
+        }
+        Kind::Files(files) if are_too_long(files.accesses.iter().map(|file| &file.path)) => {
+            "the paths of a request are at most 2 MiB in all"
+        }
+        Kind::Fetch(fetch)
+            if fetch.urls.len() > MAX_ACCESSES || are_too_long(fetch.urls.iter()) =>
+        {
+            "a request names at most 10,000 addresses, of 2 MiB in all"
         }
         Kind::Tool(tool) if tool.name.is_empty() => "the tool has no name",
         Kind::Credential(usage) if usage.kind() == CredentialKind::Unspecified => {

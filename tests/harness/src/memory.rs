@@ -11,7 +11,7 @@ use std::{
 use approvald_sdk::{
     Request,
     blocking::Asker,
-    proto::{Fetch, FileAccess, Files, action::Kind},
+    proto::{Access, Fetch, FileAccess, Files, action::Kind},
 };
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
@@ -69,21 +69,16 @@ pub const LARGE_REQUESTS: &[(&str, MakeRequest)] = &[
         let description = fill(size, "\u{1}");
         LargeRequest::Direct(Request { description, ..Request::shell("git push", "/") }.into())
     }),
-    ("an address of control characters", |size| {
-        direct(Kind::Fetch(Fetch { urls: vec![fill(size, "a\u{1}")], query: String::new() }))
+    ("a query of control characters", |size| {
+        direct(Kind::Fetch(Fetch { urls: Vec::new(), query: fill(size, "a\u{1}") }))
     }),
-    ("many addresses", |size| {
-        let url = |n| format!("https://host{n}.example/{}", fill(size / 90_000 - 30, "a"));
-        direct(Kind::Fetch(Fetch { urls: (0..90_000).map(url).collect(), query: String::new() }))
+    ("as many addresses as may be, and a query", |size| {
+        let url = |n| format!("https://host{n}.example/{}", "a".repeat(180));
+        let query = fill(size - (2 << 20), "a");
+        direct(Kind::Fetch(Fetch { urls: (0..10_000).map(url).collect(), query }))
     }),
-    ("many long paths", |size| {
-        let file = |n| FileAccess {
-            path: format!("/{n}/{}", fill(size / 10_000 - 20, "a\u{1}\u{1}/")),
-            access: approvald_sdk::proto::Access::Write.into(),
-            ..FileAccess::default()
-        };
-        direct(Kind::Files(Files { accesses: (0..10_000).map(file).collect() }))
-    }),
+    ("as many writes as may be", |size| writes(&"a".repeat(190), size / 10_000 - 220)),
+    ("paths of control characters", |size| writes(&fill(size / 10_000 - 20, "a\u{1}/"), 0)),
     ("millions of empty items", |size| {
         direct(Kind::Files(Files { accesses: vec![FileAccess::default(); size / 2] }))
     }),
@@ -107,6 +102,17 @@ fn command(line: String) -> LargeRequest {
 
 fn write(path: &str, content: String) -> LargeRequest {
     hooked("Write", json!({"file_path": path, "content": content}))
+}
+
+/// 10,000 writes, each of `bytes` to a path that ends in `name`.
+fn writes(name: &str, bytes: usize) -> LargeRequest {
+    let file = |n| FileAccess {
+        path: format!("/{n}/{name}"),
+        access: Access::Write.into(),
+        new_text: fill(bytes, "a\n"),
+        ..FileAccess::default()
+    };
+    direct(Kind::Files(Files { accesses: (0..10_000).map(file).collect() }))
 }
 
 fn direct(action: Kind) -> LargeRequest {
