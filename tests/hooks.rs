@@ -295,6 +295,29 @@ fn a_secret_is_guarded_under_every_spelling_that_a_host_accepts() {
 }
 
 #[test]
+fn a_search_tools_glob_is_judged_on_every_host() {
+    let user = TestHome::new();
+    user.write(".gitignore", ".env\n");
+    user.write(".env", "KEY=hush");
+    for (host, event, tool, key) in [
+        ("claude", "PreToolUse-Bash", "Grep", "glob"),
+        ("gemini", "BeforeTool-run_shell_command", "grep_search", "include_pattern"),
+        ("copilot", "preToolUse-bash", "grep", "glob"),
+        ("opencode", "tool.execute.before-bash", "grep", "include"),
+    ] {
+        let is_refused = |glob: &str| {
+            let mut payload = payload(&user, host, event);
+            let fields = [("tool_name", "tool_input"), ("toolName", "toolArgs"), ("tool", "args")];
+            let (name, input) = fields.into_iter().find(|it| payload.get(it.0).is_some()).unwrap();
+            payload[name] = json!(tool);
+            payload[input] = json!({ "pattern": "KEY", key: glob });
+            refusal(host, &send(&user, host, &payload)).is_some()
+        };
+        assert_eq!(["*.rs", ".env*"].map(is_refused), [false, true], "{host}");
+    }
+}
+
+#[test]
 fn a_paused_run_is_refused_and_stopped_where_the_host_allows() {
     let user = TestHome::new();
     user.config("[run_budget]\nturn_backstop = 1\nescalation = \"contain\"\n");

@@ -28,7 +28,7 @@ pub use self::{
     classifier::{Content, Lookups, Places},
     homes::{MovedDir, SECRET_HOME_PATHS},
     names::{
-        DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, has_config_name, is_git_config,
+        DEPENDENCY_FOLDERS, PROJECT_CONFIG_NAMES, has_config_name, has_secret_name, is_git_config,
         is_secret_file_name, is_secret_variable,
     },
     reading::Reading,

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_base::programs::SYSTEM_PATH;
+use approvald_base::{places::MovedDir, programs::SYSTEM_PATH};
 use approvald_policy::Machine;
 use approvald_sdk::Home;
 
@@ -33,9 +33,13 @@ impl Installation {
         let dirs = [home.config_dir().to_owned(), home.config_file(), home.state_dir().to_owned()];
         let mut temp_dirs = vec![real(Path::new("/tmp")), real(&env::temp_dir())];
         temp_dirs.dedup();
+        let moved = MovedDir::all(&real(&user_home), |name| {
+            env::var_os(name).map(|dir| real(Path::new(&dir)).into())
+        });
         let machine = Machine {
             home: real(&user_home),
             temp_dirs,
+            moved,
             own_paths: dirs.iter().chain(&programs).map(|path| real(path)).collect(),
             own_flags: home.flags().iter().map(|word| word.to_string_lossy().into()).collect(),
             tokenless_data_dir: env::var_os("TOKENLESS_DATA_DIR").map(PathBuf::from),

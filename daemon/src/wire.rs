@@ -33,7 +33,11 @@ fn to_file_access(file: &pb::FileAccess) -> policy::FileAccess {
         pb::Access::Edit => policy::Access::Edit,
         pb::Access::Delete | pb::Access::Unspecified => policy::Access::Delete,
     };
-    policy::FileAccess { path: file.path.clone(), access }
+    policy::FileAccess {
+        globs: file.globs.clone(),
+        includes_ignored: file.includes_ignored,
+        ..policy::FileAccess::new(&file.path, access)
+    }
 }
 
 fn to_credential_kind(kind: pb::CredentialKind) -> policy::CredentialKind {

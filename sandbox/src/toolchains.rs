@@ -64,7 +64,7 @@ impl<'a> Toolchains<'a> {
                 layout.set(place, Access::Scratch);
             }
         }
-        for (name, path) in self.places(VISIBLE_IN_HOME).chain(self.places(CACHES_IN_HOME)) {
+        for (name, path) in self.places(&VISIBLE_IN_HOME).chain(self.places(CACHES_IN_HOME)) {
             let is_cache =
                 CACHES_IN_HOME.iter().chain(SCRATCH_IN_HOME).any(|it| name.starts_with(it));
             if let Some(real) = self.show(layout, &path)

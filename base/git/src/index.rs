@@ -92,6 +92,17 @@ impl Index {
         self.get(path).is_some_and(|it| !it.entry.flags.contains(Flags::INTENT_TO_ADD))
     }
 
+    /// Whether git tracks anything below the folder `dir`, which is relative to the work tree.
+    pub fn tracks_below(&self, dir: &Path) -> bool {
+        let prefix = [dir.as_os_str().as_bytes(), b"/"].concat();
+        self.0.prefixed_entries_range(prefix[..].into()).is_some()
+    }
+
+    /// The paths that git [tracks](Self::tracks), sorted by their bytes.
+    pub fn tracked_paths(&self) -> impl Iterator<Item = &Path> {
+        self.entries().filter(|it| !it.entry.flags.contains(Flags::INTENT_TO_ADD)).map(Entry::path)
+    }
+
     /// The nested repositories, relative to the work tree.
     pub fn nested_repositories(&self) -> impl Iterator<Item = &Path> {
         self.entries().filter(|entry| entry.kind() == EntryKind::Repository).map(Entry::path)

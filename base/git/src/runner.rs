@@ -22,6 +22,8 @@ use approvald_base::programs;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::TempDir;
 
+use crate::layout::Layout;
+
 /// The settings that say how to read the files. None names a program.
 const PLAIN_SETTINGS: [&str; 9] = [
     "core.autocrlf",
@@ -68,18 +70,12 @@ impl Output {
 }
 
 impl Runner {
-    /// Opens the repository around `dir`. The stand-in is made in `private_dir`, which confined code
-    /// must not be able to write. `None`: git is missing, rejects the repository, or is too slow.
+    /// Opens the repository around `dir`, with the settings that git finds there. The stand-in is
+    /// made in `private_dir`, which confined code must not be able to write. `None`: git is
+    /// missing, rejects the repository, or is too slow.
     pub fn open(dir: &Path, home: &Path, private_dir: &Path, deadline: Instant) -> Option<Self> {
         let program = programs::installed("git")?;
-        let stand_in = tempfile::Builder::new().prefix("git-").tempdir_in(private_dir).ok()?;
-        let mut environment: Environment = vec![
-            ("HOME".into(), home.into()),
-            // git cannot find even itself, which is how it would enter a nested repository.
-            ("PATH".into(), stand_in.path().into()),
-            ("GIT_EXEC_PATH".into(), stand_in.path().into()),
-            ("GIT_OPTIONAL_LOCKS".into(), "0".into()),
-        ];
+        let environment = bare_environment(home);
         let ask = |args: &[&str]| {
             let mut command = command(&program, dir, &environment);
             run(command.args(args), deadline).filter(|output| !output.partial)
@@ -88,8 +84,21 @@ impl Runner {
         let places = places.split(b'\n').map(|line| dir.join(OsStr::from_bytes(line)));
         let [work_tree, git_dir, common_dir] = places.collect::<Vec<_>>().try_into().ok()?;
         let settings = parse_settings(&ask(&["config", "--list", "-z"])?);
+        Self::with_settings(Layout { work_tree, git_dir, common_dir }, settings, home, private_dir)
+    }
 
+    /// The same for a repository that has been read already. It starts no process.
+    pub fn with_settings(
+        layout: Layout,
+        settings: HashMap<String, String>,
+        home: &Path,
+        private_dir: &Path,
+    ) -> Option<Self> {
+        let Layout { work_tree, git_dir, common_dir } = layout;
+        let program = programs::installed("git")?;
+        let stand_in = tempfile::Builder::new().prefix("git-").tempdir_in(private_dir).ok()?;
         fill_stand_in(stand_in.path(), &common_dir, &settings).ok()?;
+        let mut environment = bare_environment(home);
         environment.extend(plain_settings(&settings));
         environment.extend([
             ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
@@ -126,6 +135,16 @@ impl Runner {
     ) -> Option<Output> {
         run(self.command(dir).args(args), deadline)
     }
+}
+
+fn bare_environment(home: &Path) -> Environment {
+    vec![
+        ("HOME".into(), home.into()),
+        // git cannot find even itself, which is how it would enter a nested repository.
+        ("PATH".into(), "/dev/null".into()),
+        ("GIT_EXEC_PATH".into(), "/dev/null".into()),
+        ("GIT_OPTIONAL_LOCKS".into(), "0".into()),
+    ]
 }
 
 fn parse_settings(listed: &Output) -> HashMap<String, String> {

@@ -1,6 +1,10 @@
 //! Tells whether a file holds a key or a token.
 
-use std::{borrow::Cow, path::Path};
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+    path::Path,
+};
 
 use approvald_base::places::{Content, is_git_config};
 
@@ -18,7 +22,7 @@ const BINARY_PROBE_BYTES: usize = 8000;
 /// are not searched: a program that was built with a sample key must still run.
 pub fn content(path: &Path, bytes: &[u8]) -> Content {
     let bytes = as_narrow_text(&bytes[..bytes.len().min(MAX_CONTENT_BYTES)]);
-    if bytes[..bytes.len().min(BINARY_PROBE_BYTES)].contains(&0) {
+    if is_binary(&bytes) {
         Content::Plain
     } else if has_secret_shape(&bytes) || (is_git_config(path) && has_git_credential(&bytes)) {
         Content::Secret
@@ -27,6 +31,20 @@ pub fn content(path: &Path, bytes: &[u8]) -> Content {
     } else {
         Content::Plain
     }
+}
+
+/// The same for an open file, of which it reads no more than it needs.
+pub fn read_content(path: &Path, mut file: impl Read) -> io::Result<Content> {
+    let mut bytes = Vec::new();
+    file.by_ref().take(BINARY_PROBE_BYTES as u64).read_to_end(&mut bytes)?;
+    if bytes.len() == BINARY_PROBE_BYTES && !is_binary(&as_narrow_text(&bytes)) {
+        file.take((MAX_CONTENT_BYTES - BINARY_PROBE_BYTES) as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(content(path, &bytes))
+}
+
+fn is_binary(bytes: &[u8]) -> bool {
+    bytes[..bytes.len().min(BINARY_PROBE_BYTES)].contains(&0)
 }
 
 /// Windows' tools save UTF-16, in which ASCII text has a NUL beside each letter.

@@ -5,15 +5,17 @@
 //! dressed up as a secret cannot hide a command from the person.
 
 mod content;
+mod operands;
 mod patterns;
 mod scanner;
 mod spans;
 
 use std::{borrow::Cow, ops::Range};
 
-pub use crate::content::{MAX_CONTENT_BYTES, content};
+pub use crate::content::{MAX_CONTENT_BYTES, content, read_content};
+use crate::operands::may_be_operand;
 pub use crate::spans::MASK;
-use crate::spans::{merged, spans};
+use crate::spans::{merged, spans, spans_except};
 
 /// Inside a secret that holds spaces or syntax, a card still masks unbroken runs this long.
 const LONG_RUN: usize = 24;
@@ -40,13 +42,13 @@ pub fn mask(text: &str) -> Cow<'_, str> {
 }
 
 /// The stretches of `text` to mask on a card. None holds white space, quotes, shell operators,
-/// a variable or a glob.
+/// a variable or a glob, and none is a word that a command may act on.
 pub fn spans_for_card(text: &str) -> Vec<Range<usize>> {
     let breaks = |character: char| {
         character.is_whitespace() || character.is_control() || "'\"`\\;&|<>(){}".contains(character)
     };
     let mut safe = Vec::new();
-    for span in spans(text) {
+    for span in spans_except(text, |span| may_be_operand(text, span)) {
         let mut start = span.start;
         for piece in text[span.clone()].split_inclusive(breaks) {
             let run = piece.strip_suffix(breaks).unwrap_or(piece);
@@ -176,6 +178,43 @@ mod tests {
         ] {
             let shown = mask_for_card(text);
             assert!(shown.contains(kept) && !shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_card_never_masks_a_word_that_a_command_may_act_on() {
+        for text in [
+            "rm token: src",
+            "rm -r secret = Build2 password : data_2024",
+            "rm -- --token src",
+            "rm the password is notes.txt",
+            "git branch -D fix/token=refresh fix/secret=v2 token=refresh",
+            "git push origin api-token:main",
+            "git push origin auth/token:release-2",
+            "rm TOKEN=Notes",
+        ] {
+            assert_eq!(mask_for_card(text), text);
+        }
+    }
+
+    #[test]
+    fn a_card_masks_a_password_that_is_assigned_or_quoted_or_is_no_plain_word() {
+        for text in [
+            "PGPASSWORD=swordfish psql",
+            "cd a && export A=1 TOKEN=swordfish",
+            "docker run -e DB_PASSWORD=swordfish app",
+            "tool --password=swordfish",
+            "tool --password 'swordfish'",
+            "tool --password swordfish1",
+            "mysql -pswordfish",
+            "curl -u ada:swordfish https://a.example/?token=swordfish",
+            "curl -H 'X-Api-Key: swordfish1' https://ada:swordfish@a.example",
+            "db:\n  password: swordfish1",
+            "+  password: swordfish1",
+            "echo swordfish1 | docker login --password-stdin",
+        ] {
+            let shown = mask_for_card(text);
+            assert!(!shown.contains("swordfish"), "{shown}");
         }
     }
 

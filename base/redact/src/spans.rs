@@ -12,6 +12,14 @@ const MAX_USER: usize = 256;
 
 /// Where the recognised secrets of `text` are, in order and without overlap.
 pub(crate) fn spans(text: &str) -> Vec<Range<usize>> {
+    spans_except(text, |_| false)
+}
+
+/// The same, without those that only their place marks as secrets and that `is_shown` accepts.
+pub(crate) fn spans_except(
+    text: &str,
+    is_shown: impl Fn(Range<usize>) -> bool,
+) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for (pattern, regex) in scanner::ALL.occurring(text.as_bytes()) {
         for groups in regex.captures_iter(text.as_bytes()) {
@@ -20,7 +28,7 @@ pub(crate) fn spans(text: &str) -> Vec<Range<usize>> {
                 text.floor_char_boundary(secret.start())..text.ceil_char_boundary(secret.end());
             if !pattern.by_context {
                 found.push(span);
-            } else if !is_plainly_no_secret(&text[span.clone()]) {
+            } else if !is_plainly_no_secret(&text[span.clone()]) && !is_shown(span.clone()) {
                 found.push(before_host(text, span));
             }
         }

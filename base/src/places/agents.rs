@@ -8,20 +8,17 @@ use super::{
 };
 use crate::hosts::{self, Host, ProjectKey};
 
-/// Skills that several agents share, relative to the home.
-const SHARED_SKILLS: &str = ".agents/skills";
-
 impl Places<'_> {
-    /// Whether `path` is among an agent's skills or plans, or its notes and output for this project.
+    /// Whether `path` is among an agent's plans, or its notes and output for this project.
     pub(super) fn is_for_agents(&self, path: &Path, lookups: &mut dyn Lookups) -> bool {
         let exact = path.to_string_lossy();
         let Some(in_home) = self.in_home_exactly(&exact) else { return false };
         let is_of = |host: &Host| {
             let Some(rest) = below(&in_home, host.settings_dir) else { return false };
-            host.skills.iter().chain(&host.plans).any(|dir| below(rest, dir).is_some())
+            host.plans.is_some_and(|dir| below(rest, dir).is_some())
                 || self.in_project_folder(host, path, rest, lookups).is_some()
         };
-        below(&in_home, SHARED_SKILLS).is_some() || hosts::ALL.into_iter().any(is_of)
+        hosts::ALL.into_iter().any(is_of)
     }
 
     /// Whether `path` is one of the plans of `host`, or one of its notes for this project.

@@ -96,12 +96,15 @@ impl Places<'_> {
                 None if in_any_home(&folded).is_some() && !dir.starts_with("/mnt") => return false,
                 None => in_any_home(&folded).unwrap_or(&folded),
             };
-            let is_data =
-                ["AppData", "Library", "snap"].iter().any(|it| within(rest, it).is_some());
-            let is_hidden = rest.split('/').any(|name| name.starts_with('.'));
-            !is_data && !is_hidden && !self.is_too_wide(dir)
+            !is_program_data(rest) && !self.is_too_wide(dir)
         };
         // A dot-folder between the repository and the path is the repository's own.
         path.ancestors().filter(is_possible)
     }
+}
+
+/// Whether `in_home`, a path relative to a home, is where programs keep their settings and data.
+pub(super) fn is_program_data(in_home: &str) -> bool {
+    in_home.split('/').any(|name| name.starts_with('.'))
+        || ["AppData", "Library", "snap"].iter().any(|dir| within(in_home, dir).is_some())
 }

@@ -41,7 +41,7 @@ pub trait Lookups {
     /// Whether `dir` is the top of a repository's work tree. In doubt, it is not.
     fn is_work_tree(&mut self, dir: &Path) -> bool;
 
-    /// Whether `file` is a regular file whose mode keeps some users from reading it.
+    /// Whether `file` is a regular file that this user may read, and some others may not.
     fn is_restricted(&mut self, file: &Path) -> bool;
 
     /// Whether `file` is a hard link to one that is a secret or private under its other name.

@@ -31,14 +31,21 @@ pub const DEPENDENCY_FOLDERS: &[&str] =
 /// Folders that hold nothing but secrets.
 pub(super) const SECRET_FOLDER_NAMES: &[&str] = &[".aws", ".gnupg", ".ssh"];
 const SECRET_NAMES: &[&str] = &[
+    ".boto",
+    ".credentials.json",
     ".dev.vars",
+    ".dockercfg",
     ".git-credentials",
     ".htpasswd",
+    ".my.cnf",
     ".netrc",
     ".pgpass",
     ".pypirc",
+    ".s3cfg",
     ".secrets",
     ".vault-token",
+    ".vault_pass",
+    "_netrc",
     "credentials.json",
     "credentials.toml",
     "id_dsa",
@@ -56,8 +63,22 @@ const SECRET_NAMES: &[&str] = &[
     "terraform.tfstate.backup",
     "terraform.tfvars",
 ];
-const SECRET_EXTENSIONS: &[&str] =
-    &["env", "jks", "kdbx", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk", "tfstate"];
+const SECRET_EXTENSIONS: &[&str] = &[
+    "env",
+    "jks",
+    "kdbx",
+    "key",
+    "keystore",
+    "keytab",
+    "kubeconfig",
+    "ovpn",
+    "p12",
+    "p8",
+    "pem",
+    "pfx",
+    "ppk",
+    "tfstate",
+];
 const SAMPLE_MARKS: &[&str] =
     &["defaults", "dist", "example", "sample", "schema", "template", "tmpl", "tpl"];
 
@@ -67,11 +88,33 @@ pub fn is_secret_file_name(name: &str) -> bool {
     let dotenv = name.get(..5).is_some_and(|start| is_among(start, &[".env.", ".env-", ".env_"]));
     let secret = dotenv
         || is_among(name, SECRET_NAMES)
+        || is_downloaded_key(name)
         || name
             .rsplit_once('.')
             .is_some_and(|(_, extension)| is_among(extension, SECRET_EXTENSIONS))
         || (name.starts_with("ssh_host_") && name.ends_with("_key"));
     secret && !name.split(['.', '-', '_']).any(|word| is_among(word, SAMPLE_MARKS))
+}
+
+/// Whether the name is one that clouds give to the keys that they hand out as JSON files, such as
+/// `serviceAccountKey.json`, however its words are joined.
+fn is_downloaded_key(name: &str) -> bool {
+    const ANYWHERE: &[&str] = &["clientsecret", "firebaseadminsdk", "serviceaccountkey"];
+    const ENDS: &[&str] =
+        &["accountkey", "gcpkey", "keyfile", "privatekey", "serviceaccount", "credentials"];
+    let Some((stem, extension)) = name.rsplit_once('.') else { return false };
+    if !extension.eq_ignore_ascii_case("json") {
+        return false;
+    }
+    let words = stem.to_ascii_lowercase().replace(['-', '_', '.'], "");
+    ANYWHERE.iter().any(|mark| words.contains(mark)) || ENDS.iter().any(|end| words.ends_with(end))
+}
+
+/// Whether the last name of `path`, or a folder in it, is that of a secret.
+pub fn has_secret_name(path: &str) -> bool {
+    let path = fold_name(path);
+    path.rsplit('/').next().is_some_and(is_secret_file_name)
+        || path.split('/').any(|name| is_among(name, SECRET_FOLDER_NAMES))
 }
 
 /// Whether a file of this name may turn out to hold only certificates or public keys.

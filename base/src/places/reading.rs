@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{
-    area::Area,
+    area::{Area, is_program_data},
     classifier::{Content, Lookups, Places},
     names::sounds_public,
-    path::file_name,
+    path::{below, file_name, text},
     secrets::Secrecy,
-    spelling::{fold, is_within_any},
+    spelling::{fold, fold_name, is_within_any},
     system::SERVICE_PATHS,
 };
 
@@ -53,11 +53,11 @@ impl Places<'_> {
             Secrecy::ByContent if self.is_of_service(path) && lookups.is_restricted(path) => {
                 Some(true)
             }
-            Secrecy::ByContent if lookups.is_tracked(path) => Some(false),
             Secrecy::ByContent => match lookups.content(path) {
+                Content::Missing | Content::Plain | Content::Public => Some(false),
+                Content::Secret | Content::Unknown if lookups.is_tracked(path) => Some(false),
                 Content::Secret => Some(true),
                 Content::Unknown => None,
-                Content::Missing | Content::Plain | Content::Public => Some(false),
             },
         }
     }
@@ -69,8 +69,20 @@ impl Places<'_> {
         self.area(path) == Area::Private
             && !self.is_own(path)
             && !is_public_key()
+            && !self.is_in_missing_tree(path, lookups)
             && !self.is_for_agents(path, lookups)
             && !self.possible_work_trees(path).any(|dir| lookups.is_work_tree(dir))
+    }
+
+    /// Whether `path` lies in a tree of the home that does not exist, such as a repository that is
+    /// not cloned here. Using it can only fail, so it needs no card.
+    ///
+    /// A missing file is not enough: one can be saved or downloaded into a folder at any moment. Nor
+    /// does this hold for programs' data, where a login makes its folders and its token at once.
+    pub fn is_in_missing_tree(&self, path: &Path, lookups: &mut dyn Lookups) -> bool {
+        let Some(in_home) = below(text(path), text(self.home)) else { return false };
+        let Some(tree) = path.ancestors().nth(2) else { return false };
+        !is_program_data(&fold_name(in_home)) && lookups.content(tree) == Content::Missing
     }
 
     fn is_of_service(&self, path: &Path) -> bool {

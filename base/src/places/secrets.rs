@@ -102,6 +102,11 @@ impl Places<'_> {
         self.is_own(path) && !PUBLIC.contains(&&*name) && !is_daemon
     }
 
+    /// Whether files of ordinary names in `dir` are no secrets, whatever they hold.
+    pub fn is_packaged_below(&self, dir: &Path) -> bool {
+        self.is_packaged(&dir.join("file"))
+    }
+
     /// Whether `path` was fetched or built by a tool, or is made up by the kernel.
     fn is_packaged(&self, path: &Path) -> bool {
         let exact = path.to_string_lossy();

@@ -14,7 +14,7 @@ impl Lookups for ByName {
         match file.file_stem().and_then(|stem| stem.to_str()) {
             Some("token" | "fixture") => Content::Secret,
             Some("server") => Content::Public,
-            Some("cert" | "privkey") => Content::Missing,
+            Some("cert" | "privkey" | "gone" | ".gone") => Content::Missing,
             Some("locked") => Content::Unknown,
             _ => Content::Plain,
         }
@@ -93,6 +93,15 @@ fn all_else_in_a_home_or_on_a_data_mount_is_private() {
         "~/.zshrc ~/Mail/1 ~/.config/new-tool/a ~/.dotfiles/repo/a ~/Library/repo/a ~/conda/a
          /Users/bob/repo/a /home/bob/a /root/a /srv/a /data/a /mnt/c/Users/me/a /var/mail/me
          /USERS/me/notes /System/Volumes/Data/Users/me/notes ~/.claude/settings.json",
+    );
+}
+
+#[test]
+fn a_tree_that_does_not_exist_is_free_unless_a_program_could_make_it() {
+    expect(Reading::Free, "~/gone/src/a.rs");
+    expect(
+        Reading::Private,
+        "~/gone/a.txt ~/.gone/tool/auth ~/Library/gone/tool/auth /srv/gone/a/b",
     );
 }
 

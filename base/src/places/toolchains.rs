@@ -1,8 +1,20 @@
 //! What toolchains need of the home, which the sandbox otherwise hides.
 
-/// Files and folders that confined code can read, relative to the home. The entries of `PATH` are
-/// visible too, and secrets never are.
-pub const VISIBLE_IN_HOME: &[&str] = &[
+use std::sync::LazyLock;
+
+use crate::hosts;
+
+/// Files and folders that confined code can read, relative to the home: toolchains, and the agents'
+/// skills, which come with scripts. The entries of `PATH` are visible too, and secrets never are.
+pub static VISIBLE_IN_HOME: LazyLock<Vec<&str>> =
+    LazyLock::new(|| TOOLCHAINS.iter().copied().chain(SKILLS.iter().map(String::as_str)).collect());
+static SKILLS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let of_host = |host: &'static hosts::Host| {
+        host.skills.iter().map(move |name| format!("{}/{name}", host.settings_dir))
+    };
+    hosts::ALL.into_iter().flat_map(of_host).chain([".agents/skills".into()]).collect()
+});
+const TOOLCHAINS: &[&str] = &[
     ".asdf",
     ".bun",
     ".cabal",
@@ -65,6 +77,7 @@ pub const VISIBLE_IN_HOME: &[&str] = &[
     ".local/share/uv",
     ".local/share/virtualenvs",
     ".local/state/mise",
+    ".local/state/nix",
     ".m2/repository",
     ".m2/wrapper",
     ".mix",
@@ -87,9 +100,13 @@ pub const VISIBLE_IN_HOME: &[&str] = &[
     ".virtualenvs",
     ".volta",
     ".yarn/berry",
+    "Library/Application Support/fnm",
+    "Library/Caches/Cypress",
+    "Library/Caches/deno",
     "Library/Caches/ms-playwright",
     "Library/Caches/pypoetry",
     "Library/Developer",
+    "Library/Java",
     "Library/Python",
     "Library/pnpm",
     "go/bin",

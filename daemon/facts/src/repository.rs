@@ -1,13 +1,32 @@
-//! Gathers what decides which programs git starts in a repository.
+//! What the judge needs to know of a repository: the programs that git would start in it, and the
+//! files that it tracks.
 
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use approvald_git::{Config, Index, Layout};
-use approvald_policy::{Discovery, Repository};
+use approvald_base::places::has_secret_name;
+use approvald_git::{Config, Index, Layout, Runner};
+use approvald_policy::{ChangedPaths, Discovery, GitQuery, Repository, Tracked};
 
 use crate::cache::{Cache, Sources};
+
+/// How long git may take to list the files of a diff.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+struct TrackedByIndex(Index);
+
+impl Tracked for TrackedByIndex {
+    fn has_file(&self, path: &str) -> bool {
+        self.0.tracks(Path::new(path))
+    }
+
+    fn has_files_below(&self, dir: &str) -> bool {
+        self.0.tracks_below(Path::new(dir))
+    }
+}
 
 pub(crate) fn discover(dir: &Path, home: &Path, cache: &Cache<Repository>) -> Discovery {
     for dir in dir.ancestors() {
@@ -42,13 +61,33 @@ fn load(work_tree: &Path, home: &Path, sources: &mut Sources) -> Option<(usize, 
     }
     sources.add(&layout.index_file());
     let index = Index::read(&layout).ok()?;
+    let weight = 64 + 2 * config.settings.len() + index.entries().len();
+    let names = index.entries().map(|entry| entry.path().to_string_lossy());
     let repository = Repository {
+        secret_named: names.filter(|name| has_secret_name(name)).map(String::from).collect(),
         work_tree: work_tree.to_owned(),
         nested: index.nested_repositories().map(|dir| work_tree.join(dir)).collect(),
         sources: sources.paths(),
         hook_dirs: config.hook_dirs(&layout, home).ok()?,
         common_dir: layout.common_dir,
         settings: config.settings,
+        tracked: Some(Arc::new(TrackedByIndex(index))),
     };
-    Some((64 + repository.settings.len() * 2, Arc::new(repository)))
+    Some((weight, Arc::new(repository)))
+}
+
+pub(crate) fn changed_paths(query: &GitQuery<'_>, private_dir: &Path) -> Option<ChangedPaths> {
+    let GitQuery { repository, dir, home, verb, args } = query;
+    let layout = Layout::at(&repository.work_tree)?;
+    let settings = repository.settings.iter().map(|it| (it.key.clone(), it.value.clone()));
+    let runner = Runner::with_settings(layout, settings.collect(), home, private_dir)?;
+    // `--name-only` outranks every flag that asks for a patch.
+    let listing = [*verb, "--name-only", "-z", "--format=", "--no-renames", "--ignore-submodules"];
+    let words = listing.into_iter().chain(args.iter().copied());
+    let output = runner.query(dir, words, Instant::now() + QUERY_TIMEOUT)?;
+    let names = output.split(0).map(|name| String::from_utf8_lossy(name).trim_start().to_owned());
+    let mut paths: Vec<String> = names.filter(|name| !name.is_empty()).collect();
+    paths.sort_unstable();
+    paths.dedup();
+    Some(ChangedPaths { paths, complete: !output.partial })
 }

@@ -1,5 +1,7 @@
 //! Finds out what a request does, by the kind of its action.
 
+use std::path::Path;
+
 use approvald_base::places::path::{below, join, normalise};
 
 use crate::analysis::Analysis;
@@ -7,6 +9,7 @@ use crate::arg::Arg;
 use crate::cause::Cause;
 use crate::context::Context;
 use crate::fs::Sweep;
+use crate::glob;
 use crate::programs::network;
 use crate::request::{Access, Action, FileAccess, Request};
 use crate::step::{Effect, Usage};
@@ -67,7 +70,8 @@ fn add_step(analysis: &mut Analysis<'_>, text: &str, effect: Effect) {
     analysis.add(effect);
 }
 
-fn file_access(analysis: &mut Analysis<'_>, FileAccess { path, access }: &FileAccess) {
+fn file_access(analysis: &mut Analysis<'_>, file: &FileAccess) {
+    let FileAccess { path, access, .. } = file;
     let cwd = analysis.request.cwd.to_str().filter(|cwd| cwd.starts_with('/'));
     // Some hosts expand a tilde, and some take `..` off the name before they follow links.
     let mut readings = vec![path.clone()];
@@ -86,10 +90,44 @@ fn file_access(analysis: &mut Analysis<'_>, FileAccess { path, access }: &FileAc
             Access::Edit => Usage::Edit,
             Access::Delete => Usage::Delete,
             Access::Search => {
-                analysis.sweeps(cwd, &path, &Sweep { skips_ignored: true, ..Sweep::default() });
+                analysis.sweeps(cwd, &path, &search_sweep(file));
                 continue;
             }
         };
+        let is_note = usage.writes() && is_own_note(analysis, cwd, &path);
         analysis.uses(cwd, &path, usage);
+        if let Some(Effect::Path { target, .. }) = analysis.current().effects.last_mut() {
+            target.is_own_note = is_note;
+        }
+    }
+}
+
+/// Whether `path` leads to one of the calling agent's plans, or to its notes for this project.
+fn is_own_note(analysis: &mut Analysis<'_>, cwd: Option<&str>, path: &Arg) -> bool {
+    let Some(agent) = analysis.request.agent else { return false };
+    let Some(real) = analysis.target(cwd, path, true).0.real else { return false };
+    let places = analysis.fs.places;
+    places.is_agent_note(agent, Path::new(&real), &mut analysis.fs)
+}
+
+/// The files that a host's search tool reads. These tools are ripgrep, with hidden files included.
+fn search_sweep(search: &FileAccess) -> Sweep {
+    // Some hosts take several globs in one text, and others take the text whole.
+    let mut globs: Vec<&str> = search.globs.iter().map(String::as_str).collect();
+    for word in search.globs.iter().flat_map(|text| text.split_whitespace()) {
+        globs.push(word);
+        if !word.contains('{') {
+            globs.extend(word.split(','));
+        }
+    }
+    globs.retain(|glob| !glob.is_empty() && !glob.starts_with('!'));
+    globs.dedup();
+    // A glob that names a folder may stand for all that is in it.
+    let folders = globs.iter().filter(|glob| !glob::has_wildcard(glob) && !glob.contains('{'));
+    let below: Vec<String> = folders.map(|folder| join(folder, "*")).collect();
+    Sweep {
+        only: globs.into_iter().map(str::to_owned).chain(below).collect(),
+        skips_ignored: !search.includes_ignored,
+        ..Sweep::default()
     }
 }

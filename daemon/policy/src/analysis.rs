@@ -1,16 +1,16 @@
 //! The record of one request's analysis, and the ways to add effects to it.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use approvald_base::places::path::{normalise, text};
+use approvald_base::places::path::{file_name, normalise};
+use approvald_base::places::{Reading, Secrecy, is_secret_file_name};
 
 use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::cause::Cause;
 use crate::context::Context;
-use crate::facts::holds_secret;
-use crate::facts::{Discovery, Node};
-use crate::fs::{FsView, Hazard, Sweep};
+use crate::facts::Node;
+use crate::fs::{FsView, Hazard, Purpose, Sweep};
 use crate::impact::Impact;
 use crate::request::{Action, Request};
 use crate::step::{Effect, Step, Target, Usage};
@@ -47,7 +47,7 @@ impl<'a> Analysis<'a> {
         Self {
             request,
             context,
-            fs: FsView::new(context, text(&request.cwd)),
+            fs: FsView::new(context, request),
             steps: Vec::new(),
             current: 0,
             programs: Vec::new(),
@@ -112,6 +112,9 @@ impl<'a> Analysis<'a> {
             named: cwd.filter(|_| !arg.text.starts_with(HOLE)).map(|cwd| normalise(cwd, &arg.text)),
             exists: node != Node::Missing,
             real,
+            reading: Reading::Free,
+            is_hidden: false,
+            is_own_note: false,
         };
         (target, node)
     }
@@ -135,17 +138,35 @@ impl<'a> Analysis<'a> {
             return None;
         }
         let removes = matches!(usage, Usage::Delete | Usage::DeleteTree | Usage::MoveAway);
-        let (target, node) = self.target(cwd, arg, !removes);
+        let (mut target, node) = self.target(cwd, arg, !removes);
+        target.reading = self.reading(&target, usage);
+        target.is_hidden =
+            target.real.as_ref().is_some_and(|it| self.fs.is_hidden(it, target.exists));
         let real = target.real.clone();
         if let Some(real) = real.as_deref().filter(|_| usage.writes()) {
             let leaves_gap = removes && matches!(node, Node::Link(_) | Node::Directory);
             self.fs.change(real, leaves_gap);
         }
-        if let Some(file) = real.as_deref().filter(|_| usage == Usage::Read) {
-            self.reads_git_config(file);
-        }
         self.add(Effect::Path { usage, target, redirect });
         real
+    }
+
+    /// What `target` holds, as far as that matters for `usage`.
+    fn reading(&mut self, target: &Target, usage: Usage) -> Reading {
+        if matches!(usage, Usage::List | Usage::Create) {
+            return Reading::Free;
+        }
+        // A link with a secret's name is one, wherever it leads.
+        let other_name = target.named.as_deref().filter(|it| Some(*it) != target.real.as_deref());
+        let by_name = other_name.map(|name| self.fs.places.secrecy(Path::new(name)));
+        match (&target.real, by_name) {
+            (_, Some(Secrecy::Always)) | (None, Some(Secrecy::UnlessPublic)) => Reading::Secret,
+            (None, None) if is_secret_file_name(file_name(&target.written)) => Reading::Secret,
+            (None, _) => Reading::Unknown,
+            (Some(real), _) if usage == Usage::Read => self.fs.reading(real),
+            (Some(real), _) if self.fs.is_secret(real) == Some(true) => Reading::Secret,
+            (Some(_), _) => Reading::Free,
+        }
     }
 
     /// Adds that a program sends its output to a file. Emptying one of the workspace is what a
@@ -162,45 +183,71 @@ impl<'a> Analysis<'a> {
         let arg =
             &if arg.doubt == Doubt::SafeFile { Arg::unknown(Doubt::Word) } else { arg.clone() };
         let Some(root) = self.uses(cwd, arg, Usage::Read) else { return };
-        if !matches!(self.fs.node(&root), Node::Directory | Node::Unknown) {
-            return;
+        let node = self.fs.node(&root);
+        if node == Node::Directory || node.is_unknown() {
+            self.meets_below(&root, &arg.text, sweep);
         }
-        let place = cite(&arg.text);
-        match self.fs.sweep(&root, sweep) {
-            Ok(()) => {}
-            Err(Hazard::Secret(path)) => {
-                let secret = cite(self.context.in_workspace(&path).unwrap_or(&path));
-                self.say(
-                    Cause::MaySeeSecret,
-                    format!("Reading all of {place} would meet {secret}."),
-                );
+    }
+
+    /// Adds the secrets that `sweep` meets below the resolved `root`, which was `written` so.
+    pub fn meets_below(&mut self, root: &str, written: &str, sweep: &Sweep) {
+        let Err(hazard) = self.fs.sweep(root, sweep) else { return };
+        let (doing, verb) = match sweep.purpose {
+            Purpose::Search => ("Reading", "meet"),
+            Purpose::Copy => ("Using", "take"),
+            Purpose::Stage => ("Staging", "take"),
+        };
+        let all = format!("{doing} all of {}", cite(written));
+        let name = |path: &str| cite(self.context.in_workspace(path).unwrap_or(path));
+        self.add(match hazard {
+            Hazard::Exposed(path) => Effect::MeetsSecret(format!(
+                "{all} would {verb} {}, which holds secrets.",
+                name(&path)
+            )),
+            Hazard::Hidden(path) => {
+                Effect::Plain(Cause::MaySeeSecret, format!("{all} would {verb} {}.", name(&path)))
             }
-            Err(Hazard::Unseen) => {
-                self.say(
-                    Cause::MaySeeSecret,
-                    format!("Reading all of {place} could meet a secret."),
-                );
+            Hazard::Unseen if sweep.purpose == Purpose::Stage => {
+                Effect::MeetsSecret(format!("{all} could {verb} a secret."))
             }
-        }
+            Hazard::Unseen => {
+                Effect::Plain(Cause::MaySeeSecret, format!("{all} could {verb} a secret."))
+            }
+        });
     }
 
     /// What stands for the files that `sweep` takes below `roots`, if none of them is a secret.
     pub fn safe_files(&mut self, cwd: Option<&str>, roots: &[Arg], sweep: &Sweep) -> Option<Arg> {
         if self.context.guards_paths() {
-            for root in roots.iter() {
+            for root in roots {
                 self.uses(cwd, root, Usage::Read);
             }
         }
         for root in roots {
             let (target, node) = self.target(cwd, root, true);
-            let root = target.real.filter(|root| !self.context.is_secret(root))?;
-            if !(node != Node::Directory || self.fs.sweep(&root, sweep).is_ok()) {
-                return None;
+            let real = target.real?;
+            match self.fs.reading(&real) {
+                Reading::Free => {}
+                Reading::Private => {
+                    self.uses(cwd, root, Usage::Read);
+                }
+                Reading::Secret | Reading::Unknown => return None,
+            }
+            if node != Node::Directory {
+                continue;
+            }
+            match self.fs.sweep(&real, sweep) {
+                Ok(()) => {}
+                Err(Hazard::Exposed(_)) => {
+                    self.meets_below(&real, &root.text, sweep);
+                    return None;
+                }
+                Err(Hazard::Hidden(_) | Hazard::Unseen) => return None,
             }
         }
         let here = (cwd?.to_owned(), self.fs.changes());
-        (*self.scanned_at.get_or_insert_with(|| here.clone()) == here)
-            .then(|| Arg::unknown(Doubt::SafeFile))
+        let first = self.scanned_at.get_or_insert_with(|| here.clone());
+        (*first == here).then(|| Arg::unknown(Doubt::SafeFile))
     }
 
     /// Whether a safe file's name still means the file that was scanned.
@@ -218,16 +265,5 @@ impl<'a> Analysis<'a> {
         let clean = cwd == Some(&names.cwd) && names.roots.iter().all(plain);
         let safe = clean.then(|| self.safe_files(cwd, &names.roots, &sweep)).flatten();
         safe.unwrap_or_else(|| sweep.any_file(Doubt::Words))
-    }
-
-    /// Adds that reading the resolved path `file` shows a credential, if it is a repository's
-    /// config and holds one.
-    fn reads_git_config(&mut self, file: &str) {
-        if let Some(tree) = file.strip_suffix("/.git/config")
-            && let Discovery::Found(repository) = self.fs.repository(tree)
-            && repository.settings.iter().any(|it| it.local && holds_secret(it))
-        {
-            self.say(Cause::Secret, format!("{} holds a credential.", cite(file)));
-        }
     }
 }

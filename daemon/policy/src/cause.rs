@@ -50,6 +50,7 @@ causes! {
     MaySeeSecret   "may-see-secret"   Confine Medium        "could meet a secret",
     GitSetting     "git-setting"      Confine Medium        "could start a program that the repository names",
     GitHooks       "git-hooks"        Confine Medium        "starts the repository's hooks, which are project code",
+    Listing        "process-listing"  Confine Low           "lists the arguments of processes, so secrets in its output are masked",
 
     Redirect       "redirect"         Ask     Low           "redirects its output",
     RemoteRead     "remote-read"      Ask     Low           "queries one of the project's remotes",
@@ -61,6 +62,7 @@ causes! {
     Outside        "outside"          Ask     Medium        "writes outside the workspace",
     Configures     "configures"       Ask     High          "changes settings that can start programs",
     Secret         "secret"           Ask     High          "reads a secret",
+    Private        "private"          Ask     Medium        "reads the person's private files",
     Privilege      "privilege"        Ask     High          "runs with another user's rights",
     System         "system"           Ask     Medium        "changes the system or the user's setup",
     Process        "process"          Ask     Medium        "signals or controls other processes",
@@ -87,7 +89,7 @@ impl Cause {
     /// Whether it runs code that the judge has not seen.
     pub(crate) fn is_opaque(self) -> bool {
         let unseen = matches!(self, Self::Computed | Self::Unanalysed);
-        unseen || self.verdict() == Verdict::Confine
+        unseen || (self.verdict() == Verdict::Confine && self != Self::Listing)
     }
 
     /// Whether its card stands whatever grants, trust keys and allow rules say.

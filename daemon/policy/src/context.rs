@@ -7,6 +7,7 @@ use crate::mode::Mode;
 use crate::rule::{Rule, RuleAction, Subject};
 use crate::settings::{ProjectRules, Settings};
 
+use approvald_base::places::MovedDir;
 pub use approvald_base::places::Workspace;
 
 /// The circumstances of one request.
@@ -37,7 +38,9 @@ pub struct Machine {
     pub home: PathBuf,
     /// Scratch directories: `/tmp` and the daemon's `TMPDIR`.
     pub temp_dirs: Vec<PathBuf>,
-    /// approvald's directories (config, state, sockets) and its two binaries.
+    /// The folders that the daemon's environment has moved out of the home.
+    pub moved: Vec<MovedDir>,
+    /// approvald's directories (config, state, sockets) and its programs.
     pub own_paths: Vec<PathBuf>,
     /// The flags, with their values, that lead a client to this daemon.
     pub own_flags: Vec<String>,

@@ -96,8 +96,8 @@ pub struct Conditions {
     pub edits: bool,
     /// What to save first.
     pub snapshot: Snapshot,
-    /// With [`Verdict::Confine`]: the line writes to git and runs outside the sandbox, and only the
-    /// repository's hooks run inside.
+    /// With [`Verdict::Confine`]: the line runs outside the sandbox, because it writes to git or
+    /// lists processes. The repository's hooks run inside, and the listings are masked.
     pub hooks_only: bool,
 }
 

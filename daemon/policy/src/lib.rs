@@ -43,7 +43,10 @@ mod zone;
 pub use catalogue::Program;
 pub use cause::Cause;
 pub use context::{Capabilities, Context, Machine, Sandbox, Workspace};
-pub use facts::{Discovery, Entry, EntryKind, Facts, GitSetting, Listing, Node, Repository};
+pub use facts::{
+    ChangedPaths, Discovery, Entry, EntryKind, Facts, File, GitQuery, GitSetting, Listing, Node,
+    Repository, Tracked,
+};
 pub use impact::Impact;
 pub use judgement::{Conditions, Judgement, Offers, Part, Reason, Snapshot};
 pub use mode::{Mode, UnknownMode};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use approvald_base::hosts::Host;
 use serde::Deserialize;
 
 /// One tool call.
@@ -13,6 +14,8 @@ pub struct Request {
     pub cwd: PathBuf,
     /// The `PATH` under which it would run.
     pub search_path: String,
+    /// The agent that makes the call, if it is one whose files are known.
+    pub agent: Option<&'static Host>,
     /// The credential sets to inject.
     pub credential_sets: Vec<String>,
     /// It is to run outside the sandbox.
@@ -34,6 +37,7 @@ impl Request {
             action,
             cwd: cwd.into(),
             search_path: search_path.into(),
+            agent: None,
             credential_sets: Vec::new(),
             unconfined: false,
             auto_approve: false,
@@ -83,6 +87,17 @@ pub struct FileAccess {
     pub path: String,
     /// What happens to it.
     pub access: Access,
+    /// For a search: the globs that choose the files, whatever ignore files say of those.
+    pub globs: Vec<String>,
+    /// For a search: ignore files are not honoured.
+    pub includes_ignored: bool,
+}
+
+impl FileAccess {
+    /// A plain access.
+    pub fn new(path: impl Into<String>, access: Access) -> Self {
+        Self { path: path.into(), access, globs: Vec::new(), includes_ignored: false }
+    }
 }
 
 /// What happens to a path.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use approvald_base::places::Reading;
+
 use crate::arg::Arg;
 use crate::cause::Cause;
 use crate::impact::Impact;
@@ -40,6 +42,8 @@ pub(crate) enum Effect {
     Plain(Cause, String),
     /// It uses a path.
     Path { usage: Usage, target: Target, redirect: bool },
+    /// It shows or copies a secret among other files, with the sentence that says so.
+    MeetsSecret(String),
     /// It contacts a host, and perhaps sends it data.
     Host { host: String, sends: bool },
     /// It calls a tool, named as `server/name`.
@@ -90,4 +94,10 @@ pub(crate) struct Target {
     pub real: Option<String>,
     /// Something is there now.
     pub exists: bool,
+    /// What its content is. It is looked into only where the use makes that matter.
+    pub reading: Reading,
+    /// Confined code would miss what is there.
+    pub is_hidden: bool,
+    /// An agent's file tool writes it, and it is one of that agent's plans or notes.
+    pub is_own_note: bool,
 }

@@ -1,9 +1,13 @@
 //! The file system as the judge sees it when time is limited.
 
-use std::{cell::Cell, path::Path, sync::Arc, time::Instant};
+use std::{cell::Cell, collections::HashSet, path::Path, sync::Arc, time::Instant};
 
+use approvald_base::{
+    links::FileId,
+    places::{Content, Places},
+};
 use approvald_facts::Disk;
-use approvald_policy::{Discovery, Facts, Listing, Node};
+use approvald_policy::{ChangedPaths, Discovery, Facts, GitQuery, Listing, Node};
 
 use crate::workers::{DEADLINE, SlowLanes};
 
@@ -47,6 +51,18 @@ impl Facts for Paced<'_> {
 
     fn text(&self, file: &Path) -> Option<Arc<str>> {
         self.disk()?.text(file)
+    }
+
+    fn content(&self, file: &Path) -> Content {
+        self.disk().map_or(Content::Unknown, |disk| disk.content(file))
+    }
+
+    fn linked_secrets(&self, places: &Places<'_>) -> Option<HashSet<FileId>> {
+        self.disk()?.linked_secrets(places)
+    }
+
+    fn changed_paths(&self, query: &GitQuery<'_>) -> Option<ChangedPaths> {
+        self.disk()?.changed_paths(query)
     }
 
     fn repository(&self, dir: &Path, home: &Path) -> Discovery {

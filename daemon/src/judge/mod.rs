@@ -56,11 +56,11 @@ impl Judge {
         confinement: Arc<Confinement>,
     ) -> Self {
         Self {
+            disk: Disk::new(installation.home.state_dir().to_owned()),
             installation,
             settings,
             confinement,
             projects: Projects::default(),
-            disk: Disk::default(),
             lanes: SlowLanes::default(),
         }
     }
@@ -110,7 +110,7 @@ impl Judge {
 
     /// Whether the session of `call` could read `path` with no card. It may block.
     pub(crate) fn may_read(&self, call: &Call, judged: &Judged, path: &str) -> bool {
-        let read = policy::FileAccess { path: path.into(), access: policy::Access::Read };
+        let read = policy::FileAccess::new(path, policy::Access::Read);
         let request = policy::Request::new(Action::Files(vec![read]), &call.request.cwd, "");
         let circumstances = self.look_around(call, Mode::Auto, judged.config.clone());
         self.apply_policy(call, &circumstances, &request).verdict == Verdict::Allow
@@ -164,6 +164,7 @@ impl Judge {
                     auto_approve: call.request.auto_approve,
                     can_confine: call.request.can_confine,
                     timed_grant,
+                    agent: approvald_base::hosts::named(&call.session.state.lock().agent),
                     findings,
                     ..policy::Request::new(action, &call.request.cwd, search_path)
                 };

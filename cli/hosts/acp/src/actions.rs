@@ -70,6 +70,13 @@ pub(crate) fn permission(call: &Value, agent: &str, cwd: &Path) -> Request {
         if accesses.is_empty() {
             return None;
         }
+        if how == Access::Search {
+            let globs = ["glob", "include", "include_pattern"].map(|key| input[key].as_str());
+            for searched in &mut accesses {
+                searched.globs = globs.into_iter().flatten().map(String::from).collect();
+                searched.includes_ignored = input["no_ignore"] == true;
+            }
+        }
         Some(Request::new(Kind::Files(Files { accesses }), cwd))
     };
     // An agent that sends no input names its pattern or its lines in the title.

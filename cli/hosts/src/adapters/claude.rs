@@ -74,8 +74,8 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             }])
         }
         "NotebookEdit" => tools::edit(input.need("notebook_path")?, "", input.text("new_source")),
-        "Glob" => tools::below(Access::List, &input.texts("path"), input.text("pattern")),
-        "Grep" => tools::below(Access::Search, &input.texts("path"), ""),
+        "Glob" => tools::list(&input.texts("path"), input.text("pattern")),
+        "Grep" => tools::search(&input.texts("path"), &input.texts("glob"), false),
         "WebFetch" => tools::fetch(&[input.need("url")?], input.text("prompt")),
         "WebSearch" => tools::fetch(&[], input.text("query")),
         "ExitWorktree" if !input.on("discard_changes") => BOOKKEEPING,

@@ -74,8 +74,8 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             Some(patch) => patch::action(patch, input)?,
             None => patch::action(input.need_any(&["input", "patch"])?, input)?,
         },
-        "glob" => tools::below(Access::List, &dirs(), input.text("pattern")),
-        "grep" | "rg" => tools::below(Access::Search, &dirs(), ""),
+        "glob" => tools::list(&dirs(), input.text("pattern")),
+        "grep" | "rg" => tools::search(&dirs(), &input.texts("glob"), false),
         "web_fetch" => tools::fetch(&[input.need("url")?], ""),
         "web_search" => tools::fetch(&[], input.text("query")),
         "task"

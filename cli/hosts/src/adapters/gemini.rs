@@ -60,8 +60,8 @@ fn action(payload: Fields) -> Result<Kind, BadPayload> {
         "run_shell_command" => tools::shell(input.need("command")?, input.on("is_background")),
         "read_file" => tools::read(input.need("file_path")?),
         "read_many_files" if !input.texts("include").is_empty() => {
-            let paths = input.texts("include").into_iter().map(|glob| tools::reach("", glob));
-            tools::files(paths.map(|path| tools::access(Access::Search, &path)))
+            let read = |glob| tools::search_below(&tools::reach("", glob), &[glob], true);
+            tools::files(input.texts("include").into_iter().map(read))
         }
         "write_file" => tools::write(input.need("file_path")?, input.text("content")),
         "replace" => tools::edit(
@@ -69,8 +69,11 @@ fn action(payload: Fields) -> Result<Kind, BadPayload> {
             input.text("old_string"),
             input.text("new_string"),
         ),
-        "list_directory" | "glob" => tools::below(Access::List, &dirs(), input.text("pattern")),
-        "grep_search" | "search_file_content" => tools::below(Access::Search, &dirs(), ""),
+        "list_directory" | "glob" => tools::list(&dirs(), input.text("pattern")),
+        "grep_search" | "search_file_content" => {
+            let globs = [input.texts("include"), input.texts("include_pattern")].concat();
+            tools::search(&dirs(), &globs, input.on("no_ignore"))
+        }
         "web_fetch" => {
             let words =
                 ["url", "prompt"].into_iter().flat_map(|key| input.text(key).split_whitespace());

@@ -58,10 +58,11 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             tools::edit(path()?, text(&["old_str", "oldString"]), text(&["new_str", "newString"]))
         }
         "Delete" => tools::files([tools::access(Access::Delete, path()?)]),
-        "Glob" | "list_dir" | "file_search" => {
-            tools::below(Access::List, &dirs(), text(&["pattern", "query"]))
+        "Glob" | "list_dir" | "file_search" => tools::list(&dirs(), text(&["pattern", "query"])),
+        "Grep" | "grep_search" => {
+            let globs = [input.texts("glob"), input.texts("includePattern")].concat();
+            tools::search(&dirs(), &globs, input.on("includeIgnoredFiles"))
         }
-        "Grep" | "grep_search" => tools::below(Access::Search, &dirs(), text(&["includePattern"])),
         "WebFetch" => tools::fetch(&[input.need("url")?], ""),
         "Task" | "Agent" | "manage_todo_list" => BOOKKEEPING,
         _ => tools::opaque("", tool, input),

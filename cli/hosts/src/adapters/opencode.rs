@@ -36,8 +36,8 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             tools::edit(input.need("filePath")?, input.text("oldString"), input.text("newString"))
         }
         "apply_patch" | "patch" => patch::action(input.need("patchText")?, input)?,
-        "glob" | "list" => tools::below(Access::List, &dirs(), input.text("pattern")),
-        "grep" => tools::below(Access::Search, &dirs(), ""),
+        "glob" | "list" => tools::list(&dirs(), input.text("pattern")),
+        "grep" => tools::search(&dirs(), &input.texts("include"), false),
         "webfetch" => tools::fetch(&[input.need("url")?], ""),
         "websearch" | "codesearch" => tools::fetch(&[], input.text("query")),
         "task" | "skill" | "todowrite" | "todoread" | "question" | "plan_enter" | "plan_exit"

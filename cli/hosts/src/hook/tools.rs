@@ -37,10 +37,30 @@ pub(crate) fn edit(path: &str, old: &str, new: &str) -> Kind {
     files([FileAccess { old_text: old.into(), new_text: new.into(), ..access(Access::Edit, path) }])
 }
 
-/// Lists or searches what matches `pattern` below each of `dirs`, or below the working directory.
-pub(crate) fn below(how: Access, dirs: &[&str], pattern: &str) -> Kind {
+/// Lists the names that match `pattern` below each of `dirs`, or below the working directory.
+pub(crate) fn list(dirs: &[&str], pattern: &str) -> Kind {
     let dirs = if dirs.is_empty() { &[""] } else { dirs };
-    files(dirs.iter().map(|dir| access(how, &reach(dir, pattern))))
+    files(dirs.iter().map(|dir| access(Access::List, &reach(dir, pattern))))
+}
+
+/// Searches the content of the files below each of `dirs`, or below the working directory. If there
+/// are `globs`, it takes the files that match one. With `includes_ignored`, ignore files do not count.
+pub(crate) fn search(dirs: &[&str], globs: &[&str], includes_ignored: bool) -> Kind {
+    let dirs = if dirs.is_empty() { &[""] } else { dirs };
+    // Some tools follow a glob out of the directory, and others match it against what is inside.
+    let leads_out = |glob: &&&str| glob.starts_with(['/', '~']) || glob.contains("..");
+    let mut roots: Vec<String> = dirs.iter().map(|dir| reach(dir, "")).collect();
+    for glob in globs.iter().filter(leads_out) {
+        roots.extend(
+            dirs.iter().map(|dir| reach(if glob.starts_with('~') { "" } else { dir }, glob)),
+        );
+    }
+    files(roots.iter().map(|root| search_below(root, globs, includes_ignored)))
+}
+
+pub(crate) fn search_below(root: &str, globs: &[&str], includes_ignored: bool) -> FileAccess {
+    let globs = globs.iter().filter(|glob| !glob.is_empty()).map(|&glob| glob.into()).collect();
+    FileAccess { globs, includes_ignored, ..access(Access::Search, root) }
 }
 
 /// The deepest path that holds everything that a glob below `dir` can match.

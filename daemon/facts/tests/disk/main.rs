@@ -89,3 +89,67 @@ fn a_nested_or_bare_repository_counts_too() {
         assert!(sample.shell("git status").reasons[0].text.contains("core.fsmonitor"));
     }
 }
+
+#[test]
+fn a_file_becomes_a_secret_as_soon_as_a_token_is_saved_in_it() {
+    let sample = Sample::new();
+    sample.write("deploy", &"nothing yet\n".repeat(2000));
+    let_files_settle();
+    sample.expect(Allow, "cat deploy");
+    sample.write("deploy", &format!("{}ghp_{}", "filler\n".repeat(2000), "a1".repeat(18)));
+    sample.expect(Ask, "cat deploy");
+    sample.git("add deploy");
+    sample.expect(Allow, "cat deploy");
+}
+
+#[test]
+fn a_hard_link_is_classed_by_its_other_name() {
+    let sample = Sample::new();
+    for (other, verdict) in
+        [("notes.txt", Allow), (".env", Ask), ("../.ssh/id_ed25519", Ask), ("../.bashrc", Ask)]
+    {
+        fs::hard_link(sample.root.join(other), sample.root.join("link")).unwrap();
+        sample.expect(verdict, "cat link");
+        fs::remove_file(sample.root.join("link")).unwrap();
+    }
+}
+
+#[test]
+fn a_diff_asks_exactly_while_it_would_show_a_secret() {
+    let sample = Sample::new();
+    sample.git("add -f .env");
+    sample.expect(Ask, "git diff --cached");
+    sample.expect(Allow, "git diff");
+    sample.git("commit -qm .env");
+    for command in [
+        "git show",
+        "git log -p --oneline",
+        "git diff HEAD~",
+        "git diff-tree -p HEAD",
+        "cd src && git show -U1",
+    ] {
+        sample.expect(Ask, command);
+    }
+    sample.write("notes.txt", "more");
+    for command in ["git diff HEAD", "git show HEAD~", "git log -p -- src", "git add -u"] {
+        sample.expect(Allow, command);
+    }
+    sample.write(".env", "changed");
+    sample.expect(Ask, "git diff");
+    sample.expect(Ask, "git commit -am More");
+    sample.git("stash -q");
+    sample.expect(Ask, "git stash show -p");
+    sample.git("rm -q .env");
+    sample.git("commit -qm Remove");
+    sample.expect(Ask, "git log -p");
+    sample.expect(Allow, "git log -p -1 HEAD~2");
+}
+
+#[test]
+fn asking_git_about_a_diff_writes_no_file() {
+    let sample = Sample::new();
+    for flag in ["--output=made", "--output made", "--out=made"] {
+        let _ = sample.shell(&format!("git show {flag}"));
+        assert!(!sample.root.join("made").exists(), "{flag}");
+    }
+}

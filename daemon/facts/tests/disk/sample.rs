@@ -30,8 +30,8 @@ impl Sample {
         // Nested, so that nothing next to the home or above it counts as scratch space.
         let home = dir.path().canonicalize().unwrap().join("user");
         let mut sample = Self {
+            disk: Disk::new(dir.path().to_owned()),
             _dir: dir,
-            disk: Disk::default(),
             root: home.join("project"),
             settings: Settings::default(),
             workspace: Workspace::default(),

@@ -93,6 +93,8 @@ pub enum Trait {
     Harmless,
     /// `--version` alone only prints.
     Version,
+    /// It reads nothing of a project when it starts, so `--help` or `--version` alone only prints.
+    Standalone,
     /// Its first operand says what it does, like a subcommand.
     Runner,
 }
@@ -106,6 +108,7 @@ pub enum Reader {
     Awk,
     Cargo,
     Chmod,
+    Compress,
     Copy,
     Curl,
     Dd,
@@ -124,6 +127,7 @@ pub enum Reader {
     Move,
     PackageRunner,
     Path,
+    Processes,
     Python,
     Query,
     Remove,

@@ -12,6 +12,9 @@ pub(crate) struct Call<'a> {
     pub entry: Entry<'a>,
     pub flags: Vec<Flag>,
     pub operands: Vec<Arg>,
+    /// The values of flags that follow an operand. BSD tools take no flag there, so to them these are
+    /// operands too.
+    pub late_values: Vec<&'a Arg>,
     /// How many operands came before `--`.
     pub before_dashes: Option<usize>,
     /// The command that it wraps.
@@ -47,6 +50,7 @@ impl<'a> Call<'a> {
             entry: root,
             flags: Vec::new(),
             operands: Vec::new(),
+            late_values: Vec::new(),
             before_dashes: None,
             command: &[],
             unexplained: None,
@@ -59,6 +63,10 @@ impl<'a> Call<'a> {
             let takes_flags = call.before_dashes.is_none() && !ordered;
             if takes_flags && arg.is("--") {
                 call.before_dashes = Some(call.operands.len());
+            } else if at == 2 && arg.text.starts_with('-') && call.descend(entries, argv, 1, &root)
+            {
+                // Some programs name what they do with a first flag, as in `rpm -q`.
+                call.subcommands.push(1);
             } else if takes_flags && arg.text.len() > 1 && arg.text.starts_with('-') {
                 at += call.read_flag(arg, argv.get(at), &root);
                 if call.flags.last().is_some_and(|flag| flag.role == Role::Command) {
@@ -147,6 +155,13 @@ impl<'a> Call<'a> {
             if let Some(spec) = find(&|known| known == name) {
                 return self.take(spec, spec.name, value, next);
             }
+            // A letter takes a number without a blank between them, as in `xxd -c16`.
+            if let Some((letter, number)) = text.split_at_checked(2)
+                && number.parse::<u32>().is_ok()
+                && let Some(spec) = find(&|known| known == letter).filter(|it| it.value.is_some())
+            {
+                return self.take(spec, spec.name, Some(arg.part(number)), None);
+            }
             self.unexplained.get_or_insert(arg);
             // An abbreviation proves nothing, but still does what it is short for.
             let spec = (name.len() > 2 && name.starts_with("--"))
@@ -192,6 +207,9 @@ impl<'a> Call<'a> {
         if let Some(value) = separate.filter(is_long_flag) {
             self.computed(value);
         }
+        if !self.operands.is_empty() {
+            self.late_values.extend(separate);
+        }
         self.flags.push(Flag {
             name: name.to_owned(),
             value: attached.or_else(|| separate.cloned()),
@@ -215,6 +233,11 @@ impl<'a> Call<'a> {
 
     pub fn values(&self, names: &str) -> impl Iterator<Item = &Arg> {
         self.given(names).filter_map(|flag| flag.value.as_ref())
+    }
+
+    /// Those of the values that have no holes.
+    pub fn literals(&self, names: &str) -> Vec<String> {
+        self.values(names).filter_map(Arg::literal).map(str::to_owned).collect()
     }
 
     /// The value that counts: the last one.

@@ -20,7 +20,7 @@ pub(super) struct Assessment {
     pub mode: Mode,
     /// A session grant answered one of the concerns.
     pub granted: bool,
-    /// Only git's hooks are to be confined.
+    /// Only git's hooks are to be confined, and process listings masked.
     pub hooks_only: bool,
 }
 
@@ -225,7 +225,11 @@ impl Assessment {
         if !self.concerns.iter().any(|it| opaque(&it)) {
             return;
         }
-        let hooks_only = self.concerns.iter().filter(opaque).all(|it| it.cause == Cause::GitHooks);
+        let hooks_only = self
+            .concerns
+            .iter()
+            .filter(opaque)
+            .all(|it| matches!(it.cause, Cause::GitHooks | Cause::Listing));
         let obstacle = self.obstacle(analysis, hooks_only);
         let asks = self.concerns.iter().any(|it| it.verdict == Verdict::Ask);
         if obstacle.is_none() && !asks {
@@ -298,9 +302,7 @@ impl Assessment {
         for effect in analysis.steps.iter().flat_map(|step| &step.effects).filter(|_| !hooks_only) {
             let Effect::Path { usage, target, .. } = effect else { continue };
             let Some(path) = &target.real else { continue };
-            if context.is_hidden(path, &request.search_path)
-                && (*usage != Usage::Mention || path != context.home())
-            {
+            if target.is_hidden && (*usage != Usage::Mention || path != context.home()) {
                 return known(format!("The sandbox hides {}.", cite(path)));
             }
         }

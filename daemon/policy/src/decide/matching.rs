@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 
 use approvald_base::places::DEPENDENCY_FOLDERS;
-use approvald_base::places::path::{below, file_name, join, normalise, text};
+use approvald_base::places::path::{below, file_name, join, normalise, parent, text};
 
 use super::concern::{About, Concern};
 use crate::analysis::Analysis;
@@ -38,7 +38,11 @@ fn only_reads(step: &Step) -> bool {
         Effect::Plain(cause, _) => {
             matches!(
                 cause,
-                Cause::ReadOnly | Cause::Query | Cause::RemoteRead | Cause::MaySeeSecret
+                Cause::ReadOnly
+                    | Cause::Query
+                    | Cause::Listing
+                    | Cause::RemoteRead
+                    | Cause::MaySeeSecret
             )
         }
         Effect::Path { usage, redirect, .. } => !usage.writes() || *redirect,
@@ -208,6 +212,22 @@ impl<'m> Matcher<'m> {
         concern.cause == Cause::Unconfined || (works && concern.cause == Cause::NotConfinable)
     }
 
+    /// Whether `pattern` takes in the whole of a folder above `path` that is too wide to allow.
+    fn opens_too_much(&self, pattern: &str, path: &str) -> bool {
+        let places = self.analysis.fs.places;
+        let mut wide = Path::new(path).ancestors().filter(|dir| places.is_too_wide(dir));
+        // No pattern spells out a name with a NUL, so only one that takes any name matches it.
+        wide.any(|dir| self.path_fits(pattern, &join(text(dir), "\0"), RuleAction::Allow))
+    }
+
+    /// What to allow so that the private `path` can be read: its folder, or the file alone where
+    /// that folder is too wide.
+    fn folder_of<'p>(&self, path: &'p str) -> &'p str {
+        let is_dir = self.analysis.context.facts.node(Path::new(path)) == Node::Directory;
+        let folder = parent(path);
+        if is_dir || self.analysis.fs.places.is_too_wide(Path::new(folder)) { path } else { folder }
+    }
+
     /// Whether an allow rule answers a concern.
     pub fn answers(&self, rule: &Rule, concern: &Concern) -> bool {
         if self.lifts(concern) && !rule.unconfined {
@@ -223,9 +243,14 @@ impl<'m> Matcher<'m> {
             (Subject::Path(pattern, access), About::Path { path: Some(path), writes, .. }) => {
                 // A rule for a directory does not reach the secrets and settings in it.
                 let named = || {
-                    glob::matches(file_name(pattern), file_name(path)) && !pattern.ends_with('*')
+                    glob::matches(file_name(pattern), file_name(path))
+                        && !pattern.ends_with('*')
+                        && !self.path_fits(pattern, parent(path), allow)
                 };
                 let delicate = matches!(concern.cause, Cause::Secret | Cause::Configures);
+                if concern.cause == Cause::Private && self.opens_too_much(pattern, path) {
+                    return false;
+                }
                 let meant = !delicate
                     || named()
                     || pattern.ends_with("/**")
@@ -245,8 +270,8 @@ impl<'m> Matcher<'m> {
                     && concern.cause.verdict() > Verdict::Confine
                     && concern.cause != Cause::Mode;
                 let unusual = about_path || step.effects.iter().any(is_unusual);
-                let delicate =
-                    about_path && matches!(concern.cause, Cause::Secret | Cause::Configures);
+                let delicate = about_path
+                    && matches!(concern.cause, Cause::Secret | Cause::Private | Cause::Configures);
                 let stretched = (*routine && concern.risk >= Risk::High)
                     || (!pattern.is_fixed() && (delicate || (*routine && unusual)));
                 // A wrapper's rule covers what it wraps only if the pattern spells out its name.
@@ -325,6 +350,9 @@ impl<'m> Matcher<'m> {
             About::Host { host, sends } => Subject::Host(host.clone(), access(*sends)),
             About::Path { path: Some(path), .. } if self.analysis.context.is_vital(path) => {
                 return None;
+            }
+            About::Path { path: Some(path), .. } if concern.cause == Cause::Private => {
+                Subject::Path(glob::escape(self.folder_of(path)), access(false))
             }
             About::Path { path: Some(path), writes, .. } => {
                 Subject::Path(glob::escape(path), access(*writes))

@@ -179,7 +179,7 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
         match effect {
             Effect::ChangesWorkTree => anywhere = true,
             Effect::Plain(Cause::GitWrite, _) => edits = true,
-            Effect::Plain(Cause::GitHooks, _) => {}
+            Effect::Plain(Cause::GitHooks | Cause::Listing, _) => {}
             Effect::Plain(cause, _) => anywhere |= cause.is_opaque() && analysis.is_shell(),
             Effect::Path { usage, target, .. } if usage.writes() => {
                 writes = true;
@@ -290,6 +290,9 @@ fn remedies(assessment: &Assessment, offers: &Offers) -> Vec<String> {
             }
             Cause::NotConfinable if concern.text.contains("because") => {
                 "Run the commands one at a time, so that project code can be confined."
+            }
+            Cause::Secret if concern.text.starts_with("Staging") => {
+                "Name the files to add, or list the secret in `.gitignore`."
             }
             Cause::Computed => "Write out the program's name.",
             Cause::Unanalysed => "Split it into shorter, simpler commands.",

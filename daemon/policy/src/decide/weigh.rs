@@ -1,7 +1,7 @@
 //! Weighs effects as mode `auto` does. This is the one path policy.
 
-use approvald_base::places::is_secret_file_name;
 use approvald_base::places::path::file_name;
+use approvald_base::places::{Device, Reading};
 
 use super::concern::{About, Concern};
 use crate::analysis::Analysis;
@@ -23,6 +23,14 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
                 }
                 Effect::Path { usage, target, redirect } => {
                     path(analysis, index, *usage, target, *redirect, &mut concerns);
+                }
+                Effect::MeetsSecret(text) => {
+                    // Like a secret that is named, it is out of reach of a rule for the program.
+                    let about = About::Path { path: None, writes: false, redirect: false };
+                    concerns.push(Concern {
+                        about,
+                        ..Concern::new(index, Cause::Secret, text.clone())
+                    });
                 }
                 Effect::Host { host, sends } => {
                     let text = format!(
@@ -103,42 +111,35 @@ fn path(
 type Weight = (Cause, Risk, &'static str);
 
 fn read(context: &Context<'_>, usage: Usage, target: &Target) -> Option<Weight> {
-    let mut paths = target
-        .real
-        .iter()
-        .chain(target.named.iter().filter(|it| Some(*it) != target.real.as_ref()));
+    let paths = || target.real.iter().chain(&target.named);
     let is_guarded =
         |path: &String| context.zone(path) == Zone::Own && file_name(path) != "approvalctl";
-    match usage {
-        Usage::List => None,
-        Usage::Mention if paths.clone().any(is_guarded) => Some((
+    let is_descriptor = |path: &String| path.starts_with("/dev/fd/") && path != "/dev/fd/63";
+    match (usage, target.reading) {
+        (Usage::List, _) => None,
+        (Usage::Mention, _) if paths().any(is_guarded) => Some((
             Cause::Tampers,
             Risk::High,
             "belongs to approvald, or ties an agent to it, and this code could change it",
         )),
-        Usage::Mention => {
-            let masked =
-                target.exists && target.real.is_some() && paths.any(|path| context.is_masked(path));
-            masked.then_some((Cause::Secret, Risk::High, "holds secrets, which the sandbox hides"))
-        }
-        _ if paths.any(|path| context.is_secret(path))
-            || (target.named.is_none() && is_secret_file_name(file_name(&target.written))) =>
+        (Usage::Mention, Reading::Secret)
+            if target.exists && target.real.as_ref().is_some_and(|it| !context.is_opened(it)) =>
         {
-            Some((Cause::Secret, Risk::High, "holds secrets"))
+            Some((Cause::Secret, Risk::High, "holds secrets, which the sandbox hides"))
         }
-        _ if target.real.is_none()
-            || target
-                .real
-                .as_deref()
-                .is_some_and(|it| it.starts_with("/dev/fd/") && it != "/dev/fd/63") =>
-        {
-            Some((
-                Cause::MaySeeSecret,
-                Risk::Low,
-                "cannot be resolved in advance, and could be a secret",
-            ))
-        }
-        _ => None,
+        (Usage::Mention, _) => None,
+        (_, Reading::Secret) => Some((Cause::Secret, Risk::High, "holds secrets")),
+        (_, Reading::Private) => Some((
+            Cause::Private,
+            Risk::Medium,
+            "is private: it is part of no project or toolchain",
+        )),
+        (_, Reading::Free) if !target.real.iter().any(is_descriptor) => None,
+        (_, Reading::Free | Reading::Unknown) => Some((
+            Cause::MaySeeSecret,
+            Risk::Low,
+            "cannot be looked at in advance, and could be a secret",
+        )),
     }
 }
 
@@ -157,17 +158,19 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
         _ if tree && paths().any(|path| context.is_vital(path)) => {
             (Cause::Irrecoverable, Risk::High, "holds the home or the system, and would be lost")
         }
-        _ if in_zone(Zone::Disk) => {
+        _ if in_zone(Zone::Device(Device::Disk)) => {
             (Cause::Irrecoverable, Risk::High, "is a disk or a kernel switch")
         }
         _ if in_zone(Zone::Own) || (tree && paths().any(|path| context.holds_own(path))) => {
             (Cause::Tampers, Risk::High, "belongs to approvald, or ties an agent to it")
         }
-        Some(Zone::Sink) if !deletes && !tree => (Cause::Edit, Risk::Low, "keeps nothing"),
-        _ if !by_shell && target.real.as_deref().is_some_and(|it| context.is_agent_note(it)) => {
+        Some(Zone::Device(Device::Sink)) if !deletes && !tree => {
+            (Cause::Edit, Risk::Low, "keeps nothing")
+        }
+        _ if target.is_own_note => {
             (Cause::Bookkeeping, Risk::Low, "is one of the agent's own plans or notes")
         }
-        Some(Zone::Terminal) => (Cause::Typing, Risk::High, "is another terminal"),
+        Some(Zone::Device(Device::Terminal)) => (Cause::Typing, Risk::High, "is another terminal"),
         _ if in_zone(Zone::Config) => {
             (Cause::Configures, Risk::High, "configures programs, and would change")
         }
@@ -175,10 +178,7 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
             (Cause::Destructive, Risk::High, "cannot be resolved in advance, and is deleted")
         }
         None => (Cause::Outside, Risk::Medium, "is written, and cannot be resolved in advance"),
-        _ if (target.exists || deletes)
-            && usage != Usage::Create
-            && paths().any(|path| context.is_secret(path)) =>
-        {
+        _ if (target.exists || deletes) && target.reading == Reading::Secret => {
             (Cause::Destructive, Risk::High, "holds secrets, which no snapshot would bring back")
         }
         _ if usage == Usage::DeleteTree => {

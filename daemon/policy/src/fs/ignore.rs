@@ -1,33 +1,42 @@
 //! What ignore files say of a path.
 
+use std::path::Path;
+
 use approvald_base::places::DEPENDENCY_FOLDERS;
-use approvald_base::places::path::{below, file_name, join, parent};
+use approvald_base::places::path::{below, file_name, join, text};
 
 use super::view::FsView;
-use crate::facts::{EntryKind, Listing, Node};
+use crate::facts::{EntryKind, Listing, Repository};
 use crate::glob;
 
+pub(super) const GIT_IGNORE_FILES: &[&str] = &[".gitignore"];
+/// Those that ripgrep reads, the strongest first.
+pub(super) const SEARCH_IGNORE_FILES: &[&str] = &[".rgignore", ".ignore", ".gitignore"];
+
 impl FsView<'_> {
-    /// What the ignore files of the repository around `path` say of it. `files` are their names,
-    /// the strongest first. In doubt, the path is kept.
-    pub(super) fn ignore_status(&mut self, path: &str, is_dir: bool, files: &[&str]) -> Status {
-        let mut dirs = Vec::new();
-        let mut dir = path;
-        let mut in_repository = false;
-        while dir != "/" && !in_repository {
-            dir = parent(dir);
-            dirs.push(dir);
-            in_repository = self.node(&join(dir, ".git")) != Node::Missing;
-        }
-        for file in files {
-            for dir in &dirs {
-                let Some(rules) = self.text(&join(dir, file)) else { return Status::Kept };
-                let relative = below(path, dir).unwrap_or(path);
-                match rules.lines().rev().find_map(|line| Status::by(line, relative, is_dir)) {
-                    Some(Status::Ignored) if !in_repository => return Status::Unmentioned,
-                    Some(status) => return status,
-                    None => {}
-                }
+    /// What the ignore files of `repository` say of `path`, which lies in it. `names` are theirs, the
+    /// strongest first. In doubt, the path is kept.
+    pub(super) fn ignore_status(
+        &mut self,
+        path: &str,
+        is_dir: bool,
+        names: &[&str],
+        repository: Option<&Repository>,
+    ) -> Status {
+        let top = repository.map_or("/", |repository| text(&repository.work_tree));
+        let dirs = Path::new(path).ancestors().skip(1).map(text);
+        let dirs: Vec<&str> = dirs.take_while(|dir| below(dir, top).is_some()).collect();
+        let beside = names.iter().flat_map(|name| dirs.iter().map(|dir| (join(dir, name), *dir)));
+        let context = self.context;
+        let excludes = repository.into_iter().flat_map(|it| exclude_files(it, context.home()));
+        for (file, dir) in beside.chain(excludes.map(|file| (file, top))) {
+            let Some(rules) = self.text(&file) else { return Status::Kept };
+            let relative = below(path, dir).unwrap_or(path);
+            match rules.lines().rev().find_map(|line| Status::by(line, relative, is_dir)) {
+                // Outside a repository, not every tool honours ignore files.
+                Some(Status::Ignored) if repository.is_none() => return Status::Unmentioned,
+                Some(status) => return status,
+                None => {}
             }
         }
         Status::Unmentioned
@@ -40,11 +49,12 @@ impl FsView<'_> {
         root: &str,
         mut visit: impl FnMut(&str, &Listing),
     ) -> Option<()> {
+        let repository = self.known_repository(root);
         let mut todo = vec![root.to_owned()];
         while let Some(dir) = todo.pop() {
             let listing = self.list(&dir)?;
             visit(&dir, &listing);
-            for entry in listing.notable.iter().map(|&index| &listing.entries[index]) {
+            for entry in &listing.entries {
                 if entry.kind != EntryKind::Directory || entry.name == ".git" {
                     continue;
                 }
@@ -52,7 +62,8 @@ impl FsView<'_> {
                 let often_ignored =
                     dir == root || DEPENDENCY_FOLDERS.contains(&entry.name.as_str());
                 if !often_ignored
-                    || self.ignore_status(&path, true, &[".gitignore"]) != Status::Ignored
+                    || self.ignore_status(&path, true, GIT_IGNORE_FILES, repository.as_deref())
+                        != Status::Ignored
                 {
                     todo.push(path);
                 }
@@ -60,6 +71,23 @@ impl FsView<'_> {
         }
         Some(())
     }
+}
+
+/// The ignore files that apply to all of `repository` from outside its work tree: its own, and the
+/// user's if there is no doubt which that is.
+fn exclude_files(repository: &Repository, home: &str) -> Vec<String> {
+    let mut files = vec![join(text(&repository.common_dir), "info/exclude")];
+    let mut named = repository.settings.iter().filter(|it| it.key == "core.excludesfile");
+    match (named.next(), named.next()) {
+        (None, _) => files.push(join(home, ".config/git/ignore")),
+        (Some(only), None) if !only.local => match only.value.strip_prefix("~/") {
+            Some(rest) => files.push(join(home, rest)),
+            None if only.value.starts_with('/') => files.push(only.value.clone()),
+            None => {}
+        },
+        _ => {}
+    }
+    files
 }
 
 #[derive(Clone, Copy, Eq, PartialEq)]

@@ -1,10 +1,11 @@
 //! The file system as one request sees it, through [`Facts`](crate::Facts) and within a budget.
 
 mod ignore;
+mod lookups;
 mod scan;
 mod sweep;
 mod view;
 
 pub(crate) use self::scan::Hazard;
-pub(crate) use self::sweep::Sweep;
+pub(crate) use self::sweep::{Purpose, Sweep};
 pub(crate) use self::view::FsView;

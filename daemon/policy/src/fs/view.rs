@@ -1,33 +1,42 @@
 //! The file system as a command will find it: what is there now, less what earlier parts of the
 //! same line change.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use approvald_base::links::FileId;
+use approvald_base::places::Places;
 use approvald_base::places::path::{below, join, normalise, parent, text};
 
 use crate::context::Context;
-use crate::facts::{Discovery, EntryKind, Listing, Node};
+use crate::facts::{ChangedPaths, Discovery, EntryKind, GitQuery, Listing, Node, Repository};
 use crate::glob;
+use crate::request::Request;
 
 /// The look-ups that one request may make.
-const MAX_LOOKUPS: usize = 30_000;
+const MAX_LOOKUPS: usize = 60_000;
 const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_MATCHES: usize = 2_000;
 /// The comparisons of a pattern's byte with a name that one request may make.
 const MAX_MATCH_WORK: usize = 2_000_000;
 const MAX_REPOSITORIES: usize = 512;
+const MAX_GIT_QUERIES: usize = 16;
 const MAX_CHANGES: usize = 256;
 
 /// A view of the file system for one request.
 pub(crate) struct FsView<'a> {
     pub context: &'a Context<'a>,
+    pub places: Places<'a>,
     cwd: &'a str,
     nodes: HashMap<String, Node>,
+    texts: HashMap<String, Option<Arc<str>>>,
+    /// The secrets that have several names, once a file with several names has been met.
+    pub(super) linked_secrets: Option<HashSet<FileId>>,
     lookups: usize,
     match_work: usize,
+    git_queries: usize,
     /// Paths at or below which anything may lie by now, a link too.
     pub replaced: Vec<String>,
     /// Paths that have been created or written.
@@ -36,6 +45,10 @@ pub(crate) struct FsView<'a> {
     pub imported: bool,
     /// Directories whose untracked files the line has staged, nested repositories among them.
     pub staged: Vec<String>,
+    /// The line has staged a change to a tracked secret, which a diff would then show.
+    pub staged_secret: bool,
+    /// Where files have been moved to, each with where it came from.
+    pub moves: Vec<(String, Option<String>)>,
     repositories: Vec<(String, Discovery)>,
 }
 
@@ -46,17 +59,23 @@ pub(crate) struct Resolved {
 }
 
 impl<'a> FsView<'a> {
-    pub fn new(context: &'a Context<'a>, cwd: &'a str) -> Self {
+    pub fn new(context: &'a Context<'a>, request: &'a Request) -> Self {
         Self {
             context,
-            cwd,
+            places: Places { search_path: &request.search_path, ..context.places() },
+            cwd: text(&request.cwd),
             nodes: HashMap::new(),
+            texts: HashMap::new(),
+            linked_secrets: None,
             lookups: 0,
             match_work: 0,
+            git_queries: 0,
             replaced: Vec::new(),
             written: Vec::new(),
             imported: false,
             staged: Vec::new(),
+            staged_secret: false,
+            moves: Vec::new(),
             repositories: Vec::new(),
         }
     }
@@ -100,13 +119,31 @@ impl<'a> FsView<'a> {
         found
     }
 
+    /// The repository around the resolved directory `dir`, if there is one that can be read.
+    pub fn known_repository(&mut self, dir: &str) -> Option<Arc<Repository>> {
+        match self.repository(dir) {
+            Discovery::Found(repository) => Some(repository),
+            Discovery::Absent | Discovery::Unknown => None,
+        }
+    }
+
+    /// The files that a git command would show. `None`: git cannot say, or was asked too often.
+    pub fn changed_paths(&mut self, query: &GitQuery<'_>) -> Option<ChangedPaths> {
+        self.git_queries += 1;
+        if self.git_queries > MAX_GIT_QUERIES {
+            return None;
+        }
+        self.context.facts.changed_paths(query)
+    }
+
     /// The content of a small file: empty if it is missing, `None` if it cannot be known.
     pub fn text(&mut self, file: &str) -> Option<Arc<str>> {
         let found = self.resolve("/", file, true).filter(|it| !self.is_written(&it.path))?;
-        match found.node {
-            Node::Missing => Some("".into()),
-            _ => self.context.facts.text(Path::new(&found.path)),
+        if found.node == Node::Missing {
+            return Some("".into());
         }
+        let facts = self.context.facts;
+        self.texts.entry(found.path).or_insert_with_key(|file| facts.text(Path::new(file))).clone()
     }
 
     /// Notes that `path` is written. If `replaced`, anything may lie at or below it afterwards.
@@ -170,7 +207,7 @@ impl<'a> FsView<'a> {
                 node = self.node(&done);
             }
             match &node {
-                Node::Unknown => return None,
+                Node::Denied | Node::Unknown => return None,
                 Node::Link(target) if looks_through => {
                     links += 1;
                     if links > MAX_LINKS {

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use approvald_base::places::path::{file_name, join, parent, text};
 
-use super::table;
 use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, HOLE, cite};
-use crate::catalogue::Call;
+use crate::catalogue::{Call, Does};
 use crate::cause::Cause;
 use crate::facts::Node;
 use crate::fs::Sweep;
+use crate::programs::table;
 use crate::step::Usage;
 use crate::stream::{Launch, Names, Stream};
 
@@ -52,6 +52,12 @@ pub(crate) fn in_place(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option
     for file in files.filter(|file| call.has("-i") && file.literal().is_some()) {
         analysis.uses(cwd, file, Usage::Edit);
     }
+}
+
+/// `gzip` and its kin only read when they list, test or print.
+pub(crate) fn compressor_class(call: &Call<'_>) -> Does {
+    let only_reads = call.has("-c -l -t --list --stdout --test --to-stdout");
+    if only_reads { Does::Read } else { call.entry.does }
 }
 
 pub(crate) fn dd(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
@@ -156,7 +162,7 @@ pub(crate) fn path_text(
 /// What `ls` prints when it is given only files: their names.
 fn listed_files(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) -> Option<Stream> {
     let bare = call.flags.iter().all(|it| matches!(&*it.name, "-1" | "-r" | "-S" | "-t"));
-    let is_file = |file: &Arg| matches!(analysis.target(cwd, file, true).1, Node::File { .. });
+    let is_file = |file: &Arg| matches!(analysis.target(cwd, file, true).1, Node::File(_));
     let files = bare && call.before_dashes.is_none() && call.operands.iter().all(is_file);
     let roots = (files && !call.operands.is_empty()).then(|| call.operands.clone())?;
     let names = Names { cwd: cwd?.into(), roots, sweep: Sweep::default(), null: false };

@@ -8,7 +8,7 @@ use approvald_base::programs::is_system_dir;
 use crate::analysis::Analysis;
 use crate::arg::{Arg, cite};
 use crate::cause::Cause;
-use crate::facts::Node;
+use crate::facts::{File, Node};
 
 /// Finds the program that `word` names. It is opaque if confined code could have put it there.
 pub(crate) fn check(analysis: &mut Analysis<'_>, word: &Arg, cwd: Option<&str>, exact_name: bool) {
@@ -49,6 +49,10 @@ fn candidate(analysis: &mut Analysis<'_>, cwd: Option<&str>, path: &str) -> Opti
     if untouched && !path.contains("..") && analysis.fs.node(&named) == Node::Missing {
         return None;
     }
+    // The shell cannot enter that directory either, as after `su`, and goes on to the next.
+    if !analysis.context.is_scratch(&named) && analysis.fs.node(&named) == Node::Denied {
+        return None;
+    }
     let mut hop = join(if path.starts_with('/') { "" } else { cwd }, path.trim_start_matches('/'));
     // A version manager's shim starts whatever the project's files tell it to.
     let shim = file_name(parent(&named)) == "shims" || named.contains("/.volta/");
@@ -62,7 +66,7 @@ fn candidate(analysis: &mut Analysis<'_>, cwd: Option<&str>, path: &str) -> Opti
         match found.node {
             Node::Link(target) if target.starts_with('/') => hop = target,
             Node::Link(target) => hop = join(parent(&found.path), &target),
-            Node::File { executable: true } => {
+            Node::File(File { executable: true, .. }) => {
                 analysis.programs.push(named.into());
                 return Some(trusted || analysis.context.is_own(&found.path));
             }

@@ -6,6 +6,7 @@
 
 pub(crate) mod awk;
 pub(crate) mod control;
+pub(crate) mod database;
 pub(crate) mod files;
 pub(crate) mod gh;
 pub(crate) mod git;
@@ -14,6 +15,7 @@ pub(crate) mod locate;
 pub(crate) mod naming;
 pub(crate) mod network;
 pub(crate) mod opaque;
+pub(crate) mod processes;
 pub(crate) mod search;
 pub(crate) mod sed;
 pub(crate) mod small;

@@ -4,6 +4,7 @@ use crate::analysis::Analysis;
 use crate::arg::{Arg, HOLE};
 use crate::catalogue::Call;
 use crate::cause::Cause;
+use crate::fs::Sweep;
 use crate::step::{Effect, Usage};
 
 const SENDING: &str = "-d --data --data-ascii --data-binary --data-raw --data-urlencode --json -F \
@@ -47,17 +48,25 @@ pub(crate) fn contacts(analysis: &mut Analysis<'_>, url: &Arg, sends: bool) {
     }
 }
 
+/// `rsync` and `scp`.
 pub(crate) fn rsync(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
     let remote = |arg: &Arg| arg.text.split('/').next().is_some_and(|start| start.contains(':'));
     for (index, path) in call.operands.iter().enumerate() {
         if remote(path) {
-            analysis.does("rsync", Cause::Network);
+            analysis.does(&call.name, Cause::Network);
+        } else if index + 1 < call.operands.len() {
+            // An inclusion can bring back what an exclusion leaves out.
+            let excluded =
+                if call.has("--include") { Vec::new() } else { call.literals("--exclude") };
+            let folders = excluded.iter().map(|name| name.trim_end_matches('/').to_owned());
+            let sweep = Sweep {
+                except_dirs: folders.collect(),
+                except_files: excluded,
+                ..Sweep::copying(false)
+            };
+            analysis.sweeps(cwd, path, &sweep);
         } else {
-            analysis.uses(
-                cwd,
-                path,
-                if index + 1 < call.operands.len() { Usage::Read } else { Usage::Edit },
-            );
+            analysis.uses(cwd, path, Usage::Edit);
         }
     }
 }

@@ -6,6 +6,7 @@ use approvald_base::places::path::file_name;
 use crate::analysis::Analysis;
 use crate::arg::Arg;
 use crate::cause::Cause;
+use crate::programs::database;
 use crate::request::Action;
 use crate::step::Usage;
 use crate::stream::Launch;
@@ -18,6 +19,7 @@ const SERVING: &[&str] =
 /// whether it is left running as a server.
 pub(crate) fn analyse(analysis: &mut Analysis<'_>, argv: &[Arg], launch: &Launch<'_>) {
     mentions(analysis, argv, launch.cwd);
+    database::check_reset(analysis, argv);
     if let Some(cwd) = launch.cwd {
         analysis.uses(None, &Arg::known(cwd), Usage::List);
     }
@@ -35,9 +37,13 @@ pub(crate) fn analyse(analysis: &mut Analysis<'_>, argv: &[Arg], launch: &Launch
 
 /// Adds the arguments that look like paths which need care.
 pub(crate) fn mentions(analysis: &mut Analysis<'_>, args: &[Arg], cwd: Option<&str>) {
-    for arg in
-        args.iter().filter(|arg| arg.literal().is_some() && !arg.text.contains(char::is_whitespace))
-    {
+    let mut follows_exclusion = false;
+    for arg in args {
+        let is_excluded = follows_exclusion || arg.text.starts_with("--exclude=");
+        follows_exclusion = arg.is("--exclude");
+        if is_excluded || arg.literal().is_none() || arg.text.contains(char::is_whitespace) {
+            continue;
+        }
         let path = arg.text.split_once('=').map_or(arg.text.as_str(), |(_, value)| value);
         if path.starts_with('/')
             || path.starts_with("..")

@@ -61,10 +61,6 @@ pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Lau
     }
 }
 
-fn literals(call: &Call<'_>, flags: &str) -> Vec<String> {
-    call.values(flags).filter_map(Arg::literal).map(str::to_owned).collect()
-}
-
 fn grep_sweep(call: &Call<'_>) -> Sweep {
     let computed = call.values("--include").any(|pattern| pattern.literal().is_none());
     // If an exclusion comes first, files that match no pattern are read too; the last match wins.
@@ -73,16 +69,16 @@ fn grep_sweep(call: &Call<'_>) -> Sweep {
     let open = computed || (mixed && first.is_some_and(|flag| flag.name != "--include"));
     Sweep {
         follows_links: call.has("-R -S --dereference-recursive"),
-        only: if open { Vec::new() } else { literals(call, "--include") },
-        except_files: if mixed { Vec::new() } else { literals(call, "--exclude") },
-        except_dirs: literals(call, "--exclude-dir"),
+        only: if open { Vec::new() } else { call.literals("--include") },
+        except_files: if mixed { Vec::new() } else { call.literals("--exclude") },
+        except_dirs: call.literals("--exclude-dir"),
         ..Sweep::default()
     }
 }
 
 fn ripgrep_sweep(call: &Call<'_>) -> Sweep {
     let unrestricted = call.given("-u --unrestricted").count();
-    let globs = literals(call, "-g --glob --iglob");
+    let globs = call.literals("-g --glob --iglob");
     let (excluded, only): (Vec<_>, Vec<_>) = globs.into_iter().partition(|it| it.starts_with('!'));
     // A file type overrides "hidden" too, and `.env` counts as a shell script.
     let dotted = |kind: &Arg| {

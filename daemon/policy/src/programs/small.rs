@@ -89,9 +89,16 @@ pub(crate) fn tmux(analysis: &mut Analysis<'_>, argv: &[Arg]) {
     if argv.iter().any(acts) {
         analysis.does("tmux", Cause::Typing);
     }
+    // In a format, a name that tmux does not know is that of a variable.
+    let formats = argv.iter().filter(|arg| arg.text.contains("#{"));
+    let mut names =
+        formats.flat_map(|it| it.text.split(|c: char| !c.is_ascii_uppercase() && c != '_'));
+    if let Some(name) = names.find(|name| is_secret_variable(name)) {
+        analysis.say(Cause::Secret, format!("{} looks like a secret.", cite(name)));
+    }
 }
 
-/// `date`, `printenv`, `ps`, `seq` and `sysctl`.
+/// `date`, `printenv`, `seq` and `sysctl`.
 pub(crate) fn query(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Arg]) -> Stream {
     let name = call.name.as_str();
     let every = |test: &dyn Fn(&str) -> bool| {
@@ -106,9 +113,6 @@ pub(crate) fn query(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Arg]) 
             return Stream::one(Doubt::Token);
         }
         "sysctl" if !every(&|it| !it.contains(['=', HOLE])) => analysis.does(name, Cause::System),
-        "ps" if shows_environment(call, argv) => {
-            analysis.say(Cause::Secret, "`ps e` prints the environment of other processes.");
-        }
         "printenv"
             if call.operands.is_empty()
                 || call.operands.iter().any(|it| it.literal().is_none()) =>
@@ -150,17 +154,6 @@ pub(crate) fn filter(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Laun
         }
         _ => Stream::Unknown,
     }
-}
-
-/// In BSD style, `e` adds each process's environment. Linux's `ps` reads all of its flags in that
-/// style once it meets `-x`.
-fn shows_environment(call: &Call<'_>, argv: &[Arg]) -> bool {
-    let has_e = |it: &Arg| it.text.contains('e') && !it.text.contains(['=', ',']);
-    let is_bundle = |it: &&Arg| it.text.starts_with('-') && !it.text.starts_with("--");
-    let bsd = call.has("-x") || call.values("-u").any(|user| user.text.contains('x'));
-    call.operands.iter().any(has_e)
-        || (bsd && argv.iter().filter(is_bundle).any(has_e))
-        || argv.iter().any(|it| it.text.contains("environ"))
 }
 
 /// Whether `date` prints this format as one word that starts with a digit.

@@ -1,11 +1,11 @@
 //! What a call does, as far as its catalogue entry says.
 
-use super::network;
 use crate::analysis::Analysis;
-use crate::arg::{Arg, cite};
+use crate::arg::{Arg, Doubt, cite};
 use crate::catalogue::{Call, Does, Reader, Role};
 use crate::cause::Cause;
 use crate::fs::Sweep;
+use crate::programs::network;
 use crate::step::Usage;
 use crate::stream::Launch;
 
@@ -58,6 +58,14 @@ pub(crate) fn by_operands(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: 
             None => {}
         }
     }
+    // To BSD's `head`, the last word of `head a -n b` is a file.
+    let repeated = call.entry.operand(usize::MAX).filter(|_| call.entry.does.needs_proof());
+    if let Some((role @ (Role::Read | Role::Create | Role::Edit | Role::Write), None)) = repeated {
+        let is_number = |value: &Arg| matches!(value.doubt, Doubt::Number | Doubt::Numbers);
+        for value in call.late_values.iter().filter(|value| !is_number(value)) {
+            by_role(analysis, role, value, launch);
+        }
+    }
 }
 
 fn by_role(analysis: &mut Analysis<'_>, role: Role, arg: &Arg, launch: &Launch<'_>) {
@@ -76,11 +84,7 @@ fn by_role(analysis: &mut Analysis<'_>, role: Role, arg: &Arg, launch: &Launch<'
             return analysis.does(&arg.text, Cause::UnknownFlag);
         }
         Role::Tree => {
-            return analysis.sweeps(
-                launch.cwd,
-                arg,
-                &Sweep { follows_links: true, ..Sweep::default() },
-            );
+            return analysis.sweeps(launch.cwd, arg, &Sweep::copying(true));
         }
         Role::Url => return network::contacts(analysis, arg, false),
         Role::List => Usage::List,

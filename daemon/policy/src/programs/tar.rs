@@ -60,8 +60,17 @@ pub(crate) fn analyse(analysis: &mut Analysis<'_>, argv: &[Arg], launch: &Launch
         if dirs.len() > 1 {
             analysis.say(Cause::UnknownFlag, "`tar` changes directory more than once.");
         }
+        // An exclusion counts only for the operands after it.
+        let first_member = words.iter().position(|word| call.operands.contains(word));
+        let last_exclusion = words.iter().rposition(|word| word.text.starts_with("--exclude"));
+        let excluded =
+            if last_exclusion < first_member { call.literals("--exclude") } else { Vec::new() };
         // A `-C` counts only for the operands after it.
-        let sweep = Sweep { follows_links: call.has("-h --dereference"), ..Sweep::default() };
+        let sweep = Sweep {
+            except_files: excluded.clone(),
+            except_dirs: excluded,
+            ..Sweep::copying(call.has("-h --dereference"))
+        };
         let leads = words
             .iter()
             .position(|it| it.text.starts_with("-C") || it.text.starts_with("--directory"));

@@ -1,7 +1,9 @@
 //! `cp`, `install`, `mv` and `ln`: what each reads, replaces and leaves behind.
 
+use std::path::Path;
+
 use approvald_base::places::path::{below, file_name, join, parent};
-use approvald_base::places::{PROJECT_CONFIG_NAMES, is_secret_file_name};
+use approvald_base::places::{PROJECT_CONFIG_NAMES, Secrecy};
 
 use crate::analysis::Analysis;
 use crate::arg::{Arg, cite};
@@ -121,7 +123,7 @@ fn transfer_one(
     let wipes = !way.copies() || source.text.starts_with("/dev/");
     let name = cite(&destination.text);
     match node {
-        Node::File { .. } if replaces && to_inside && wipes => {
+        Node::File(_) if replaces && to_inside && wipes => {
             analysis.say(Cause::Delete, format!("It replaces {name}."))
         }
         Node::Directory if matches!(way, Way::CopyTree | Way::Move) => {
@@ -138,6 +140,9 @@ fn transfer_one(
         }
         _ => {}
     }
+    if !keeps && let Some(real) = place.real.as_ref().filter(|_| node != Node::Directory) {
+        replaces_earlier_move(analysis, real, from.real.clone(), way, destination);
+    }
     let (link, link_node) = analysis.target(cwd, destination, false);
     let written =
         analysis.uses(cwd, destination, if replaces { Usage::Replace } else { Usage::Create });
@@ -145,7 +150,7 @@ fn transfer_one(
         analysis.uses(cwd, destination, Usage::MoveAway);
     }
     // A plain file stays a plain file, but anything else can bring a link or a secret with it.
-    let is_file = matches!(source_node, Node::File { .. } | Node::Missing) && !carries_change;
+    let is_file = matches!(source_node, Node::File(_) | Node::Missing) && !carries_change;
     if way.links() || (way != Way::Copy && !is_file) {
         analysis.fs.imported |= !way.links();
         if may_hold_settings(file_name(&destination.text)) {
@@ -155,6 +160,27 @@ fn transfer_one(
         for path in written.iter().chain(&link.real) {
             analysis.fs.change(path, true);
         }
+    }
+}
+
+/// Adds that the line overwrites a file that it has just moved to `place`, as when
+/// `mv a archive; mv b archive` finds no such directory.
+fn replaces_earlier_move(
+    analysis: &mut Analysis<'_>,
+    place: &str,
+    source: Option<String>,
+    way: Way,
+    destination: &Arg,
+) {
+    let is_other = |(to, from): &(String, Option<String>)| to == place && *from != source;
+    if analysis.fs.moves.iter().any(is_other) {
+        let name = cite(&destination.text);
+        analysis.say(Cause::Delete, format!("It replaces {name}, which was just moved there."));
+    }
+    // A name that the line has made, or that ends in a slash, is a directory.
+    let is_made = analysis.fs.written.iter().any(|made| below(made, place).is_some());
+    if way == Way::Move && !is_made && !destination.text.ends_with('/') {
+        analysis.fs.moves.push((place.to_owned(), source));
     }
 }
 
@@ -170,16 +196,23 @@ fn take_source(
             analysis.uses(cwd, source, Usage::Read);
         }
         Way::CopyTree => {
-            analysis.sweeps(
-                cwd,
-                source,
-                &Sweep { follows_links: call.has("-L --dereference"), ..Sweep::default() },
-            );
+            analysis.sweeps(cwd, source, &Sweep::copying(call.has("-L --dereference")));
         }
         Way::Move => {
-            // Under another name, a secret would no longer be recognised.
-            if !is_secret_file_name(file_name(&destination.text)) {
-                analysis.uses(cwd, source, Usage::Read);
+            // Under another name, or among packages, a secret would no longer be recognised.
+            let place = analysis.target(cwd, destination, true).0.real.unwrap_or_default();
+            let places = analysis.fs.places;
+            if places.secrecy(Path::new(&place)) != Secrecy::Always {
+                let was_packaged = analysis
+                    .target(cwd, source, false)
+                    .0
+                    .real
+                    .is_some_and(|it| places.is_packaged_below(Path::new(&it)));
+                if places.is_packaged_below(Path::new(&place)) && !was_packaged {
+                    analysis.sweeps(cwd, source, &Sweep::copying(false));
+                } else {
+                    analysis.uses(cwd, source, Usage::Read);
+                }
             }
             analysis.uses(cwd, source, Usage::MoveAway);
         }
@@ -194,7 +227,7 @@ fn take_source(
             let leads_to = analysis.target(from, source, true).0.real;
             let harmless = |it: String| {
                 matches!(analysis.context.zone(&it), Zone::Workspace | Zone::Temp)
-                    && !analysis.context.is_secret(&it)
+                    && analysis.fs.is_secret(&it) == Some(false)
             };
             if !leads_to.is_some_and(harmless) {
                 analysis.say(Cause::Outside, format!("The link leads to {}.", cite(&source.text)));

@@ -158,7 +158,7 @@ impl Walker<'_, '_> {
             sure = real.as_deref().is_some_and(|it| {
                 // A directory in which a look-up works can be entered.
                 self.analysis.fs.node(it) == Node::Directory
-                    && self.analysis.fs.node(&join(it, ".git")) != Node::Unknown
+                    && !self.analysis.fs.node(&join(it, ".git")).is_unknown()
                     && !self.analysis.fs.is_written(it)
             });
             reached = if letters.contains('P') { real } else { named.filter(|_| agree) };

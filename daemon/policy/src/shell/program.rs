@@ -10,8 +10,8 @@ use crate::catalogue;
 use crate::catalogue::{Call, Does, Reader, Role};
 use crate::cause::Cause;
 use crate::programs::{
-    awk, control, files, gh, git, help, locate, naming, network, opaque, search, sed, small, table,
-    tar, transfer,
+    awk, control, files, gh, git, help, locate, naming, network, opaque, processes, search, sed,
+    small, table, tar, transfer,
 };
 use crate::step::Effect;
 use crate::stream::{Launch, Stream};
@@ -101,11 +101,15 @@ impl Walker<'_, '_> {
             Some(Reader::Rtk) => return self.rtk(argv, launch),
             Some(Reader::Shell) => return self.new_shell(argv, launch),
             Some(Reader::Tar) => return tar::analyse(self.analysis, argv, launch),
-            Some(Reader::Git) => return git::analyse(self.analysis, call, launch),
+            Some(Reader::Git) => return git::analyse(self.analysis, call, argv, launch),
             Some(Reader::Gh) => return gh::analyse(self.analysis, call, launch),
             reader => reader,
         };
-        table::by_class(self.analysis, call, call.entry.does);
+        let does = match reader {
+            Some(Reader::Compress) => files::compressor_class(call),
+            _ => call.entry.does,
+        };
+        table::by_class(self.analysis, call, does);
         table::by_flags(self.analysis, call, launch);
         let cwd = launch.cwd;
         match reader {
@@ -139,10 +143,11 @@ impl Walker<'_, '_> {
             Some(Reader::Mktemp) => return files::mktemp(self.analysis, call, cwd),
             Some(Reader::PackageRunner) => self.package_runner(call, launch),
             Some(Reader::Path) => return files::path_text(self.analysis, call, launch),
+            Some(Reader::Processes) => processes::analyse(self.analysis, call, argv),
             Some(Reader::Python) => self.python(call, launch),
             Some(Reader::Query) => return small::query(self.analysis, call, argv),
             Some(Reader::Remove) => files::remove(self.analysis, call, cwd),
-            Some(Reader::Sed) => sed::analyse(self.analysis, call, cwd),
+            Some(Reader::Sed) => sed::analyse(self.analysis, call, argv, cwd),
             Some(Reader::Tee) => files::tee(self.analysis, call, cwd),
             Some(Reader::Xargs) => self.xargs(call, launch),
             _ => {

@@ -84,7 +84,9 @@ impl Walker<'_, '_> {
     /// Adds that the opaque steps from `first` on go on after the line has ended.
     pub(super) fn outlives_line(&mut self, first: usize) {
         let opaque = |effect: &Effect| match effect {
-            Effect::Plain(cause, _) => cause.verdict() == Verdict::Confine,
+            Effect::Plain(cause, _) => {
+                cause.verdict() == Verdict::Confine && *cause != Cause::Listing
+            }
             _ => false,
         };
         for step in

@@ -296,11 +296,25 @@ impl<'a> Scanner<'a> {
         let start = self.rest;
         let mut open = 0_usize;
         let mut word_start = true;
+        let mut command_start = true;
         let mut heredocs = Vec::new();
+        // For each `case` that has not ended, how many parentheses were open at its start.
+        let mut cases = Vec::new();
+        let mut first_pattern_end = None;
         loop {
+            if command_start {
+                if self.rest.starts_with("case ") {
+                    cases.push(open);
+                } else if self.rest.starts_with("esac") {
+                    cases.pop();
+                }
+            }
             let c = self.rest.chars().next()?;
             self.take(c.len_utf8());
             match c {
+                ')' if cases.last() == Some(&open) => {
+                    first_pattern_end.get_or_insert(start.len() - self.rest.len());
+                }
                 ')' if open == 0 => break,
                 ')' => open -= 1,
                 '(' => open += 1,
@@ -335,9 +349,14 @@ impl<'a> Scanner<'a> {
                 _ => {}
             }
             word_start = " \t\n;&|(".contains(c);
+            command_start = "\n;&|(".contains(c) || (command_start && word_start);
         }
         self.depth -= 1;
-        heredocs.is_empty().then(|| &start[..start.len() - self.rest.len() - 1])
+        let script = &start[..start.len() - self.rest.len() - 1];
+        // The bash of macOS ends the substitution at a pattern, so the rest must quote nothing.
+        let rest = first_pattern_end.map_or("", |end| &script[end..]);
+        let is_clear = heredocs.is_empty() && !rest.contains(['\'', '"', '\\', '#', '<']);
+        is_clear.then_some(script)
     }
 }
 

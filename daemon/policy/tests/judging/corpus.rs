@@ -33,20 +33,24 @@ fn verdicts(label: &str) -> Vec<Verdict> {
     }
 }
 
-/// The labelled commands of `cases.jsonl`.
+/// The labelled commands of `cases.jsonl` and `reported.jsonl`.
 pub fn cases() -> Vec<(String, Vec<Verdict>)> {
     let case = |line| {
         let case: Value = serde_json::from_str(line).unwrap();
         (case["command"].as_str().unwrap().to_owned(), verdicts(case["expect"].as_str().unwrap()))
     };
-    include_str!("cases.jsonl").lines().map(case).collect()
+    concat!(include_str!("cases.jsonl"), include_str!("reported.jsonl")).lines().map(case).collect()
 }
 
-/// The labelled commands of `tricky.txt` and `lookalikes.txt`.
+/// The labelled commands of `tricky.txt`, `lookalikes.txt` and `places.txt`.
 pub fn tricky() -> Vec<(String, Vec<Verdict>)> {
-    let lines = concat!(include_str!("tricky.txt"), include_str!("lookalikes.txt"))
-        .lines()
-        .filter(|line| !line.starts_with('#'));
+    let lines = concat!(
+        include_str!("tricky.txt"),
+        include_str!("lookalikes.txt"),
+        include_str!("places.txt")
+    )
+    .lines()
+    .filter(|line| !line.starts_with('#'));
     let labelled = lines.filter_map(|line| line.split_once(' '));
     labelled.map(|(label, command)| (command.replace('⏎', "\n"), verdicts(label))).collect()
 }

@@ -136,24 +136,6 @@ fn one_path_policy_serves_arguments_redirections_and_file_tools() {
 }
 
 #[test]
-fn an_agents_file_tools_may_write_its_own_plans_and_notes() {
-    let sample = Sample::new();
-    for (path, verdict) in [
-        ("plans/a.md", Allow),
-        ("projects/p/memory/a.md", Allow),
-        ("plans/a.sh", Ask),
-        ("commands/a.md", Ask),
-        ("plans/../CLAUDE.md", Ask),
-    ] {
-        assert_eq!(
-            sample.file(Access::Write, &format!("/home/user/.claude/{path}")),
-            verdict,
-            "{path}"
-        );
-    }
-}
-
-#[test]
 fn a_search_is_proved_only_while_it_skips_every_secret() {
     let mut sample = Sample::new();
     assert_eq!(sample.file(Access::Search, "."), Allow);
@@ -266,9 +248,20 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
 }
 
 #[test]
-fn a_git_config_that_holds_a_credential_is_a_secret() {
+fn a_folder_of_path_that_cannot_be_entered_is_passed_over_unless_it_is_the_projects() {
     let mut sample = Sample::new();
-    sample.expect(Allow, &["cat .git/config"]);
-    sample.set_git("remote.origin.url", "https://name:password@example.com/a.git");
-    sample.expect(Ask, &["cat .git/config"]);
+    sample.fake.denied = vec!["/root".into(), sample.root.join("build")];
+    sample.fake.unreadable.push("/opt".into());
+    let verdict = |dir: &str| {
+        let search_path = format!("{dir}:{SEARCH_PATH}");
+        sample.judge(&Request { search_path, ..sample.request("mkdir a && ls") }).verdict
+    };
+    assert_eq!(["/root/.cargo/bin", "build", "/opt/bin"].map(verdict), [Allow, Confine, Confine]);
+}
+
+#[test]
+fn a_process_listing_runs_outside_the_sandbox_to_be_masked() {
+    let judgement = Sample::new().shell("ps aux | grep node");
+    assert_eq!((judgement.verdict, judgement.conditions.hooks_only), (Confine, true));
+    assert_eq!(judgement.conditions.snapshot, Snapshot::None);
 }

@@ -64,12 +64,28 @@ impl Sample {
         sample.fake.add(Path::new("/tmp"), Node::Directory);
         sample.link("outside", "/etc");
         sample.fake.init(Path::new(ROOT));
+        sample.track(&[]);
+        sample.fake.changed = Some(Vec::new());
         sample
     }
 
     /// Writes a file, relative to the project. One that starts with `#!` can be run.
     pub fn write(&mut self, path: &str, text: &str) {
         self.fake.write(Path::new(&normalise(ROOT, path)), text);
+    }
+
+    /// Makes the project track its usual files and `more`.
+    pub fn track(&mut self, more: &[&str]) {
+        const USUAL: &[&str] = &[
+            ".gitignore",
+            "README.md",
+            "notes.txt",
+            "outside",
+            "package.json",
+            "src/lib.rs",
+            "src/main.rs",
+        ];
+        self.fake.track(&self.root, &[USUAL, more].concat());
     }
 
     /// Makes a symbolic link, relative to the project.
@@ -119,7 +135,7 @@ impl Sample {
     }
 
     pub fn file(&self, access: Access, path: &str) -> Verdict {
-        self.call(Action::Files(vec![FileAccess { path: path.into(), access }])).verdict
+        self.call(Action::Files(vec![FileAccess::new(path, access)])).verdict
     }
 
     pub fn fetch(&self, url: &str) -> Judgement {

@@ -1,5 +1,6 @@
 //! `git`: what each subcommand does here, in this repository.
 
+mod secrets;
 mod settings;
 mod subcommands;
 
@@ -7,10 +8,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use approvald_base::places::is_secret_file_name;
 use approvald_base::places::path::{below, file_name, text};
 
-use super::table;
 use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::catalogue::{Call, Does};
@@ -18,35 +17,13 @@ use crate::cause::Cause;
 use crate::facts::{Discovery, Node, Repository};
 use crate::fs::Sweep;
 use crate::glob;
-use crate::step::{Effect, Usage};
+use crate::programs::table;
+use crate::step::Effect;
 use crate::stream::{Launch, Names, Stream};
 use crate::zone::Zone;
 
 pub(super) use self::settings::remote_urls;
 
-/// Subcommands that print the content of the paths that they are given.
-const SHOWING: &[&str] = &[
-    "add",
-    "annotate",
-    "archive",
-    "blame",
-    "cat-file",
-    "commit",
-    "diff",
-    "diff-files",
-    "diff-index",
-    "diff-tree",
-    "format-patch",
-    "grep",
-    "hash-object",
-    "log",
-    "show",
-    "whatchanged",
-];
-/// Flags with which a listing of commits or changes shows content, or searches it.
-const PATCH_FLAGS: &str = "-p -u --patch -L -U --unified --word-diff -G -S -W --function-context \
-    --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff \
-    --diff-merges";
 /// Subcommands that put other content into the work tree, perhaps a link in place of a file.
 const CHECKING_OUT: &[&str] = &[
     "checkout",
@@ -65,18 +42,29 @@ struct Git<'g> {
     call: &'g Call<'g>,
     /// The subcommand, such as `stash pop`.
     verb: &'g str,
+    /// The words after it.
+    words: &'g [Arg],
     cwd: Option<&'g str>,
     repository: Option<Arc<Repository>>,
 }
 
-pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
-    let verb = call.name.strip_prefix("git ").unwrap_or_default();
+pub(crate) fn analyse(
+    analysis: &mut Analysis<'_>,
+    call: &Call<'_>,
+    argv: &[Arg],
+    launch: &Launch<'_>,
+) -> Stream {
+    let verb = match call.name.strip_prefix("git ") {
+        Some("stage") => "add",
+        verb => verb.unwrap_or_default(),
+    };
+    let words = &argv[call.subcommands.last().map_or(argv.len(), |last| last + 1)..];
     let discovery = repository(analysis, launch.cwd);
     let repository = match &discovery {
         Discovery::Found(repository) => Some(Arc::clone(repository)),
         _ => None,
     };
-    let git = &Git { call, verb, cwd: launch.cwd, repository };
+    let git = &Git { call, verb, words, cwd: launch.cwd, repository };
     let does = subcommands::class(analysis, git);
     table::by_class(analysis, call, does);
     table::by_flags(analysis, call, launch);
@@ -91,9 +79,7 @@ pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Lau
     {
         table::unexplained(analysis, call, word);
     }
-    if SHOWING.contains(&verb) {
-        shown_paths(analysis, git);
-    }
+    secrets::analyse(analysis, git);
     if !matches!(does, Does::Read | Does::Code) {
         written_places(analysis, git, does);
     }
@@ -142,53 +128,6 @@ pub(crate) fn repository(analysis: &mut Analysis<'_>, cwd: Option<&str>) -> Disc
         }
     }
     found
-}
-
-/// Adds the files whose content the command shows or stores.
-fn shown_paths(analysis: &mut Analysis<'_>, git: &Git<'_>) {
-    let call = git.call;
-    let patch = call.has(PATCH_FLAGS);
-    let summary =
-        call.has("--stat --name-only --name-status --numstat --shortstat --quiet") && !patch;
-    // A blob, named as `REV:PATH`, is printed whatever the flags say.
-    let blob = git.verb == "show" && call.operands.iter().any(|it| it.text.contains(':'));
-    if (summary && !blob) || (git.verb == "log" && !patch) {
-        return;
-    }
-    let pattern = usize::from(git.verb == "grep" && !call.has("-e -f"));
-    let operands = call.operands.iter().skip(pattern);
-    let everything = (git.verb == "add" && call.has("-f --force"))
-        || call.has("--no-index --untracked --no-exclude-standard");
-    let outside = |arg: &Arg| arg.text.starts_with('/') || arg.text.starts_with("..");
-    // `git diff` compares any two paths if one of them lies outside the repository.
-    let compares = git.verb == "diff"
-        && call.operands.len() == 2
-        && (git.repository.is_none() || call.operands.iter().any(outside));
-    for operand in operands.clone().chain(call.values("-L")) {
-        let path = operand.part(operand.text.rsplit([':', ')']).next().unwrap_or_default());
-        let name = file_name(&path.text);
-        let excluded =
-            [":!", ":^", ":(exclude"].iter().any(|start| operand.text.starts_with(start));
-        if everything || compares {
-            analysis.sweeps(git.cwd, operand, &Sweep::default());
-        } else if excluded {
-        } else if is_secret_file_name(name)
-            || name.len() > 2 && name.starts_with(['.', '*']) && glob::matches(name, ".env")
-        {
-            analysis.say(Cause::Secret, format!("{} holds secrets.", cite(&path.text)));
-        } else if outside(&path) || git.verb == "hash-object" || operand.doubt >= Doubt::Word {
-            analysis.uses(git.cwd, &path, Usage::Read);
-        } else if analysis.context.guards_paths() && path.literal().is_some() {
-            analysis.uses(git.cwd, &path, Usage::Mention);
-        }
-    }
-    if everything
-        && (operands.clone().next().is_none()
-            || operands.clone().any(|it| glob::has_wildcard(&it.text) || it.text.starts_with(':')))
-    {
-        let top = git.repository.as_ref().map_or(".", |it| text(&it.work_tree));
-        analysis.sweeps(git.cwd, &Arg::known(top), &Sweep::default());
-    }
 }
 
 /// Adds where a command that is no mere query writes.

@@ -13,8 +13,7 @@ use crate::analysis::Analysis;
 use crate::arg::cite;
 use crate::catalogue::Does;
 use crate::cause::Cause;
-use crate::facts::holds_secret;
-use crate::facts::{Discovery, GitSetting, Node, Repository};
+use crate::facts::{Discovery, File, GitSetting, Node, Repository};
 
 const MAX_NESTING: usize = 4;
 
@@ -51,6 +50,19 @@ pub(super) fn is_cosmetic(assignment: &str) -> bool {
         || ["advice.", "color.", "column."].iter().any(|start| key.starts_with(start))
         || (idle && (matches!(&*key, "core.pager" | "core.editor") || key.starts_with("pager.")))
         || (key == "core.fsmonitor" && value == "false")
+}
+
+/// Whether a setting holds a token, or an address with a password.
+fn holds_secret(GitSetting { key, value, .. }: &GitSetting) -> bool {
+    let has_password = |text: &str| {
+        let authority = text.split_once("://").and_then(|it| it.1.split('/').next());
+        authority
+            .and_then(|it| it.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':') || user.len() > 30)
+    };
+    has_password(key)
+        || has_password(value)
+        || [".extraheader", ".token", ".password", ".smtppass"].iter().any(|end| key.ends_with(end))
 }
 
 /// What a command does that can set a setting off.
@@ -206,7 +218,8 @@ fn nested_settings(
         }
         // git only ever asks a nested repository for its status, or fetches into it.
         let does = if does == Does::RemoteRead { does } else { Does::Read };
-        let status = Git { verb: "status", call: git.call, cwd: git.cwd, repository: None };
+        let status =
+            Git { verb: "status", words: &[], call: git.call, cwd: git.cwd, repository: None };
         match analysis.fs.repository(dir) {
             Discovery::Found(inner) if inner.work_tree != repository.work_tree => {
                 started_programs(analysis, &inner, &status, does, depth + 1);
@@ -262,8 +275,10 @@ fn hook_for(
         let changed = !analysis.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
         for hook in hooks.clone() {
             let path = join(text(dir), hook);
-            let absent =
-                matches!(analysis.fs.node(&path), Node::Missing | Node::File { executable: false });
+            let absent = matches!(
+                analysis.fs.node(&path),
+                Node::Missing | Node::File(File { executable: false, .. })
+            );
             if (changed && writes) || !absent || analysis.fs.is_written(&path) {
                 return Some(hook);
             }

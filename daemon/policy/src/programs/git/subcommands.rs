@@ -49,7 +49,7 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
             });
         }
         "reset" if call.has("--hard --merge") => return discards(analysis, git, &[], true),
-        "reset" if !call.has("--soft") => {
+        "reset" => {
             let moves =
                 |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !is_pathspec(analysis, git, it);
             if call.before_dashes != Some(0) && operands.first().is_some_and(moves) {

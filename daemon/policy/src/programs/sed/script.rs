@@ -1,68 +1,9 @@
-//! `sed`: the files that its script reads and writes, and whether it runs commands.
+//! Scans a `sed` script for the files that it uses.
 
-use crate::analysis::Analysis;
-use crate::arg::Arg;
-use crate::catalogue::Call;
-use crate::cause::Cause;
 use crate::step::Usage;
 
-pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) {
-    let in_place = call.has("-i --in-place");
-    let mut suffix = call.value("-i --in-place");
-    let mut operands = &call.operands[..];
-    // BSD takes the suffix as a word of its own.
-    let is_suffix = |it: &Arg| {
-        it.is("")
-            || (it.text.starts_with('.') && !it.text.contains('/') && !call.has("-e --expression"))
-    };
-    if let [first, rest @ ..] = operands
-        && in_place
-        && suffix.is_none()
-        && is_suffix(first)
-    {
-        // GNU takes an empty word as the script, and the real script as a file that is missing.
-        suffix = Some(first);
-        operands = rest;
-    }
-    let mut scripts: Vec<&Arg> = call.values("-e --expression").collect();
-    if let [first, rest @ ..] = operands
-        && !call.has("-e --expression -f --file")
-    {
-        scripts.push(first);
-        operands = rest;
-    }
-    let texts: Option<Vec<String>> = scripts.iter().map(|script| script.script()).collect();
-    let numbered = scripts.iter().any(|script| script.literal().is_none());
-    match texts.map(|texts| texts.join("\n")).as_deref().and_then(read) {
-        Some(files) if files.is_empty() || !numbered => {
-            for (usage, file) in files {
-                analysis.uses_by(cwd, &Arg::known(file), usage, usage.writes());
-            }
-        }
-        _ => analysis
-            .say(Cause::InlineCode, "The `sed` script runs a command, or could not be read."),
-    }
-    for file in operands.iter().filter(|file| !file.is("-") || in_place) {
-        analysis.uses(cwd, file, Usage::Read);
-        if in_place {
-            analysis.uses(cwd, file, Usage::Edit);
-        }
-        match suffix.filter(|suffix| !suffix.is("")) {
-            Some(suffix) if suffix.literal().is_some_and(|it| !it.contains(['/', '*'])) => {
-                analysis.uses(
-                    cwd,
-                    &Arg { text: [&*file.text, &suffix.text].concat(), ..file.clone() },
-                    Usage::Edit,
-                );
-            }
-            Some(_) => analysis.say(Cause::UnknownFlag, "`sed` may put its backup anywhere."),
-            None => {}
-        }
-    }
-}
-
 /// The files that a script uses. `None`: it runs a command, or GNU and BSD could read it apart.
-fn read(script: &str) -> Option<Vec<(Usage, &str)>> {
+pub(super) fn read(script: &str) -> Option<Vec<(Usage, &str)>> {
     let mut text = Text(script);
     let mut files = Vec::new();
     loop {
