@@ -110,6 +110,13 @@ pub(crate) enum Command {
     /// Run a git hook in the sandbox
     #[command(hide = true)]
     ConfineHook(run::confine::HookArgs),
+    /// Run `ps` or one of its kin, and mask the secrets in its output
+    #[command(hide = true)]
+    MaskListing {
+        /// The program's name and its arguments
+        #[arg(last = true)]
+        argv: Vec<std::ffi::OsString>,
+    },
     /// Test the sandbox, and print what was found
     #[command(hide = true)]
     ProbeSandbox(approvald_sandbox::Probe),

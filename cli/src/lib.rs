@@ -100,6 +100,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Completions(args) => manual::completions(ui, args, &Cli::command()),
         Command::Man(args) => manual::man(ui, args, Cli::command()),
         Command::Acp(args) => acp::acp(ui, args).await,
+        Command::MaskListing { argv } => Ok(approvald_sandbox::listings::run_masked(&argv)?),
         Command::Stop => status::stop(ui).await,
         Command::Notifier => {
             Ok(approvald_notifier::run(&ui.home).await.map(|()| ExitCode::SUCCESS)?)

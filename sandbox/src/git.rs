@@ -72,7 +72,7 @@ impl Shims {
 }
 
 /// One word, as both `sh` and git's list of settings read it.
-fn quoted(word: &[u8]) -> Vec<u8> {
+pub(crate) fn quoted(word: &[u8]) -> Vec<u8> {
     let inner = word.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
     [b"'", &inner[..], b"'"].concat()
 }

@@ -16,6 +16,7 @@ mod git;
 pub mod handover;
 mod inside;
 mod layout;
+pub mod listings;
 mod ports;
 mod probe;
 mod profile;

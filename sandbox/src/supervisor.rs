@@ -20,7 +20,7 @@ use approvald_terminal::{Ending, Job};
 use crate::{
     error::{At, Error},
     git::{self, Shims},
-    handover,
+    handover, listings,
     report::{Report, ReportPipe},
     sandbox::{Obstacles, Sandbox},
     shell::Shell,
@@ -123,7 +123,8 @@ impl Supervisor {
         Ok(self.outcome(run.ending, &run.report, Some(run.obstacles)))
     }
 
-    /// Runs a line that writes to git. Each hook that git starts gets a supervisor of its own.
+    /// Runs a line that writes to git or lists processes. Each hook that git starts gets a
+    /// supervisor of its own.
     fn run_outside(&self, line: &str, pipe: ReportPipe) -> Result<Outcome, Error> {
         let mut launcher: Vec<OsString> = vec![self.dirs.program.clone().into()];
         launcher.extend(self.home().flags());
@@ -132,6 +133,7 @@ impl Supervisor {
             Shims::new(&self.dirs, &launcher).map_err(|cause| Error::Hooks(cause.into()))?;
         let mut command = Shell::bash()?.command(line);
         shims.apply(&mut command);
+        listings::mask_in(&self.dirs, &mut command)?;
         let ending = Job { input_wait: Some(self.spec.input_wait), ..Job::new(command) }.run()?;
         Ok(self.outcome(ending, &pipe.read(), None))
     }

@@ -37,7 +37,13 @@ fn requests(user: &TestHome, text: &str) -> Vec<Request> {
     let file = |access: Access, path: String, content: &str| {
         let (new_text, old_text) = (content.into(), content.into());
         Kind::Files(Files {
-            accesses: vec![FileAccess { path, access: access.into(), new_text, old_text }],
+            accesses: vec![FileAccess {
+                path,
+                access: access.into(),
+                new_text,
+                old_text,
+                ..Default::default()
+            }],
         })
     };
     let tool = |input_json| {

@@ -165,7 +165,8 @@ async fn an_edit_shows_as_a_diff() {
     inbox.user.write("../.bashrc", "same\nold\n");
     let path = inbox.user.user_home.join(".bashrc").display().to_string();
     let (old_text, new_text) = ("same\nold\n".into(), "same\n新しい\n".into());
-    let edit = FileAccess { path, access: Access::Edit.into(), old_text, new_text };
+    let edit =
+        FileAccess { path, access: Access::Edit.into(), old_text, new_text, ..Default::default() };
     let request = Request::new(Kind::Files(Files { accesses: vec![edit] }), &inbox.user.project);
     let mut pending = inbox.user.asker().await.start(request);
     pending.next().await.unwrap();

@@ -50,7 +50,7 @@ causes! {
     MaySeeSecret   "may-see-secret"   Confine Medium        "could meet a secret",
     GitSetting     "git-setting"      Confine Medium        "could start a program that the repository names",
     GitHooks       "git-hooks"        Confine Medium        "starts the repository's hooks, which are project code",
-    Listing        "process-listing"  Confine Low           "lists the arguments of processes, so secrets in its output are masked",
+    Listing        "process-listing"  Confine Low           "lists the arguments of processes, which may hold secrets",
 
     Redirect       "redirect"         Ask     Low           "redirects its output",
     RemoteRead     "remote-read"      Ask     Low           "queries one of the project's remotes",

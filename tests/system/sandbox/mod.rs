@@ -1,6 +1,7 @@
 //! Confined commands, on the real bubblewrap. `APPROVALD_TEST_BWRAP` names another build of it.
 
 mod git;
+mod listings;
 mod rewriting;
 mod streams;
 mod tickets;

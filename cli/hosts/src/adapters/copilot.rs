@@ -5,7 +5,7 @@
 use std::{env, fs, path::Path};
 
 use approvald_base::hosts::{self, Host};
-use approvald_sdk::proto::{Access, Stage, action::Kind};
+use approvald_sdk::proto::{Stage, action::Kind};
 use serde_json::{Value, json};
 
 use super::{

@@ -11,7 +11,7 @@ use approvald_base::{
 };
 use approvald_sdk::{
     Request,
-    proto::{Access, OwnPrompt, Stage, action::Kind},
+    proto::{OwnPrompt, Stage, action::Kind},
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@
 use std::{fs, path::Path};
 
 use approvald_base::hosts::{self, Host};
-use approvald_sdk::proto::{Access, ModelCall, Stage, Usage, action::Kind, event};
+use approvald_sdk::proto::{ModelCall, Stage, Usage, action::Kind, event};
 use serde_json::{Value, json};
 
 use crate::{

@@ -287,7 +287,7 @@ impl Assessment {
             Sandbox::Works { capabilities, .. }
                 if hooks_only && !capabilities.confines_git_hooks =>
             {
-                return known("No sandbox here can confine git's hooks.".into());
+                return known("No sandbox here can confine git's hooks or mask a listing.".into());
             }
             Sandbox::Works { .. } => {}
         }
