@@ -3,7 +3,11 @@
 
 use std::{
     fs::{self, File},
-    os::unix::net::UnixListener,
+    io,
+    net::Shutdown,
+    os::unix::net::{UnixListener, UnixStream},
+    thread,
+    time::{Duration, SystemTime},
 };
 
 use approvald_harness::{Runs, TestHome};
@@ -56,10 +60,33 @@ fn a_daemon_that_runs_and_accepts_nothing_is_named_but_a_stranger_never_is() {
     lock.lock().unwrap();
     let status_if_held_by = |pid: u32| {
         fs::write(user.home.lock_file(), pid.to_string()).unwrap();
+        lock.set_modified(SystemTime::UNIX_EPOCH).unwrap();
         user.ctl(["status"]).run().exits(69).says("does not answer")
     };
 
     status_if_held_by(pid).says(&format!("kill -KILL {pid}"));
     let unnamed = status_if_held_by(std::process::id()).stderr;
     assert!(!unnamed.contains("kill"), "{unnamed}");
+}
+
+#[test]
+fn a_daemon_that_is_still_starting_is_waited_for() {
+    let running = TestHome::new();
+    let pid = running.daemon_pid();
+    // As under a service manager, the socket listens before any daemon holds the lock.
+    let user = TestHome::new();
+    let socket = user.home.answer_socket();
+    fs::create_dir_all(socket.parent().unwrap()).unwrap();
+    let listener = UnixListener::bind(&socket).unwrap();
+    let status = user.ctl(["status"]).start();
+    let (client, _) = listener.accept().unwrap();
+    thread::sleep(Duration::from_secs(3));
+
+    let daemon = UnixStream::connect(running.home.answer_socket()).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| io::copy(&mut &daemon, &mut &client));
+        let _ = io::copy(&mut &client, &mut &daemon);
+        let _ = daemon.shutdown(Shutdown::Both);
+    });
+    status.finish().ok().says(&format!("pid {pid}"));
 }

@@ -1,5 +1,6 @@
 //! Large requests, under a memory cap. `cargo bench -- memory` has every shape, at the size limit.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use approvald_harness::{LARGE_REQUESTS, MAX_MEMORY_FACTOR, memory_use};
 

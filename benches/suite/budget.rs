@@ -19,18 +19,18 @@ fn turn(n: usize) -> String {
 }
 
 pub fn run() {
-    let site = TestHome::new();
-    let daemon = site.daemon([]);
+    let user = TestHome::new();
+    let daemon = user.daemon([]);
     let call = |session: &str, n: usize| {
-        let payload = site.claude_payload(session, &format!("head -n {n} README.md")).to_string();
+        let payload = user.claude_payload(session, &format!("head -n {n} README.md")).to_string();
         timed(|| {
-            assert!(output(&mut site.hook("claude"), payload.as_bytes()).contains("\"allow\""))
+            assert!(output(&mut user.hook("claude"), payload.as_bytes()).contains("\"allow\""))
         })
     };
     let mut files = ["empty", "large"].map(|session| {
         (
             session,
-            BufWriter::new(File::create(site.user_home.join(format!("{session}.jsonl"))).unwrap()),
+            BufWriter::new(File::create(user.user_home.join(format!("{session}.jsonl"))).unwrap()),
         )
     });
     let turns = 200_000_000 / turn(0).len();

@@ -18,15 +18,15 @@ const COMMANDS: [&str; 6] = [
 ];
 
 pub fn run() {
-    let site = TestHome::new();
-    let _daemon = site.daemon([]);
-    let mut hooks: Vec<(&str, Command)> = vec![("approvald", site.hook("claude"))];
+    let user = TestHome::new();
+    let _daemon = user.daemon([]);
+    let mut hooks: Vec<(&str, Command)> = vec![("approvald", user.hook("claude"))];
     for (name, args) in PEERS {
         let Some(program) = installed(name) else {
             figure(name, "not on PATH");
             continue;
         };
-        let mut command = site.command(program);
+        let mut command = user.command(program);
         command.args(args);
         hooks.push((name, command));
     }
@@ -38,7 +38,7 @@ pub fn run() {
         // The hooks take turns, so that all meet the same machine.
         let mut samples = vec![Vec::new(); hooks.len()];
         for round in 0..rounds {
-            let payload = site
+            let payload = user
                 .claude_payload(&format!("s{}", round / 6), commands[round % commands.len()])
                 .to_string();
             for ((_, hook), samples) in hooks.iter_mut().zip(&mut samples) {
@@ -50,11 +50,11 @@ pub fn run() {
             .zip(samples)
             .for_each(|((name, _), samples)| spread(&format!("{name}, {size}"), samples));
     }
-    assert_eq!(site.log().len(), 350, "every call was decided and recorded");
+    assert_eq!(user.log().len(), 350, "every call was decided and recorded");
 
-    let mut write = site.claude_payload("large", "");
+    let mut write = user.claude_payload("large", "");
     write["tool_name"] = "Write".into();
-    write["tool_input"] = serde_json::json!({"file_path": site.project.join("big.txt"), "content": "0123456789\n".repeat(400_000)});
+    write["tool_input"] = serde_json::json!({"file_path": user.project.join("big.txt"), "content": "0123456789\n".repeat(400_000)});
     let write = write.to_string();
     time("approvald, a 4 MB file write", 30, |_| {
         assert!(output(&mut hooks[0].1, write.as_bytes()).contains("\"allow\""))
@@ -63,16 +63,16 @@ pub fn run() {
         [&["check", "--", COMMANDS[0]][..], &["ask", "--", COMMANDS[0]], &["queue"], &["log"]]
     {
         time(&format!("approvalctl {}", args[0]), 200, |_| {
-            assert!(!output(&mut site.ctl(args), b"").is_empty())
+            assert!(!output(&mut user.ctl(args), b"").is_empty())
         });
     }
     figure(
         "the daemon's memory after that",
-        format_args!("{:.1} MB", resident_mb(site.daemon_pid())),
+        format_args!("{:.1} MB", resident_mb(user.daemon_pid())),
     );
-    let payload = site.claude_payload("cold", COMMANDS[0]).to_string();
+    let payload = user.claude_payload("cold", COMMANDS[0]).to_string();
     let cold = |_| {
-        site.ctl(["stop"]).run().ok();
+        user.ctl(["stop"]).run().ok();
         timed(|| assert!(output(&mut hooks[0].1, payload.as_bytes()).contains("\"allow\"")))
     };
     spread("approvald, starting the daemon first", (0..10).map(cold).collect());

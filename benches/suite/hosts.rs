@@ -15,16 +15,16 @@ const PAYLOADS: [(&str, &str, &str); 5] = [
 const ROUNDS: usize = 300;
 
 pub fn run() {
-    let site = TestHome::new();
-    let _daemon = site.daemon([]);
+    let user = TestHome::new();
+    let _daemon = user.daemon([]);
     let mut hooks = PAYLOADS.map(|(host, name, captured)| {
-        let captured = captured.replace("/home/user", site.user_home.to_str().unwrap());
+        let captured = captured.replace("/home/user", user.user_home.to_str().unwrap());
         let mut records = captured.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         let payload = records.find(|record| record["name"] == name).unwrap()["payload"].take();
         if let Some(transcript) = payload["transcript_path"].as_str() {
-            site.write(transcript, "{\"type\":\"other\"}\n".repeat(10_000));
+            user.write(transcript, "{\"type\":\"other\"}\n".repeat(10_000));
         }
-        (site.hook(host), payload, Vec::new())
+        (user.hook(host), payload, Vec::new())
     });
     // The hooks take turns, so that all meet the same machine.
     for round in 0..ROUNDS {
@@ -37,7 +37,7 @@ pub fn run() {
             samples.push(timed(|| drop(output(hook, payload.as_bytes()))));
         }
     }
-    let allowed = site.log().iter().filter(|entry| entry["outcome"] == "allowed").count();
+    let allowed = user.log().iter().filter(|entry| entry["outcome"] == "allowed").count();
     assert_eq!(allowed, ROUNDS * hooks.len(), "every call was proved and recorded");
     for ((host, ..), (.., samples)) in PAYLOADS.iter().zip(hooks) {
         spread(host, samples);

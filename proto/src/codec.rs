@@ -1,7 +1,7 @@
 //! tonic's protobuf codec, with a limit on the parts of a request.
 //!
-//! An empty item of a list takes two bytes to send and up to eighty once it is decoded. So the parts
-//! of a request are counted before it is decoded.
+//! An empty item of a list takes two bytes to send and up to eighty once it is decoded. So the
+//! parts of a request are counted before it is decoded.
 
 use std::any::TypeId;
 

@@ -134,7 +134,8 @@ impl Answerer {
         Ok(())
     }
 
-    /// Proposes a change. One that loosens the policy raises a card, unless this connection is admitted.
+    /// Proposes a change. One that loosens the policy raises a card, unless this connection is
+    /// admitted.
     pub fn propose(&self, kind: change::Kind) -> Pending {
         let change = Change { id: new_id(), kind: Some(kind) };
         Pending::new(self.link.clone(), Subject::Change(Box::new(change)))

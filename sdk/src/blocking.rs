@@ -93,7 +93,8 @@ impl Asker {
         self.unary(REPORT, &request::event(session, kind))
     }
 
-    /// Makes a call that has one reply, and once more on a new connection if the old one has broken.
+    /// Makes a call that has one reply, and once more on a new connection if the old one has
+    /// broken.
     pub(crate) fn unary<R: Message + Default>(
         &self,
         method: &str,

@@ -14,7 +14,7 @@ use nix::unistd::{Uid, User};
 
 use crate::Error;
 
-/// Long enough for a daemon that a service manager is only now starting.
+/// Long enough for a daemon on a machine that is swapping.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a client does when it finds no daemon. A service manager that `setup` named is tried first.
@@ -37,7 +37,8 @@ pub enum Launch {
 /// The files of one daemon, and how to start it.
 ///
 /// The sockets lie in the state directory, not in `XDG_RUNTIME_DIR`: that variable is missing under
-/// cron and `su`, and the directory goes at logout, and either would split clients from their daemon.
+/// cron and `su`, and the directory goes at logout, and either would split clients from their
+/// daemon.
 #[derive(Clone, Debug)]
 pub struct Home {
     config_dir: PathBuf,
@@ -102,7 +103,7 @@ impl Home {
     }
 
     /// Sets how long the daemon may take to accept a connection, in place of 15 s. After that, a
-    /// client gives [`Error::Unresponsive`].
+    /// client gives [`Error::Unresponsive`]. A daemon that is starting always has 15 s.
     #[must_use]
     pub fn accept_timeout(self, accept_timeout: Duration) -> Self {
         Self { accept_timeout, ..self }
@@ -176,9 +177,9 @@ impl Home {
         flags
     }
 
-    /// The words that run `approvalctl` on this home, for a message that tells someone what to type.
-    /// They leave out the program's folder if `search_path` leads to it, and the home if that is the
-    /// default one.
+    /// The words that run `approvalctl` on this home, for a message that tells someone what to
+    /// type. They leave out the program's folder if `search_path` leads to it, and the home if that
+    /// is the default one.
     pub fn invocation(&self, approvalctl: &Path, search_path: &OsStr) -> Vec<String> {
         let is_it = |dir: PathBuf| {
             dir.join("approvalctl").canonicalize().is_ok_and(|found| found == approvalctl)

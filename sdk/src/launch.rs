@@ -1,4 +1,5 @@
-//! Starts a daemon for a client that found none. It blocks, so async clients call it off their thread.
+//! Starts a daemon for a client that found none. It blocks, so async clients call it off their
+//! thread.
 
 use std::{
     env,
@@ -16,11 +17,10 @@ use nix::unistd::Uid;
 
 use crate::{
     Error, Home, Launch,
-    socket::{self, dial},
+    socket::{self, START_TIMEOUT, dial},
     upgrade,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(3);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
@@ -45,8 +45,8 @@ pub(crate) fn connect(
             return Ok(stream);
         }
         if began.elapsed() >= grace {
-            let timeout = deadline.map_or(TIMEOUT, |at| at.duration_since(Instant::now()));
-            return start(home, socket, timeout.min(TIMEOUT));
+            let timeout = deadline.map_or(START_TIMEOUT, |at| at.duration_since(Instant::now()));
+            return start(home, socket, timeout.min(START_TIMEOUT));
         }
         thread::sleep(POLL);
     }

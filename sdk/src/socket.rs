@@ -20,6 +20,8 @@ use crate::{Error, Home, Unresponsive};
 
 /// How often a client that has not been accepted yet calls [`check_accept_wait`].
 pub(crate) const ACCEPT_POLL: Duration = Duration::from_millis(250);
+/// How long a daemon may take to start.
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a suspended daemon is waited for. Debuggers and profilers suspend one for less.
 const STOPPED_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -71,10 +73,23 @@ fn peer_uid(stream: &UnixStream) -> nix::Result<Uid> {
 /// The kernel queues a connection even for a frozen daemon. The sign that the daemon has accepted
 /// it is the `SETTINGS` frame, which an HTTP/2 server sends unasked.
 pub(crate) fn check_accept_wait(home: &Home, waited: Duration) -> Result<(), Error> {
-    if waited >= home.accept_timeout {
+    let timeout = if is_starting(home) {
+        home.accept_timeout.max(START_TIMEOUT)
+    } else {
+        home.accept_timeout
+    };
+    if waited >= timeout {
         return Err(Error::Unresponsive(diagnose(home)));
     }
     check_not_stopped(home, waited)
+}
+
+/// Whether the daemon has yet to take its lock, or took it only just now. A service manager listens
+/// for it before it runs, and opening a large store takes seconds.
+fn is_starting(home: &Home) -> bool {
+    let locked_at = fs::metadata(home.lock_file()).and_then(|lock| lock.modified());
+    let is_new = locked_at.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < START_TIMEOUT));
+    is_new || !daemon_holds_lock(home)
 }
 
 /// Fails if the daemon is suspended, once a client has `waited` a little for it.

@@ -16,7 +16,8 @@ mod glibc {
     #[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
     unsafe extern "C" {}
 
-    /// Rust's own entry point reads `/proc/self/maps`, only to word the message for a stack overflow.
+    /// Rust's own entry point reads `/proc/self/maps`, only to word the message for a stack
+    /// overflow.
     #[unsafe(no_mangle)]
     extern "C" fn main() -> libc::c_int {
         // As in any Rust program, writing to a closed pipe is to be an error, and not the end.

@@ -33,7 +33,8 @@ pub(crate) trait Format: Sync {
     }
 }
 
-/// What the earlier lines of a file say about the next ones. It is stored with the place in the file.
+/// What the earlier lines of a file say about the next ones. It is stored with the place in the
+/// file.
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(crate) struct Context {

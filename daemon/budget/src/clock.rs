@@ -4,18 +4,18 @@
 /// silence between two of its calls counts for no more than this.
 const MAX_UNEXPLAINED_MS: u64 = 5 * 60 * 1000;
 
-/// Something that bears on whether the agent works.
+/// An event that starts or stops the count of active time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// The person sent a prompt. The time before it was theirs.
+    /// The person sent a prompt. The time before it does not count.
     Prompted,
     /// The agent made a call, or reported usage.
     Working,
-    /// A call finished. The time before it was the call's.
+    /// A call finished. The time before it counts in full.
     Finished,
     /// The agent ended its turn, or the host put a question to the person.
     Waiting,
-    /// A run started or resumed. The time before it was nobody's.
+    /// A run started or resumed. The time before it does not count.
     Started,
     /// A card was raised.
     CardRaised,

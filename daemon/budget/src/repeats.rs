@@ -49,7 +49,8 @@ impl Repeats {
             let starts_afresh = match effect {
                 Effect::Reads => false,
                 Effect::Opaque => earlier.is_none(),
-                // An edit that was made before is a reason to look again, but excuses no other edit.
+                // An edit that was made before is a reason to look again, but excuses no other
+                // edit.
                 Effect::Edits => earlier.is_none() || !other.is_edit,
                 Effect::Waits => !other.is_edit,
             };

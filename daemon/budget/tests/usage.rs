@@ -36,13 +36,14 @@ impl Session {
 }
 
 fn claude(n: u32, output: impl Into<Value>) -> String {
-    let usage = json!({"input_tokens": 1000, "cache_creation_input_tokens": 30, "cache_read_input_tokens": 200, "output_tokens": output.into()});
+    let usage = json!({
+        "input_tokens": 1000, "cache_creation_input_tokens": 30, "cache_read_input_tokens": 200,
+        "output_tokens": output.into(),
+    });
     let message =
         json!({"id": format!("msg_{n}"), "model": "claude-sonnet-4-5-20250929", "usage": usage});
-    format!(
-        "{}\n",
-        json!({"type": "assistant", "timestamp": format!("2027-01-02T09:00:00.{n:06}Z"), "message": message})
-    )
+    let timestamp = format!("2027-01-02T09:00:00.{n:06}Z");
+    format!("{}\n", json!({"type": "assistant", "timestamp": timestamp, "message": message}))
 }
 
 fn append(path: &Path, text: &str) {
@@ -100,10 +101,15 @@ fn the_users_prices_win() {
 
 #[test]
 fn each_host_counts_a_repeated_record_once() {
-    let codex = json!({"type": "token_usage_record", "payload": {"response_id": "r1", "model": "unlisted", "usage": {"input_tokens": 1000, "cached_input_tokens": 200, "output_tokens": 50, "reasoning_output_tokens": 10}}});
-    let echo = json!({"type": "event_msg", "payload": {"type": "token_count", "usage": {"input_tokens": 1000}}});
-    let gemini = json!({"type": "gemini", "id": "g1", "model": "gemini-2.5-pro", "tokens": {"input": 1000, "output": 50, "cached": 200, "thoughts": 10, "tool": 0}});
-    let copilot = json!({"type": "session.usage_record", "id": "e1", "data": {"usage": {"model": "claude-sonnet-4.5", "inputTokens": 1000, "outputTokens": 50, "cacheReadTokens": 200}}});
+    let mut codex = usage_record(1);
+    codex["payload"]["model"] = "unlisted".into();
+    let echo = token_count(1);
+    let tokens = json!({"input": 1000, "output": 50, "cached": 200, "thoughts": 10, "tool": 0});
+    let gemini = json!({"type": "gemini", "id": "g1", "model": "gemini-2.5-pro", "tokens": tokens});
+    let usage = json!({
+        "model": "claude-sonnet-4.5", "inputTokens": 1000, "outputTokens": 50, "cacheReadTokens": 200,
+    });
+    let copilot = json!({"type": "session.usage_record", "id": "e1", "data": {"usage": usage}});
     for (format, text, expected) in [
         ("claude", claude(1, 1) + &claude(1, 50) + &claude(1, 50), [3923, 0, 1280, 1]),
         ("codex", format!("{codex}\r\n{echo}\r\n"), [0, 1050, 1050, 1]),

@@ -18,7 +18,8 @@ use crate::{call::Call, error::Result, judge::Judged, reply::Reply, resolution::
 
 pub(crate) struct BudgetGuard {
     budgets: Arc<Budgets>,
-    /// `None` for a call that is a session of its own. It has no budget, and passes straight through.
+    /// `None` for a call that is a session of its own. It has no budget, and passes straight
+    /// through.
     run: Option<Arc<RunBudget>>,
 }
 

@@ -151,7 +151,8 @@ impl RunBudget {
                 reading.transcripts.follow(&host, Path::new(&path), &this.id);
             }
             if let Some(spend) = reading.count_new(&config) {
-                // The counts are stored with the place in the files, or a restart would count twice.
+                // The counts are stored with the place in the files, or a restart would count
+                // twice.
                 let place = serde_json::to_value(&*reading).unwrap_or_default();
                 let mut state = this.state.lock();
                 state.stored.reading = place;

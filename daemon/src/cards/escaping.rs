@@ -20,8 +20,8 @@ pub(super) struct Escaper {
 }
 
 impl Escaper {
-    /// `text` with control characters escaped, tabs as spaces and long blanks counted. Every visible
-    /// character stays, even in the short form.
+    /// `text` with control characters escaped, tabs as spaces and long blanks counted. Every
+    /// visible character stays, even in the short form.
     pub(super) fn visible(&mut self, text: &str) -> String {
         let mut shown = String::with_capacity(text.len());
         let mut rest = text;

@@ -78,7 +78,8 @@ fn ends(text: &str) -> Cow<'_, str> {
     format!("{head}…{tail}").into()
 }
 
-/// The lines to show: where each risky part begins, the riskiest first; then the ends; then the start.
+/// The lines to show: where each risky part begins, the riskiest first; then the ends; then the
+/// start.
 fn chosen(lines: &[Line]) -> BTreeSet<usize> {
     if lines.len() <= LINES {
         return (0..lines.len()).collect();
@@ -116,8 +117,8 @@ fn fit(runs: &[Run], columns: usize) -> Vec<Run> {
     }
     let mut order: Vec<_> = (0..runs.len()).collect();
     order.sort_by_key(|at| (Reverse(runs[*at].rank), *at != 0 && *at + 1 != runs.len()));
-    // Each run that is shown also takes a column for the `…` that may follow it. The first pass gives
-    // each a fair share, and the second hands out what is left.
+    // Each run that is shown also takes a column for the `…` that may follow it. The first pass
+    // gives each a fair share, and the second hands out what is left.
     let mut room = vec![0; runs.len()];
     let mut left = columns - 1;
     for share in [columns / 3, columns] {

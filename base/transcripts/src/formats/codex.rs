@@ -18,8 +18,8 @@ use crate::format::{
     Context, Counted, Format, PastCommand, Tokens, UsageRecord, count, optional_text, parse, text,
 };
 
-/// A forked session starts with a copy of its parent's lines, stamped anew and written in one burst.
-/// A model request takes longer than this.
+/// A forked session starts with a copy of its parent's lines, stamped anew and written in one
+/// burst. A model request takes longer than this.
 const MAX_COPY_GAP_MILLIS: i64 = 1000;
 /// How much of the end of a transcript is searched for the call that is being made.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -135,7 +135,8 @@ fn millis(timestamp: &Value) -> Option<i64> {
     Some(timestamp.as_str()?.parse::<Timestamp>().ok()?.as_millisecond())
 }
 
-/// The shell command that a record's payload calls for, under any of the names that the tool has had.
+/// The shell command that a record's payload calls for, under any of the names that the tool has
+/// had.
 fn shell_call(payload: &Value, session_dir: Option<&str>) -> Option<PastCommand> {
     let input = match payload["name"].as_str() {
         Some("exec_command" | "shell" | "shell_command") => arguments(payload)?,

@@ -1,7 +1,8 @@
 //! Gemini CLI.
 //!
-//! No hook can skip or answer its own prompt. So where that prompt would follow anyway, it stands in
-//! for the card, and the person is asked once. With `--yolo`, or headless, the card is the prompt.
+//! No hook can skip or answer its own prompt. So where that prompt would follow anyway, it stands
+//! in for the card, and the person is asked once. With `--yolo`, or headless, the card is the
+//! prompt.
 
 use std::{env, fs, path::Path};
 

@@ -17,8 +17,9 @@ pub(crate) trait Adapter: Sync {
     /// What a payload says has happened.
     fn read(&self, payload: Fields) -> Result<Event, BadPayload>;
 
-    /// Whether the payload is certainly of an event that decides nothing, such as the end of a call.
-    /// A failure then refuses nothing either. The payload may be only the start of a broken one.
+    /// Whether the payload is certainly of an event that decides nothing, such as the end of a
+    /// call. A failure then refuses nothing either. The payload may be only the start of a broken
+    /// one.
     fn only_reports(&self, payload: Fields) -> bool;
 
     /// `reply` as the host wants it. `None` prints nothing. The payload may be broken here too.

@@ -35,7 +35,8 @@ pub(crate) use self::{
     reply::{HookAction, Reply},
 };
 
-/// The exit status that every host reads as a refusal. They let a call through on any other failure.
+/// The exit status that every host reads as a refusal. They let a call through on any other
+/// failure.
 pub const EXIT_REFUSED: u8 = 2;
 
 /// How long before the host's timeout the hook gives up, so that its refusal is still heard.

@@ -150,7 +150,8 @@ impl HostConfig {
             .map_err(|_| Error::OddPath(self.installation.hook.clone()))
     }
 
-    /// Whether a handler in the host's settings runs our hook, in either spelling, whoever wrote it.
+    /// Whether a handler in the host's settings runs our hook, in either spelling, whoever wrote
+    /// it.
     pub(crate) fn runs_hook(&self, handler: &Value) -> bool {
         let words = words_of(handler);
         let Some((program, args)) = words.split_first() else { return false };

@@ -48,8 +48,8 @@ impl Ledger {
         configs
     }
 
-    /// The changes that take the hooks out of `config`. A file that nobody has touched since `setup`
-    /// becomes what it was, and any other keeps all but the hooks.
+    /// The changes that take the hooks out of `config`. A file that nobody has touched since
+    /// `setup` becomes what it was, and any other keeps all but the hooks.
     pub fn unwired(&self, config: &HostConfig) -> Result<Draft, Error> {
         let mut draft = config.unwired()?;
         for (path, change) in &mut draft.0 {

@@ -1,7 +1,8 @@
 //! Putting the hooks into the hosts' settings, checking them, and taking them out.
 //!
 //! Changes are made to a [`Draft`] first, so that they can be shown, and so that a host with one
-//! unreadable file is left wholly alone. A [`Ledger`] then writes them, and remembers what was there.
+//! unreadable file is left wholly alone. A [`Ledger`] then writes them, and remembers what was
+//! there.
 
 mod draft;
 mod hook_file;
