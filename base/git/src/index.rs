@@ -3,8 +3,8 @@
 use std::{
     collections::HashMap,
     ffi::OsStr,
-    fs::{self, Metadata},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    fs,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -31,6 +31,19 @@ pub struct Index(State);
 pub struct Entry<'a> {
     entry: &'a gix_index::Entry,
     index: &'a State,
+}
+
+/// What `stat` says of a file, as far as the index keeps it. Times are Unix time in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct FileTimes {
+    /// Its inode.
+    pub inode: u64,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When its content last changed.
+    pub modified_ns: i64,
+    /// When its content or its metadata last changed.
+    pub changed_ns: i64,
 }
 
 /// What git tracks at a path.
@@ -86,10 +99,23 @@ impl Index {
         Some(Entry { entry: self.0.entry(position), index: &self.0 })
     }
 
+    /// The same, but much quicker for paths that come in order. `position` is where the last one
+    /// was found, and is moved on.
+    pub fn get_near(&self, path: &Path, position: &mut usize) -> Option<Entry<'_>> {
+        let path = path.as_os_str().as_bytes();
+        let next = self.0.entries().get(*position + 1);
+        if next.is_some_and(|it| it.path(&self.0) == path && it.stage() == Stage::Unconflicted) {
+            *position += 1;
+        } else {
+            *position = self.0.entry_index_by_path(path.into()).ok()?;
+        }
+        Some(Entry { entry: self.0.entry(*position), index: &self.0 })
+    }
+
     /// Whether git tracks `path`, which is relative to the work tree. A path that was only
     /// announced with `git add -N` does not count, because git holds nothing of it.
     pub fn tracks(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|it| !it.entry.flags.contains(Flags::INTENT_TO_ADD))
+        self.get(path).is_some_and(Entry::is_tracked)
     }
 
     /// Whether git tracks anything below the folder `dir`, which is relative to the work tree.
@@ -100,7 +126,7 @@ impl Index {
 
     /// The paths that git [tracks](Self::tracks), sorted by their bytes.
     pub fn tracked_paths(&self) -> impl Iterator<Item = &Path> {
-        self.entries().filter(|it| !it.entry.flags.contains(Flags::INTENT_TO_ADD)).map(Entry::path)
+        self.entries().filter(|it| it.is_tracked()).map(Entry::path)
     }
 
     /// The nested repositories, relative to the work tree.
@@ -121,6 +147,11 @@ impl<'a> Entry<'a> {
         self.entry.id
     }
 
+    /// Whether git holds anything of it, which it does not after `git add -N`.
+    pub fn is_tracked(self) -> bool {
+        !self.entry.flags.contains(Flags::INTENT_TO_ADD)
+    }
+
     /// What it is.
     pub fn kind(self) -> EntryKind {
         match self.entry.mode {
@@ -134,18 +165,19 @@ impl<'a> Entry<'a> {
     /// Whether `file` has not changed since git staged it or checked it out, as far as its
     /// metadata proves. It is false for a conflict, for a file that git was told not to look at,
     /// and for one that changed so late that a second change could have gone unnoticed.
-    pub fn is_unchanged(self, file: &Metadata) -> bool {
+    pub fn is_unchanged(self, file: FileTimes) -> bool {
         let gix_index::Entry { stat, flags, .. } = self.entry;
         let unwatched = Flags::ASSUME_VALID | Flags::SKIP_WORKTREE | Flags::INTENT_TO_ADD;
         // The index holds the low 32 bits of each number.
         let time = |secs: i64, nsecs: i64| Time { secs: secs as u32, nsecs: nsecs as u32 };
+        let split = |nanos: i64| time(nanos / 1_000_000_000, nanos % 1_000_000_000);
         let written = self.index.timestamp();
         self.entry.stage() == Stage::Unconflicted
             && !flags.intersects(unwatched)
-            && stat.size == file.len() as u32
-            && stat.ino == file.ino() as u32
-            && stat.mtime == time(file.mtime(), file.mtime_nsec())
-            && stat.ctime == time(file.ctime(), file.ctime_nsec())
+            && stat.size == file.size as u32
+            && stat.ino == file.inode as u32
+            && stat.mtime == split(file.modified_ns)
+            && stat.ctime == split(file.changed_ns)
             && stat.ctime < time(written.unix_seconds(), written.nanoseconds().into())
     }
 }

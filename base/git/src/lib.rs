@@ -15,7 +15,7 @@ mod runner;
 pub use crate::{
     config::{Config, Setting},
     error::Error,
-    index::{Entry, EntryKind, Index, ObjectId, tracked},
+    index::{Entry, EntryKind, FileTimes, Index, ObjectId, tracked},
     layout::{Layout, workspace},
     runner::{Output, Runner},
 };

@@ -3,6 +3,7 @@
 
 use std::{
     fs::{self, File},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant, SystemTime},
@@ -117,7 +118,13 @@ fn a_file_is_unchanged_only_if_its_metadata_proves_it() {
         let layout = repository.layout();
         File::open(layout.index_file()).unwrap().set_modified(index_written).unwrap();
         let file = fs::metadata(repository.top.join("a.txt")).unwrap();
-        Index::read(&layout).unwrap().get(Path::new("a.txt")).unwrap().is_unchanged(&file)
+        let file = approvald_git::FileTimes {
+            inode: file.ino(),
+            size: file.len(),
+            modified_ns: file.mtime() * 1_000_000_000 + file.mtime_nsec(),
+            changed_ns: file.ctime() * 1_000_000_000 + file.ctime_nsec(),
+        };
+        Index::read(&layout).unwrap().get(Path::new("a.txt")).unwrap().is_unchanged(file)
     };
     let minute = Duration::from_secs(60);
     assert!(is_unchanged(SystemTime::now() + minute));

@@ -145,7 +145,12 @@ pub fn has_config_name(path: &str) -> bool {
     let path = fold_name(path);
     let mut rest = &*path;
     loop {
-        if PROJECT_CONFIG_NAMES.iter().any(|name| within(rest, name).is_some()) {
+        // Undo asks this of every file of a workspace, and the first letter rules out most names.
+        let first = rest.bytes().next().map(|byte| byte.to_ascii_lowercase());
+        let starts_alike =
+            |name: &&&str| name.bytes().next().map(|it| it.to_ascii_lowercase()) == first;
+        if PROJECT_CONFIG_NAMES.iter().filter(starts_alike).any(|name| within(rest, name).is_some())
+        {
             return true;
         }
         match rest.split_once('/') {
