@@ -25,9 +25,10 @@ fn a_deletion_says_what_git_and_undo_could_bring_back() {
         "deletes 2 files (9 B); 1 is not in git | undo can bring them back"
     );
     site.write("sub/.env", "A=1\n");
-    assert!(
-        consequences(&site, "rm -rf sub").ends_with("cannot bring back 1 file (a secret file)")
-    );
+    site.write("sub/node_modules/p/index.js", "");
+    let said = consequences(&site, "rm -rf sub");
+    let but = "undo can bring back 3 files, but not 1 file (build output or a dependency)";
+    assert!(said.ends_with(but), "{said}");
     site.write("../notes/a", "a\n");
     assert_eq!(
         consequences(&site, "rm -r ~/notes"),
@@ -61,6 +62,14 @@ fn gits_own_destructive_commands_are_measured() {
     ] {
         let measured = consequences(&site, command);
         assert!(measured.starts_with(said), "{command}: {measured}");
+    }
+    site.command("git").args(["stash", "-q"]).run().ok();
+    for (command, said) in [
+        ("git stash clear", "undo can bring the stashed work back"),
+        ("git push --force origin main", "undo cannot take back a push"),
+    ] {
+        let measured = consequences(&site, command);
+        assert!(measured.ends_with(said), "{command}: {measured}");
     }
 }
 

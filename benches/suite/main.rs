@@ -15,6 +15,7 @@ mod records;
 mod relay;
 mod sandbox;
 mod sdk;
+mod undo;
 
 struct Topic {
     name: &'static str,
@@ -31,6 +32,7 @@ const TOPICS: &[Topic] = &[
     Topic { name: "memory", run: memory::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
     Topic { name: "cold", run: records::run_cold, is_long: false },
+    Topic { name: "undo", run: undo::run, is_long: true },
     Topic { name: "records", run: records::run, is_long: false },
     Topic { name: "million", run: records::run_million, is_long: true },
     Topic { name: "crowded", run: records::run_crowded, is_long: false },

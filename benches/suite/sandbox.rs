@@ -3,9 +3,8 @@
 use std::{process::Command, thread, time::Duration};
 
 use approvald_harness::{Runs, TestHome};
-use approvald_sdk::{Outcome, Request};
 
-use crate::measure::{block_on, figure, output, spread, time, timed};
+use crate::measure::{figure, output, spread, time, timed};
 
 const LINE: &str = "sh script.sh";
 
@@ -13,51 +12,42 @@ pub fn run() {
     for (files, rounds) in [(300, 100), (50_000, 20)] {
         let site = TestHome::new();
         fill(&site, files);
-        let request =
-            Request { can_confine: true, ..Request::shell(LINE, site.project.to_str().unwrap()) };
-        let decision = block_on(async { site.asker().await.ask(request).await.unwrap() });
-        if decision.outcome() != Outcome::Confined {
-            return figure("no sandbox", decision.message);
+        let status = site.ctl(["--json", "status"]).run().ok().json();
+        if status["sandbox"]["available"] != true {
+            return figure("no sandbox", &status["sandbox"]);
         }
-        // As for a request of its own, each run's snapshot gets a new id.
-        let confined = |round: usize| {
-            let mut command = site.command(&decision.argv[0]);
-            command.args(
-                decision.argv[1..]
-                    .iter()
-                    .map(|word| word.replace(&decision.id, &format!("r{round}"))),
-            );
-            command
-        };
+        let confined = || site.ctl(["run", "--", LINE]);
         let run = |command: &mut Command| assert_eq!(output(command, b""), "ran\n");
         time(&format!("{files} files, unconfined"), rounds, |_| {
             run(site.command("bash").args(["-c", LINE]))
         });
         spread(
             &format!("{files} files, confined, first snapshot"),
-            vec![timed(|| run(&mut confined(0)))],
+            vec![timed(|| run(&mut confined()))],
         );
-        time(&format!("{files} files, confined, nothing changed"), rounds, |round| {
-            run(&mut confined(round))
-        });
+        time(
+            &format!("{files} files, confined, nothing changed"),
+            rounds,
+            |_| run(&mut confined()),
+        );
         let edited = (0..rounds).map(|round| {
             (0..10).for_each(|file| site.write(name(file * 29), format!("edit {round} {file}")));
-            timed(|| run(&mut confined(round)))
+            timed(|| run(&mut confined()))
         });
         spread(&format!("{files} files, confined, 10 edited since"), edited.collect());
         site.write(".env", "KEY=value");
-        time(&format!("{files} files, confined, with a .env to mask"), rounds, |round| {
-            run(&mut confined(round))
+        time(&format!("{files} files, confined, with a .env to mask"), rounds, |_| {
+            run(&mut confined())
         });
     }
 }
 
-fn name(file: usize) -> String {
+pub fn name(file: usize) -> String {
     format!("src/{}/{}/{file}.rs", file / 500, file / 20)
 }
 
 /// Commits `files` files of 2 KB, twenty to a folder.
-fn fill(site: &TestHome, files: usize) {
+pub fn fill(site: &TestHome, files: usize) {
     site.write("script.sh", "echo ran");
     (0..files).for_each(|file| site.write(name(file), format!("// {file:>60}\n").repeat(32)));
     site.command("git").args(["add", "."]).run().ok();

@@ -56,7 +56,7 @@ impl Services {
         let settings = load_settings(installation, store.clone(), channels.clone());
         let journal = Arc::new(Journal { store: store.clone(), feed: Feed::default() });
         let confinement = Arc::new(Confinement::new(installation.clone()));
-        let snapshots = Arc::new(Snapshots::new(installation.home.state_dir()));
+        let snapshots = Arc::new(Snapshots::new(installation));
         let supervision = Arc::new(Supervision::new(installation, snapshots.clone()));
         let judge =
             Arc::new(Judge::new(installation.clone(), settings.clone(), confinement.clone()));
@@ -80,7 +80,7 @@ impl Services {
         ));
 
         confinement.start_probe(&settings.current());
-        tokio::spawn(snapshots.clone().keep_pruned());
+        tokio::spawn(snapshots.clone().keep_pruned(settings.clone()));
         tokio::spawn(supervision.clone().keep_watch());
         tokio::spawn(queue.clone().keep_time());
 
@@ -99,7 +99,11 @@ impl Services {
             asking: Asking {
                 settings: settings.clone(),
                 judge: judge.clone(),
-                cards: Cards { installation: installation.clone(), judge },
+                cards: Cards {
+                    installation: installation.clone(),
+                    judge,
+                    snapshots: snapshots.clone(),
+                },
                 queue: queue.clone(),
             },
             saver: Saver { snapshots: snapshots.clone() },

@@ -136,6 +136,8 @@ fn cover_unsaved(
 fn gather<'a>(paths: impl Iterator<Item = &'a Path>, roots: &[PathBuf]) -> BTreeSet<&'a Path> {
     let reachable =
         |path: &'a Path| path.ancestors().find(|it| rustix::fs::access(*it, Right::EXISTS).is_ok());
+    // One that has gone since it was listed must not make its whole folder read-only.
+    let paths = paths.filter(|path| !matches!(path.try_exists(), Ok(false)));
     let mut paths: BTreeSet<&Path> = paths.filter_map(reachable).collect();
     let folder = |path: &'a Path| {
         path.parent().filter(|dir| roots.iter().any(|root| dir.starts_with(root) && dir != root))

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use approvald_undo::{Gap, Inventory};
+use approvald_undo::Inventory;
 use serde::{Deserialize, Serialize};
 
 use crate::{backend::Backend, raw_paths};
@@ -93,18 +93,9 @@ pub struct WorkspaceFiles {
 
 impl From<Inventory> for WorkspaceFiles {
     fn from(inventory: Inventory) -> Self {
-        let mut files = Self::default();
-        for (path, gap) in inventory.gaps {
-            match gap {
-                Gap::Secret => files.secrets.push(path),
-                Gap::Repository => files.config.push(path),
-                Gap::TooLarge | Gap::Unreadable => files.unsaved.push(path),
-                Gap::Derived => files.derived.push(path),
-                Gap::Outside => {}
-            }
-        }
-        files.secrets.extend(inventory.secret_links);
-        files
+        let Inventory { secrets, config, read_only } = inventory;
+        let unsaved = read_only.into_iter().map(|(path, _)| path).collect();
+        Self { secrets, config, unsaved, ..Self::default() }
     }
 }
 

@@ -103,14 +103,16 @@ pub struct Conditions {
 
 /// What to save before a call runs.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub enum Snapshot {
-    /// It puts no file of the workspace at risk.
-    #[default]
-    None,
-    /// Only these files and directories of the workspace, with links resolved.
-    Paths(Vec<PathBuf>),
-    /// Any file of the workspace.
-    Workspace,
+pub struct Snapshot {
+    /// Any file of the workspace is at risk.
+    pub whole: bool,
+    /// The files and directories that it deletes or moves away, with links resolved. They lie in
+    /// the workspace or in a temp directory.
+    pub deleted: Vec<PathBuf>,
+    /// Those that it writes or makes.
+    pub written: Vec<PathBuf>,
+    /// The index, the branches, the tags or the stashes are at risk.
+    pub git: bool,
 }
 
 /// The wider answers that a card may offer.

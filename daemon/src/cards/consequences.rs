@@ -1,24 +1,35 @@
 //! What a call would destroy, and whether `undo` could bring it back.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Instant,
-};
+use std::time::Instant;
 
 use approvald_base::figures::count;
+use approvald_git::Layout;
 use approvald_impact::{Bounds, Consequence, TIME_LIMIT};
-use approvald_policy::Snapshot;
-use approvald_undo::{Gap, Limits, gap};
+use approvald_policy::Impact;
+use approvald_undo::Coverage;
 
-use crate::{installation::Installation, judge::Judged};
+use crate::{call::Call, installation::Installation, judge::Judged, snapshots::Snapshots};
 
 pub(super) const NO_ANSWER: &str = "could not be measured: the disk does not answer";
 
 /// So many files are checked against the snapshot even when counting has used up the time.
 const ALWAYS_CHECKED: usize = 250;
 
+/// How each line starts that promises anything.
+const CAN: &str = "undo can bring";
+
+/// Whether what the person was told says that undo covers something.
+pub(crate) fn promises_undo(told: &str) -> bool {
+    told.contains(CAN)
+}
+
 /// Measures what a call would destroy. It looks at the call's files, so it may block.
-pub(super) fn measure(installation: &Installation, judged: &Judged) -> Vec<String> {
+pub(super) fn measure(
+    installation: &Installation,
+    snapshots: &Snapshots,
+    call: &Call,
+    judged: &Judged,
+) -> Vec<String> {
     let impacts = &judged.judgement.impacts;
     if impacts.is_empty() {
         return Vec::new();
@@ -29,75 +40,79 @@ pub(super) fn measure(installation: &Installation, judged: &Judged) -> Vec<Strin
         user_home: installation.machine.home.clone(),
         deadline: started + TIME_LIMIT * 4 / 5,
     };
-    let saved = match &judged.judgement.conditions.snapshot {
-        Snapshot::None => Vec::new(),
-        Snapshot::Paths(paths) => paths.clone(),
-        Snapshot::Workspace => judged.workspace.roots.clone(),
-    };
-    let undo =
-        Undo { roots: judged.workspace.roots.clone(), saved, deadline: started + TIME_LIMIT };
     let found = approvald_impact::measure(impacts, &bounds);
-    let undo = undo.says(&found);
+    let undo = match snapshots.coverage(call, judged) {
+        Ok(mut coverage) => {
+            let files = of_files(&found, &mut coverage, started + TIME_LIMIT);
+            files.into_iter().chain(of_history(&found, judged)).collect()
+        }
+        Err(cause) => vec![format!("undo cannot save anything first: {cause}")],
+    };
     found.into_iter().map(|found| found.text).chain(undo).collect()
 }
 
-/// The snapshot that an allow would take.
-struct Undo {
-    roots: Vec<PathBuf>,
-    saved: Vec<PathBuf>,
-    deadline: Instant,
+fn of_files(found: &[Consequence], coverage: &mut Coverage, deadline: Instant) -> Option<String> {
+    let mut partial = found.iter().any(|found| found.partial);
+    let mut covered = 0;
+    let mut lost = 0;
+    let mut reasons = Vec::new();
+    for file in found.iter().flat_map(|found| &found.files) {
+        if covered + lost >= ALWAYS_CHECKED && Instant::now() >= deadline {
+            partial = true;
+            break;
+        }
+        let Some(gap) = coverage.gap(file) else {
+            covered += 1;
+            continue;
+        };
+        lost += 1;
+        if !reasons.contains(&gap.reason()) {
+            reasons.push(gap.reason());
+        }
+    }
+
+    let reasons = reasons.join("; ");
+    let them = if covered + lost == 1 { "it" } else { "them" };
+    let files = |number| count(number, "file", partial);
+    Some(match (covered, lost) {
+        (0, 0) => return None,
+        (0, _) if partial => format!("undo cannot bring back {} ({reasons})", files(lost)),
+        (0, _) => format!("undo cannot bring {them} back ({reasons})"),
+        _ if !coverage.has_room() => {
+            format!("undo cannot bring {them} back (its disk is too full)")
+        }
+        (_, 0) if partial => format!("{CAN} back {}", files(covered)),
+        (_, 0) => format!("{CAN} {them} back"),
+        _ => format!("{CAN} back {}, but not {} ({reasons})", files(covered), files(lost)),
+    })
 }
 
-impl Undo {
-    fn says(&self, found: &[Consequence]) -> Vec<String> {
-        let history = found.iter().any(|found| found.in_history);
-        let history = history.then(|| "undo does not cover git's history".to_owned());
-        self.of_files(found).into_iter().chain(history).collect()
+/// What is to be said of the commits and stashes that are at risk.
+fn of_history(found: &[Consequence], judged: &Judged) -> Vec<String> {
+    if !found.iter().any(|found| found.in_history) {
+        return Vec::new();
     }
-
-    fn of_files(&self, found: &[Consequence]) -> Option<String> {
-        let mut partial = found.iter().any(|found| found.partial);
-        let (mut covered, mut lost, mut reasons) = (0, 0, Vec::new());
-        let mut folder = None;
-        for file in found.iter().flat_map(|found| &found.files) {
-            if covered + lost >= ALWAYS_CHECKED && Instant::now() >= self.deadline {
-                partial = true;
-                break;
+    let is_saved = |dir| {
+        let top = Layout::top_of(dir);
+        judged.judgement.conditions.snapshot.git
+            && judged.placement.work_trees.iter().any(|tree| Some(tree.as_path()) == top)
+    };
+    let mut lines = Vec::new();
+    for impact in &judged.judgement.impacts {
+        let line = match impact {
+            Impact::DropBranch { dir, .. } if is_saved(dir) => format!("{CAN} the branch back"),
+            Impact::DropStash { dir, .. } if is_saved(dir) => {
+                format!("{CAN} the stashed work back")
             }
-            let dir = file.parent()?;
-            if folder.is_none_or(|(known, _)| known != dir) {
-                folder = Some((dir, self.of_folder(dir)));
+            Impact::DropBranch { .. } | Impact::DropStash { .. } => {
+                "undo does not cover that repository".into()
             }
-            let is_saved = || self.saved.iter().any(|path| file.starts_with(path));
-            let gap = folder.and_then(|(_, gap)| gap).or_else(|| gap(dir, file));
-            match gap.map(Gap::reason).or_else(|| (!is_saved()).then_some("not saved first")) {
-                None => covered += 1,
-                Some(reason) => {
-                    lost += 1;
-                    reasons.extend(Some(reason).filter(|reason| !reasons.contains(reason)));
-                }
-            }
-        }
-
-        let reasons = reasons.join("; ");
-        let bytes: u64 = found.iter().map(|found| found.bytes).sum();
-        let them = if covered + lost == 1 { "it" } else { "them" };
-        Some(match (covered, lost) {
-            (0, 0) => return None,
-            (0, _) if !partial => format!("undo cannot bring {them} back ({reasons})"),
-            (_, 1..) => {
-                format!("undo cannot bring back {} ({reasons})", count(lost, "file", partial))
-            }
-            _ if bytes > Limits::default().total_bytes => "undo cannot save so much".into(),
-            _ if partial => format!("undo can bring back {}", count(covered, "file", partial)),
-            _ => format!("undo can bring {them} back"),
-        })
-    }
-
-    fn of_folder(&self, dir: &Path) -> Option<Gap> {
-        match self.roots.iter().find(|root| dir.starts_with(root)) {
-            Some(root) => gap(root, dir),
-            None => Some(Gap::Outside),
+            Impact::ForcePush { .. } => "undo cannot take back a push".into(),
+            _ => continue,
+        };
+        if !lines.contains(&line) {
+            lines.push(line);
         }
     }
+    lines
 }

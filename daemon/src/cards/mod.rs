@@ -14,6 +14,7 @@ use std::sync::Arc;
 use approvald_policy::{Part, Verdict};
 use approvald_proto::{Card, CredentialKind, CredentialSet, Entry, LineKind, action::Kind};
 
+pub(crate) use self::consequences::promises_undo;
 use self::{
     diff::Present,
     lines::{Line, Mark},
@@ -24,6 +25,7 @@ use crate::{
     grants,
     installation::Installation,
     judge::{Judge, Judged},
+    snapshots::Snapshots,
     text::{MAX_ITEMS, item, items, shown},
     wire,
 };
@@ -37,6 +39,7 @@ const NOT_BACK: &str = "Its asker has not come back since the daemon restarted. 
 pub(crate) struct Cards {
     pub(crate) installation: Arc<Installation>,
     pub(crate) judge: Arc<Judge>,
+    pub(crate) snapshots: Arc<Snapshots>,
 }
 
 /// What a card says about the files that its call touches.
@@ -71,6 +74,7 @@ impl Cards {
         }
         let installation = self.installation.clone();
         let judge = self.judge.clone();
+        let snapshots = self.snapshots.clone();
         let judged = judged.clone();
         let looked_at = call.clone();
         let look = move || {
@@ -79,7 +83,9 @@ impl Cards {
                 Kind::Files(files) => diff::present(files, &looked_at.request.cwd, may_read),
                 _ => Vec::new(),
             };
-            OnDisk { files, consequences: consequences::measure(&installation, &judged) }
+            let consequences =
+                consequences::measure(&installation, &snapshots, &looked_at, &judged);
+            OnDisk { files, consequences }
         };
         call.session.worker.run(look).await
     }

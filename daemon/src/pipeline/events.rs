@@ -45,6 +45,7 @@ impl Events {
             _ if !session.is_named() => return Err(Error::invalid("the event names no session")),
             Kind::Stage(stage) => {
                 self.queue.tell(queue::Event::MovedOn(&session.key, None));
+                self.snapshots.moved_on(&session.key);
                 if *stage == i32::from(Stage::Ended) {
                     self.sessions.end(&session);
                     self.supervision.session_ended(&session.key);

@@ -12,7 +12,8 @@ use approvald_proto::{CredentialSource, Decision, Execution, Outcome};
 use approvald_sandbox::{SandboxSpec, Task};
 
 use crate::{
-    budgets, call::Call, installation::Installation, judge::Judged, supervision::Supervision,
+    budgets, call::Call, installation::Installation, judge::Judged, snapshots::scope::Wanted,
+    supervision::Supervision,
 };
 
 /// All that a proved read-only command gets besides `PATH` and `HOME`, from the daemon's own.
@@ -93,7 +94,7 @@ fn launcher(
         // The run's name and its files are filled in when the ticket is redeemed.
         ..SandboxSpec::default()
     };
-    supervision.issue(call, code, spec)
+    supervision.issue(call, Wanted::for_command(call, judged, code, &spec), spec)
 }
 
 fn environment(

@@ -25,6 +25,7 @@ use crate::{
     judge::Judge,
     peer::Peer,
     reply::Reply,
+    resolution::Resolution,
     text::shown,
     user_hooks::UserHooks,
     wire,
@@ -69,10 +70,15 @@ impl Pipeline {
 
         let mut resolved = self.asking.resolve(&call, judged, &advice, &budget, reply).await?;
 
-        if let Saved::NeedsCard(why) = self.saver.save(&call, &resolved).await {
+        let mut saved = self.saver.save(&call, &resolved).await;
+        if let Saved::NeedsCard(why) = saved {
             advice.findings.push(Finding::Doubt(why));
             let judged = self.judge.judge(&call, &advice.findings, None).await?;
             resolved = self.asking.resolve(&call, judged, &advice, &budget, reply).await?;
+            saved = self.saver.save(&call, &resolved).await;
+        }
+        if let Saved::NeedsCard(why) | Saved::BrokenPromise(why) = saved {
+            resolved.resolution = resolved.resolution.overruled_by(Resolution::blocked(why));
         }
 
         Ok(self.recorder.record(&call, resolved, &budget).await)

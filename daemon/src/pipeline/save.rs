@@ -2,10 +2,16 @@
 
 use std::sync::Arc;
 
+use approvald_policy::{Mode, Verdict};
 use approvald_proto::{Nesting, Outcome};
 
 use super::ask::Resolved;
-use crate::{call::Call, snapshots::Snapshots};
+use crate::{
+    call::Call,
+    cards::promises_undo,
+    snapshots::{Shortfall, Snapshots},
+    text::shown,
+};
 
 pub(crate) struct Saver {
     pub(crate) snapshots: Arc<Snapshots>,
@@ -13,35 +19,65 @@ pub(crate) struct Saver {
 
 #[must_use]
 pub(super) enum Saved {
-    /// It is saved, or has nothing at risk, or its card has said that undo does not cover it.
+    /// It is saved, or has nothing at risk, or the person was not told that undo covers it.
     Ready,
     /// Work that cannot be saved is never put at risk without a card. This says why.
     NeedsCard(String),
+    /// The person was promised an undo that there will not be. This says why it does not run.
+    BrokenPromise(String),
 }
 
 impl Saver {
     pub(super) async fn save(&self, call: &Arc<Call>, resolved: &Resolved) -> Saved {
-        let Resolved { judged, entry, resolution, card } = resolved;
-        let is_due = match resolution.outcome {
-            Outcome::Allowed | Outcome::Delegated => true,
-            // What runs in our own sandbox is saved when its ticket is redeemed.
-            Outcome::Confined => {
-                judged.placement.host_stands_in
-                    || judged.judgement.conditions.hooks_only
-                    || (call.request.host_sandbox && call.request.nesting() == Nesting::Impossible)
-            }
-            _ => false,
-        };
-        if !is_due || call.first_request().is_some() {
+        if !is_due(call, resolved) {
             return Saved::Ready;
         }
+        let Resolved { judged, entry, resolution, card } = resolved;
         let code = card.as_ref().map_or(&entry.code, |card| &card.code);
-        let person_was_told = card.is_some() || resolution.outcome == Outcome::Delegated;
-        match self.snapshots.before(call, judged, code).await {
-            Err(cause) if !person_was_told => Saved::NeedsCard(format!(
-                "What it would overwrite cannot be saved for undo: {cause}."
-            )),
-            _ => Saved::Ready,
+        let is_delegated = resolution.outcome == Outcome::Delegated;
+        let Err(shortfall) = self.snapshots.before(call, judged, code, is_delegated).await else {
+            return Saved::Ready;
+        };
+        // The host's prompt shows the resolution's reasons in place of a card.
+        let told = match card {
+            Some(card) => Some(card.consequences.join("\n")),
+            None if is_delegated => Some(resolution.why.clone()),
+            None => None,
+        };
+        // The person has said beforehand that what would ask may run.
+        let is_waived = judged.verdict() == Verdict::Allow
+            && (judged.judgement.granted || matches!(judged.mode, Mode::Trust | Mode::Always));
+        match (told, shortfall) {
+            (Some(told), Shortfall::Failed(cause)) if promises_undo(&told) => {
+                Saved::BrokenPromise(format!(
+                    "Its card said that undo would cover it, but saving failed: {}. \
+                     Ask again, and the card will say so.",
+                    shown(&cause)
+                ))
+            }
+            (Some(_), _) => Saved::Ready,
+            (None, _) if is_waived => Saved::Ready,
+            (None, shortfall) => {
+                self.snapshots.discard(call).await;
+                Saved::NeedsCard(format!("Undo could not take it back: {shortfall}."))
+            }
         }
+    }
+}
+
+fn is_due(call: &Call, Resolved { judged, resolution, card, .. }: &Resolved) -> bool {
+    // A host's second request has been saved already, unless the person has had time to edit since.
+    if call.first_request().is_some() {
+        return resolution.outcome == Outcome::Allowed && card.is_some();
+    }
+    match resolution.outcome {
+        Outcome::Allowed | Outcome::Delegated => true,
+        // What runs in our own sandbox is saved when its ticket is redeemed.
+        Outcome::Confined => {
+            judged.placement.host_stands_in
+                || judged.judgement.conditions.hooks_only
+                || (call.request.host_sandbox && call.request.nesting() == Nesting::Impossible)
+        }
+        _ => false,
     }
 }

@@ -20,7 +20,7 @@ use approvald_sandbox::{
     handover::{Bell, Offer, Reply, Taker, UNKNOWN_TICKET},
     runs_dir,
 };
-use approvald_undo::{Label, Store};
+use approvald_undo::Store;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
@@ -38,7 +38,7 @@ use crate::{
     installation::Installation,
     peer::Peer,
     sessions::SessionKey,
-    snapshots::Snapshots,
+    snapshots::{Snapshots, scope::Wanted},
     text::shown,
     workers::off_thread,
 };
@@ -83,7 +83,7 @@ impl Supervision {
     pub(crate) fn issue(
         self: &Arc<Self>,
         call: &Call,
-        code: &str,
+        snapshot: Wanted,
         spec: SandboxSpec,
     ) -> Vec<String> {
         let name = hex::encode(rand::random::<[u8; 8]>());
@@ -93,7 +93,7 @@ impl Supervision {
             below_owner: call.session.is_hooked(),
             call: call.key().into(),
             request_id: call.request.id.clone(),
-            code: code.into(),
+            snapshot,
             command: command.clone(),
             offer: if spec.in_host_sandbox { self.offer(&name, &command) } else { None },
             spec,
@@ -120,7 +120,7 @@ impl Supervision {
     ) -> Result<Redeemed> {
         let Redemption { authority, command, cwd } = redemption;
         let ancestors: Vec<ProcessId> = peer.process.ancestors().map(|above| above.id).collect();
-        let (label, mut spec) = match authority {
+        let (snapshot, mut spec) = match authority {
             Some(Authority::Ticket(name)) => {
                 let ticket = self.take(&name, &command, &cwd, &ancestors).await?;
                 self.prepare(ticket).await
@@ -130,7 +130,7 @@ impl Supervision {
         };
         spec.cwd = cwd.into();
         let (this, supervisor) = (self.clone(), peer.process.id.into());
-        let spec = off_thread(move || this.start(label, spec, supervisor, None)).await??;
+        let spec = off_thread(move || this.start(snapshot, spec, supervisor, None)).await??;
         let spec = serde_json::to_vec(&spec).map_err(|cause| Error::failed(cause.to_string()))?;
         Ok(Redeemed { spec })
     }
@@ -202,12 +202,12 @@ impl Supervision {
         self.tickets.lock().take(&claim, uptime_millis()).ok_or_else(unknown)
     }
 
-    async fn prepare(&self, ticket: Ticket) -> (Label, SandboxSpec) {
+    async fn prepare(&self, ticket: Ticket) -> (Wanted, SandboxSpec) {
         if ticket.spec.task == Task::Line {
             // One was taken in case the host's own sandbox stood in. It has not.
             self.snapshots.after(&ticket.request_id).await;
         }
-        (Label::new(&ticket.request_id, &ticket.code, &ticket.command), ticket.spec)
+        (ticket.snapshot, ticket.spec)
     }
 
     /// A git hook gets its parent's sandbox, if the parent's supervisor has started it.
@@ -216,25 +216,25 @@ impl Supervision {
         parent: &str,
         hook: &str,
         ancestors: &[ProcessId],
-    ) -> Result<(Label, SandboxSpec)> {
+    ) -> Result<(Wanted, SandboxSpec)> {
         let is_above = |run: &Arc<Run>| run.process().is_none_or(|it| ancestors.contains(&it));
         let parent = self.runs.lock().get(parent).cloned();
         let Some(parent) = parent.filter(|run| !run.confines_code()).filter(is_above) else {
             return Err(Error::not_found("no running git command has started this hook"));
         };
-        let label = Label::new(&format!("{}-hook", parent.request_id), "", hook);
-        Ok((label, SandboxSpec { task: Task::GitHook, ..parent.spec.clone() }))
+        let snapshot =
+            Wanted::for_git_hook(hook, &parent.request_id, &parent.session, &parent.spec);
+        Ok((snapshot, SandboxSpec { task: Task::GitHook, ..parent.spec.clone() }))
     }
 
     fn start(
         &self,
-        label: Label,
+        snapshot: Wanted,
         spec: SandboxSpec,
         supervisor: Supervisor,
         offer: Option<Offer>,
     ) -> Result<SandboxSpec> {
-        self.snapshots.note_use();
-        let (run, spec) = Run::begin(self.store(), label, spec, supervisor)?;
+        let (run, spec) = Run::begin(self.store(), snapshot, spec, supervisor)?;
         if let Some(Err(cause)) = offer.map(|offer| offer.keep_as(&run.pipe())) {
             run.end(self.store());
             return Err(Error::failed(format!("its pipe cannot be kept: {cause}")));
@@ -289,9 +289,9 @@ impl Supervision {
             None => None,
         };
         let start = move || -> Reply {
-            let (offer, (label, mut spec)) = prepared.ok_or(UNKNOWN_TICKET)?;
+            let (offer, (snapshot, mut spec)) = prepared.ok_or(UNKNOWN_TICKET)?;
             spec.cwd = spec.cwd.canonicalize().unwrap_or(spec.cwd);
-            self.start(label, spec, Supervisor::Pipe, offer).map_err(|cause| cause.to_string())
+            self.start(snapshot, spec, Supervisor::Pipe, offer).map_err(|cause| cause.to_string())
         };
         // A supervisor that has gone meanwhile is cleaned up after like any other.
         let _ = off_thread(move || taker.send(&start())).await;

@@ -16,13 +16,16 @@ use std::{
 use approvald_base::process::ProcessId;
 use approvald_proto::{RunReport, SetAside};
 use approvald_sandbox::{
-    SandboxSpec, Task, WorkspaceFiles, handover,
+    SandboxSpec, Task, handover,
     quarantine::{self, Baseline, Quarantined},
 };
-use approvald_undo::{Label, Scope, Store};
+use approvald_undo::Store;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    snapshots::scope::Wanted,
+};
 
 const RECORD: &str = "run.json";
 const PIPE: &str = "supervisor";
@@ -46,6 +49,8 @@ impl From<ProcessId> for Supervisor {
 pub(super) struct Run {
     /// The request that it runs for.
     pub(super) request_id: String,
+    /// The name of that request's session.
+    pub(super) session: String,
     /// Its spec, without the lists of files.
     pub(super) spec: SandboxSpec,
     supervisor: Supervisor,
@@ -61,13 +66,14 @@ impl Run {
     /// Saves the workspace, and completes `spec`. After an error the command must not run.
     pub(super) fn begin(
         store: &Store,
-        label: Label,
+        Wanted { label, scope }: Wanted,
         mut spec: SandboxSpec,
         supervisor: Supervisor,
     ) -> Result<(Self, SandboxSpec)> {
         spec.run = hex::encode(rand::random::<[u8; 4]>());
         let mut run = Self {
             request_id: label.id.clone(),
+            session: label.session.clone(),
             spec: spec.clone(),
             supervisor,
             snapshot: None,
@@ -76,9 +82,11 @@ impl Run {
             report: OnceLock::new(),
         };
         if run.confines_code() {
-            spec.files = run.save(store, label).map_err(|cause| {
+            let snapshot = store.begin(label, &scope).map_err(|cause| {
                 Error::failed(format!("the workspace could not be saved for undo: {cause}"))
             })?;
+            run.snapshot = Some(snapshot.id);
+            spec.files = snapshot.inventory.into();
             let config = quarantine::config_files(&spec);
             run.config_before = Baseline::of(&config);
             spec.files.config.extend(config);
@@ -132,20 +140,6 @@ impl Run {
     /// Cleans up, once. A second caller waits for the first, and gets the same report.
     pub(super) fn end(&self, store: &Store) -> RunReport {
         self.report.get_or_init(|| self.clean_up(store)).clone()
-    }
-
-    fn save(
-        &mut self,
-        store: &Store,
-        label: Label,
-    ) -> std::result::Result<WorkspaceFiles, approvald_undo::Error> {
-        let Some(project) = self.spec.workspaces.first() else {
-            return Ok(WorkspaceFiles::default());
-        };
-        let scope = Scope { workspace: project.clone(), paths: self.spec.workspaces.clone() };
-        let inventory = store.begin(label, scope, approvald_git::tracked)?;
-        self.snapshot = Some(inventory.id.clone());
-        Ok(inventory.into())
     }
 
     fn write(&self) -> io::Result<()> {

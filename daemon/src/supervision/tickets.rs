@@ -11,7 +11,7 @@ use approvald_sandbox::{
     handover::{Offer, Taker},
 };
 
-use crate::sessions::SessionKey;
+use crate::{sessions::SessionKey, snapshots::scope::Wanted};
 
 const LIFETIME_MILLIS: u64 = 15 * 60 * 1000;
 /// A session that has more loses its oldest.
@@ -26,7 +26,8 @@ pub(super) struct Ticket {
     /// The asker's key for the call.
     pub(super) call: String,
     pub(super) request_id: String,
-    pub(super) code: String,
+    /// What to save before it runs.
+    pub(super) snapshot: Wanted,
     pub(super) command: String,
     pub(super) spec: SandboxSpec,
     /// For a supervisor that may be unable to use a socket.
@@ -141,7 +142,7 @@ mod tests {
             below_owner: true,
             call: "call".into(),
             request_id: "request".into(),
-            code: "1234".into(),
+            snapshot: Wanted::default(),
             command: "make".into(),
             spec: SandboxSpec { cwd: "/w".into(), ..SandboxSpec::default() },
             offer: None,

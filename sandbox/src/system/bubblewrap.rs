@@ -89,7 +89,9 @@ pub(crate) fn launcher(
             Access::Cache if path.is_dir() && !has_mounts() => {
                 command.arg("--overlay-src").arg(path).arg("--tmp-overlay")
             }
-            Access::Read | Access::Cache | Access::Sockets => command.arg("--ro-bind").arg(path),
+            Access::Read | Access::Cache | Access::Sockets => {
+                command.arg("--ro-bind-try").arg(path)
+            }
             Access::Write => pin(&mut command, &layout, path).arg("--bind").arg(path),
             Access::Scratch | Access::Hidden => command.args(["--perms", "0700", "--tmpfs"]),
             Access::Blank => command.arg("--ro-bind").arg(&blank),

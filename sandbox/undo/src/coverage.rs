@@ -1,162 +1,125 @@
-//! What a snapshot leaves out.
+//! Tells beforehand what a snapshot would cover, so that a card can say so.
 
-use std::{ffi::OsStr, fs, path::Path};
+use std::{
+    collections::HashMap,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use approvald_base::places::is_secret_file_name;
 use rustix::fs::Access;
-use serde::{Deserialize, Serialize};
 
-/// Why a path is not saved.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Gap {
-    /// It lies outside the workspace.
-    Outside,
-    /// It is build output or a fetched dependency.
-    Derived,
-    /// It is a repository's own data.
-    Repository,
-    /// It is named like a file of secrets, and secrets are not copied around.
-    Secret,
-    /// It is past one of the [`Limits`].
-    TooLarge,
-    /// It cannot be read.
-    Unreadable,
+use crate::{
+    classes::Classes,
+    derived::Zone,
+    git::Tracked,
+    index::{MAX_FOLDER_BYTES, is_linked_work_tree},
+    scope::{BEFORE_DELETION, Gap, Scope, Settings},
+    source::OwnLinks,
+    storage::files,
+};
+
+/// What a snapshot of one scope would save, if a card had promised it.
+#[derive(Debug)]
+pub struct Coverage {
+    scope: Scope,
+    settings: Arc<Settings>,
+    tracked: HashMap<PathBuf, Tracked>,
+    /// The zone of each folder that was looked at, or why it would not be entered.
+    folders: HashMap<PathBuf, Result<Zone, Gap>>,
+    covered_bytes: u64,
 }
 
-impl Gap {
-    /// The reason, as words that follow "it is".
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Outside => "outside the workspace",
-            Self::Derived => "build output or a dependency",
-            Self::Repository => "git's own data",
-            Self::Secret => "a secret file",
-            Self::TooLarge => "too large to save",
-            Self::Unreadable => "unreadable",
+impl Coverage {
+    pub(crate) fn new(scope: Scope, settings: Arc<Settings>) -> Self {
+        Self { scope, settings, tracked: HashMap::new(), folders: HashMap::new(), covered_bytes: 0 }
+    }
+
+    /// Why undo would not bring back the file at `path`, or `None` if it would. The path is
+    /// absolute and holds no links.
+    pub fn gap(&mut self, path: &Path) -> Option<Gap> {
+        let Scope { written, deleted, work_trees, temp_dirs, whole, .. } = &self.scope;
+        let around =
+            |roots: &[PathBuf]| roots.iter().filter(|it| path.starts_with(it)).max().cloned();
+        let is_written = around(written).is_some();
+        let work_tree = around(work_trees);
+        let (top, is_work_tree) = match around(written).or_else(|| around(deleted)) {
+            Some(top) => (top, false),
+            None => match work_tree.clone() {
+                Some(top) if *whole => (top, true),
+                None if around(temp_dirs).is_none() => return Some(Gap::Outside),
+                _ => return Some(Gap::NotInScope),
+            },
+        };
+        let found = fs::symlink_metadata(path).ok()?;
+        if path != top {
+            let zone = match self.zone(path.parent()?, &top, is_work_tree) {
+                Ok(zone) => zone,
+                Err(gap) => return Some(gap),
+            };
+            let is_secret =
+                !zone.is_tools_alone() && Classes::new(&self.settings.home, &top).is_secret(path);
+            let is_derived = !is_secret && zone.is_derived_file(path.file_name()?, found.mode());
+            if is_derived && !work_tree.is_some_and(|tree| self.tracks(tree, path)) {
+                return Some(Gap::Derived);
+            }
+        }
+        if found.is_file() && rustix::fs::access(path, Access::READ_OK).is_err() {
+            Some(Gap::Unreadable)
+        } else if is_written && found.is_file() && found.nlink() > 1 + self.own_links(&found) {
+            Some(Gap::Shared)
+        } else {
+            self.covered_bytes += found.len().min(found.blocks() * 512);
+            None
         }
     }
-}
 
-/// How much one snapshot takes on.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// A larger file is not saved.
-    pub file_bytes: u64,
-    /// Past this sum, the largest files are not saved.
-    pub total_bytes: u64,
-    /// Past this many files and folders, the snapshot fails.
-    pub entries: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { file_bytes: 256 << 20, total_bytes: 2 << 30, entries: 1_000_000 }
+    /// Whether there is room for the files that [`Self::gap`] has called covered.
+    pub fn has_room(&self) -> bool {
+        let bytes = self.covered_bytes;
+        let Settings { state_dir, limits, .. } = &*self.settings;
+        let device = |path: &PathBuf| fs::metadata(path).ok().map(|it| it.dev());
+        let Scope { written, deleted, work_trees, confined, .. } = &self.scope;
+        let mut at_risk = deleted.iter().chain(work_trees).filter_map(device);
+        let can_link = !confined
+            && !written.iter().any(|path| path.exists())
+            && at_risk.all(|it| Some(it) == device(state_dir));
+        let copied = if can_link { bytes.min(BEFORE_DELETION.total_bytes) } else { bytes };
+        copied <= files::room(state_dir).min(limits.room)
     }
-}
 
-/// Folders that only tools write.
-const DERIVED_NAMES: &[&str] = &[
-    ".angular",
-    ".dart_tool",
-    ".gradle",
-    ".mypy_cache",
-    ".next",
-    ".nox",
-    ".nuxt",
-    ".parcel-cache",
-    ".pnpm-store",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".stack-work",
-    ".svelte-kit",
-    ".tox",
-    ".turbo",
-    ".venv",
-    ".zig-cache",
-    "__pycache__",
-    "dist-newstyle",
-    "node_modules",
-];
-
-/// Names that mean build output only beside one of these files: `src/target` may well be source.
-const DERIVED_BESIDE: &[(&str, &[&str])] = &[
-    (".build", &["Package.swift"]),
-    ("_build", &["dune-project", "mix.exs", "rebar.config"]),
-    ("build", &["build.gradle", "build.gradle.kts", "pubspec.yaml"]),
-    ("deps", &["mix.exs"]),
-    ("Pods", &["Podfile"]),
-    ("target", &["Cargo.toml", "build.sbt", "pom.xml", "project.clj"]),
-];
-
-/// Files by which a tool claims the folder that they lie in.
-const DERIVED_MARKS: &[&str] = &["CACHEDIR.TAG", "conda-meta", "pyvenv.cfg"];
-
-/// Folders that often hold build output. They are saved, except for what is too large.
-const OUTPUT_NAMES: &[&str] = &["bin", "build", "dist", "obj", "out"];
-
-/// Why undo would not bring back `path`, or `None` if it would. Both paths are absolute and hold no
-/// links.
-///
-/// It costs a few `stat` calls for each folder between the two. For a folder it speaks of the
-/// folder itself, not of all that it holds, and it does not know of [`Limits::total_bytes`].
-pub fn gap(workspace: &Path, path: &Path) -> Option<Gap> {
-    if !path.starts_with(workspace) {
-        return Some(Gap::Outside);
+    fn own_links(&self, file: &fs::Metadata) -> u64 {
+        OwnLinks::read(&self.settings.state_dir).to((file.dev(), file.ino()))
     }
-    let found = fs::symlink_metadata(path).ok();
-    let is_dir = found.as_ref().is_some_and(fs::Metadata::is_dir);
-    let folders = path.ancestors().skip(usize::from(!is_dir));
-    let of_folder = |dir: &Path| {
-        let marked = || DERIVED_MARKS.iter().any(|mark| dir.join(mark).exists());
-        by_folder_name(dir)
-            .or_else(|| (marked() || is_beside_its_tool(dir)).then_some(Gap::Derived))
-    };
-    if let Some(gap) = folders.take_while(|dir| *dir != workspace).find_map(of_folder) {
-        return Some(gap);
+
+    fn tracks(&mut self, work_tree: PathBuf, path: &Path) -> bool {
+        self.tracked.entry(work_tree).or_insert_with_key(|tree| Tracked::read(tree)).holds(path)
     }
-    let found = found.filter(|found| !found.is_symlink())?;
-    if !is_dir && let Some(gap) = by_file_name(path.file_name()?) {
-        Some(gap)
-    } else if found.len() > Limits::default().file_bytes {
-        Some(Gap::TooLarge)
-    } else {
-        rustix::fs::access(path, Access::READ_OK).err().map(|_| Gap::Unreadable)
+
+    fn zone(&mut self, dir: &Path, top: &Path, is_work_tree: bool) -> Result<Zone, Gap> {
+        if let Some(known) = self.folders.get(dir) {
+            return *known;
+        }
+        let zone = self.find_zone(dir, top, is_work_tree);
+        self.folders.insert(dir.into(), zone);
+        zone
     }
-}
 
-pub(crate) fn by_file_name(name: &OsStr) -> Option<Gap> {
-    if name == ".git" {
-        Some(Gap::Repository)
-    } else {
-        is_secret_file_name(&name.to_string_lossy()).then_some(Gap::Secret)
-    }
-}
-
-pub(crate) fn by_folder_name(dir: &Path) -> Option<Gap> {
-    match dir.file_name()?.to_str()? {
-        ".git" => Some(Gap::Repository),
-        name => DERIVED_NAMES.contains(&name).then_some(Gap::Derived),
-    }
-}
-
-pub(crate) fn is_beside_its_tool(dir: &Path) -> bool {
-    DERIVED_BESIDE
-        .iter()
-        .filter(|(name, _)| dir.file_name().is_some_and(|it| it == *name))
-        .any(|(_, files)| files.iter().any(|file| dir.with_file_name(file).exists()))
-}
-
-pub(crate) fn is_mark(name: &OsStr) -> bool {
-    DERIVED_MARKS.iter().any(|mark| name == *mark)
-}
-
-/// The gap that a file of `folder` leaves by being too large.
-pub(crate) fn oversize(workspace: &Path, folder: &Path) -> Gap {
-    let mut names = folder.strip_prefix(workspace).into_iter().flatten();
-    if names.any(|name| OUTPUT_NAMES.iter().any(|output| name == *output)) {
-        Gap::Derived
-    } else {
-        Gap::TooLarge
+    fn find_zone(&mut self, dir: &Path, top: &Path, is_work_tree: bool) -> Result<Zone, Gap> {
+        let outer = match dir.parent().filter(|_| dir != top) {
+            Some(parent) => self.zone(parent, top, is_work_tree)?,
+            None if is_work_tree => return Ok(Zone::Work),
+            None => Zone::Work,
+        };
+        if dir == self.settings.state_dir || (is_work_tree && is_linked_work_tree(dir)) {
+            Err(Gap::Outside)
+        } else if is_work_tree && dir.ends_with(".git") {
+            Err(Gap::Repository)
+        } else if dir.as_os_str().len() > MAX_FOLDER_BYTES {
+            Err(Gap::TooLarge)
+        } else {
+            Ok(outer.of_folder(dir).with_marks(|name| dir.join(name).symlink_metadata().is_ok()))
+        }
     }
 }

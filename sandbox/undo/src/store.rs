@@ -1,133 +1,109 @@
-//! The store of snapshots, which the daemon and any number of commands share.
+//! The store of snapshots, and all that can be asked of it.
 //!
-//! Every file in it is replaced whole, so the only lock is against pruning: whoever writes or reads
-//! copies holds it shared.
+//! Each project has a folder of its own, with its own history and its own lock, so that one can
+//! neither hold up another nor push out its records. A file there is never changed, only replaced
+//! whole. So the daemon and an undo can work at once, and the lock is only against pruning.
 
 use std::{
     cmp::Reverse,
-    fs::{self, File},
-    os::unix::ffi::OsStrExt,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
-    time::SystemTime,
+    sync::Arc,
 };
 
-use approvald_base::places::is_secret_file_name;
+use parking_lot::Mutex;
 
 use crate::{
-    At, Error, Gap, Label, Limits, Record, Scope, Tally,
-    manifest::{self, Chunks, Folder, State},
-    objects::{self, Objects},
-    plan,
+    coverage::Coverage,
+    error::Error,
+    legacy,
+    record::{Label, Record, Tally},
+    scope::{Limits, Retention, Scope, Settings},
+    storage::files,
+    taking::{Inventory, Project, Snapshot},
+    undoing::{Options, Plan, Step},
 };
 
-/// The snapshots of one approvald home.
+/// The snapshots of one approvald home. Its clones share their indexes. Every call may block.
 #[derive(Clone, Debug)]
 pub struct Store {
-    pub(crate) state_dir: PathBuf,
-    pub(crate) limits: Limits,
-    pub(crate) objects: Objects,
     dir: PathBuf,
-}
-
-/// What a snapshot met but does not hold.
-#[derive(Clone, Debug, Default)]
-pub struct Inventory {
-    /// The id under which the snapshot is kept. It has a suffix if the label's was taken.
-    pub id: String,
-    /// The files and folders that were not saved.
-    pub gaps: Vec<(PathBuf, Gap)>,
-    /// Links that are named like secret files. They are saved, but not what they lead to.
-    pub secret_links: Vec<PathBuf>,
+    settings: Arc<Settings>,
+    /// The projects that this process has worked in, by their folders.
+    projects: Arc<Mutex<HashMap<PathBuf, Arc<Mutex<Project>>>>>,
 }
 
 impl Store {
-    /// The store below approvald's state directory. Nothing is created until it is needed.
-    pub fn in_state_dir(state_dir: &Path) -> Self {
-        let state_dir = state_dir.canonicalize().unwrap_or_else(|_| state_dir.to_owned());
-        let dir = state_dir.join("undo");
-        let objects = Objects { dir: dir.join("objects") };
-        Self { state_dir, limits: Limits::default(), objects, dir }
+    /// The store below approvald's state directory, for the person whose home is `home`. Nothing is
+    /// created until it is needed.
+    pub fn new(state_dir: &Path, home: &Path) -> Self {
+        Self::with_limits(state_dir, home, Limits::default())
     }
 
-    /// Changes the limits.
-    #[must_use]
-    pub fn with_limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
-    }
-
-    /// Saves `scope` before a command.
-    ///
-    /// Files named like secrets are not copied, except those that `admit` returns when shown them.
-    pub fn begin(
-        &self,
-        mut label: Label,
-        scope: Scope,
-        admit: impl Fn(&[PathBuf]) -> Vec<PathBuf>,
-    ) -> Result<Inventory, Error> {
-        let _lock = self.share()?;
-        let (wanted, mut copies) = (label.id.clone(), 1);
-        while self.record_path(&label.id)?.exists() {
-            copies += 1;
-            label.id = format!("{wanted}-{copies}");
+    /// The same, with other limits.
+    pub fn with_limits(state_dir: &Path, home: &Path, limits: Limits) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let settings = Settings { state_dir: real(state_dir), home: real(home), limits };
+        Self {
+            dir: files::store_dir(&settings.state_dir),
+            settings: Arc::new(settings),
+            projects: Arc::default(),
         }
-        let (at, mut admitted) = (SystemTime::now(), Vec::new());
-        let folders = self.capture(&scope, &self.latest(&scope), &mut |secrets| {
-            admitted = admit(secrets);
-            admitted.clone()
-        })?;
-        let before = self.keep(&scope, &folders)?;
-        let inventory = inventory(&label.id, &folders);
-        let (tally, after) = (None, None);
-        self.write(&Record { label, at, scope, is_undo: false, tally, admitted, before, after })?;
-        Ok(inventory)
     }
 
-    /// What the snapshot that was begun under `id` does not hold. It only reads the store.
+    /// Saves `scope` before a command. When this returns, the snapshot would survive a power cut.
+    pub fn begin(&self, label: Label, scope: &Scope) -> Result<Snapshot, Error> {
+        files::create_store(&self.dir)?;
+        self.project(self.project_dir(scope)).lock().begin(label, scope, None)
+    }
+
+    /// The lists for the confined command that began under `id`, as they are now. It is cheap
+    /// enough to call several times a second.
     pub fn inventory(&self, id: &str) -> Result<Inventory, Error> {
-        Ok(inventory(id, &manifest::load(&self.objects, &self.read(id)?.before)?))
+        self.project_of(id)?.lock().inventory(id)
+    }
+
+    /// Looks at the files of a [tentative](Scope::tentative) command again, so that what the person
+    /// edits while its host's prompt waits is neither lost nor taken for the command's. Call it
+    /// twice a second or so.
+    pub fn follow(&self, id: &str) -> Result<(), Error> {
+        self.project_of(id)?.lock().follow(id)
     }
 
     /// Notes what the command left. Its record is dropped if it touched nothing.
     pub fn finish(&self, id: &str) -> Result<Tally, Error> {
-        let _lock = self.share()?;
-        let mut record = self.read(id)?;
-        if let Some(tally) = record.tally {
-            return Ok(tally);
-        }
-        let after = self.recapture(&record, &manifest::load(&self.objects, &record.before)?)?;
-        let tally = plan::tally(
-            &manifest::states_apart(&self.objects, &record.before, &after)?,
-            &manifest::states_apart(&self.objects, &after, &record.before)?,
-        );
-        if tally == Tally::default() {
-            let path = self.record_path(id)?;
-            fs::remove_file(&path).at(&path)?;
-        } else {
-            (record.after, record.tally) = (Some(after), Some(tally));
-            self.write(&record)?;
-        }
-        Ok(tally)
+        self.project_of(id)?.lock().finish(id)
     }
 
-    /// Every record that can be read, newest first.
+    /// Drops the record of a command that did not run.
+    pub fn discard(&self, id: &str) -> Result<(), Error> {
+        self.project_of(id)?.lock().discard(id)
+    }
+
+    /// What [`Self::begin`] would save of `scope`.
+    pub fn coverage(&self, scope: Scope) -> Coverage {
+        Coverage::new(scope, self.settings.clone())
+    }
+
+    /// Every record that can be read, the last to end first.
     pub fn records(&self) -> Vec<Record> {
-        let files = objects::files_in(&self.records_dir()).filter(|path| !is_temporary(path));
-        let mut records: Vec<Record> =
-            files.filter_map(|path| objects::read_value(&path).ok()).collect();
-        records.sort_by_key(|record| Reverse(record.at));
+        let records = self.project_dirs().flat_map(|dir| Record::all_in(&dir));
+        let mut records: Vec<Record> = records.chain(legacy::records(&self.dir)).collect();
+        records.sort_by_key(|record| Reverse(record.latest_time()));
         records
     }
 
     /// The record with this id, the newest with this code, or the one whose id starts so.
     pub fn find(&self, name: &str) -> Result<Record, Error> {
         let mut records = self.records();
-        let exact = |it: &Record| it.label.id == name || it.label.code == name;
-        if !name.is_empty()
-            && let Some(at) = records.iter().position(exact)
+        records.retain(|it| {
+            !name.is_empty() && (it.label.id.starts_with(name) || it.label.code == name)
+        });
+        if let Some(exact) =
+            records.iter().position(|it| it.label.id == name || it.label.code == name)
         {
-            return Ok(records.swap_remove(at));
+            return Ok(records.swap_remove(exact));
         }
-        records.retain(|record| !name.is_empty() && record.label.id.starts_with(name));
         match (records.pop(), records.is_empty()) {
             (Some(record), true) => Ok(record),
             (Some(_), false) => Err(Error::Ambiguous(name.into())),
@@ -135,89 +111,90 @@ impl Store {
         }
     }
 
-    /// Saves the present state of a record's scope.
-    pub(crate) fn recapture(&self, record: &Record, known: &[Folder]) -> Result<Chunks, Error> {
-        let folders = self.capture(&record.scope, known, &mut |_| record.admitted.clone())?;
-        self.keep(&record.scope, &folders)
-    }
-
-    /// The workspace's last whole manifest, where it could save reading a folder's files again.
-    pub(crate) fn latest(&self, scope: &Scope) -> Vec<Folder> {
-        if !scope.paths.iter().any(|path| path.is_dir()) {
-            return Vec::new();
+    /// The records of the commands that ran in the session with this name, or in the only session
+    /// whose name starts so.
+    pub fn session(&self, name: &str) -> Result<Vec<Record>, Error> {
+        let mut records = self.records();
+        records.retain(|it| {
+            !name.is_empty() && !it.is_tentative && it.label.session.starts_with(name)
+        });
+        if records.iter().any(|it| it.label.session == name) {
+            records.retain(|it| it.label.session == name);
         }
-        objects::read_value(&self.latest_path(&scope.workspace))
-            .and_then(|chunks: Chunks| manifest::load(&self.objects, &chunks))
-            .unwrap_or_default()
-    }
-
-    fn keep(&self, scope: &Scope, folders: &[Folder]) -> Result<Chunks, Error> {
-        let chunks = manifest::save(&self.objects, folders)?;
-        let path = self.latest_path(&scope.workspace);
-        if scope.is_whole() && !objects::read_value(&path).is_ok_and(|old: Chunks| old == chunks) {
-            objects::write_value(&path, &chunks)?;
-        }
-        Ok(chunks)
-    }
-
-    pub(crate) fn write(&self, record: &Record) -> Result<(), Error> {
-        objects::write_value(&self.record_path(&record.label.id)?, record)
-    }
-
-    fn read(&self, id: &str) -> Result<Record, Error> {
-        let path = self.record_path(id)?;
-        if path.exists() { objects::read_value(&path) } else { Err(Error::Unknown(id.into())) }
-    }
-
-    pub(crate) fn share(&self) -> Result<File, Error> {
-        let lock = self.lock_file()?;
-        lock.lock_shared().at(&self.dir)?;
-        Ok(lock)
-    }
-
-    pub(crate) fn lock_file(&self) -> Result<File, Error> {
-        objects::create_dir(&self.dir)?;
-        File::open(&self.dir).at(&self.dir)
-    }
-
-    pub(crate) fn records_dir(&self) -> PathBuf {
-        self.dir.join("records")
-    }
-
-    pub(crate) fn latest_dir(&self) -> PathBuf {
-        self.dir.join("latest")
-    }
-
-    pub(crate) fn record_path(&self, id: &str) -> Result<PathBuf, Error> {
-        let plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        if plain && (1..=100).contains(&id.len()) {
-            Ok(self.records_dir().join(id))
-        } else {
-            Err(Error::BadId(id.into()))
+        match records.iter().map(|it| &it.label.session).collect::<BTreeSet<_>>().len() {
+            0 => Err(Error::UnknownSession(name.into())),
+            1 => Ok(records),
+            _ => Err(Error::Ambiguous(name.into())),
         }
     }
 
-    fn latest_path(&self, workspace: &Path) -> PathBuf {
-        self.latest_dir().join(hex::encode(objects::digest(workspace.as_os_str().as_bytes())))
+    /// Works out what undoing the commands of `records` would do. It changes nothing.
+    pub fn plan(&self, records: Vec<Record>, options: Options) -> Result<Plan, Error> {
+        Plan::new(records, &self.records(), options, self.settings.clone())
     }
-}
 
-fn is_temporary(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
-}
+    /// Does what `shown` says, under a record of its own called `label`, and tells how each step
+    /// went. What has changed since the plan was made is left alone.
+    pub fn undo(&self, shown: &Plan, label: Label) -> Result<Vec<Step>, Error> {
+        let mut plan = self.plan(shown.records.clone(), shown.options.clone())?;
+        plan.keep_to(shown);
+        let (scope, modes) = plan.scope();
+        files::create_store(&self.dir)?;
+        let project = self.project(self.project_dir(&scope));
+        let snapshot = project.lock().begin(label, &scope, Some(&modes))?;
+        let steps = plan.carry_out(&snapshot.gaps);
+        project.lock().finish(&snapshot.id)?;
+        Ok(steps)
+    }
 
-fn inventory(id: &str, folders: &[Folder]) -> Inventory {
-    let mut inventory = Inventory { id: id.into(), ..Inventory::default() };
-    for folder in folders {
-        for entry in &folder.entries {
-            match entry.state {
-                State::Unsaved(gap) => inventory.gaps.push((folder.path_of(entry), gap)),
-                State::Link { .. } if is_secret_file_name(&entry.name.to_string_lossy()) => {
-                    inventory.secret_links.push(folder.path_of(entry));
+    /// Drops old records, looks for changes that went unreported, and gives back the memory of idle
+    /// projects. With `everywhere` it also prunes the projects that have had no command lately.
+    pub fn tend(&self, retention: Retention, everywhere: bool) -> Result<(), Error> {
+        let mut outcome = legacy::prune(&self.dir, retention.age);
+        for dir in self.project_dirs() {
+            let known = self.projects.lock().get(&dir).cloned();
+            let Some(project) =
+                known.clone().or_else(|| everywhere.then(|| self.project(dir.clone())))
+            else {
+                continue;
+            };
+            let mut locked = project.lock();
+            let is_idle = locked.rest_if_idle() || known.is_none();
+            if everywhere || locked.needs_tending() {
+                outcome = outcome.and(locked.tend(retention));
+            }
+            if is_idle && locked.is_unused() {
+                drop(known);
+                let mut projects = self.projects.lock();
+                // Nobody else may be waiting for it, or the project would have two writers.
+                if Arc::strong_count(&project) == 2 {
+                    projects.remove(&dir);
                 }
-                _ => {}
             }
         }
+        outcome
     }
-    inventory
+
+    fn project_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        files::list(&files::projects_dir(&self.settings.state_dir))
+    }
+
+    fn project_dir(&self, scope: &Scope) -> PathBuf {
+        let workspace = scope.work_trees.first().map_or(Path::new("/"), PathBuf::as_path);
+        files::projects_dir(&self.settings.state_dir).join(files::name_for(workspace))
+    }
+
+    fn project(&self, dir: PathBuf) -> Arc<Mutex<Project>> {
+        let new = |dir: &PathBuf| Arc::new(Mutex::new(Project::new(dir, self.settings.clone())));
+        self.projects.lock().entry(dir).or_insert_with_key(new).clone()
+    }
+
+    fn project_of(&self, id: &str) -> Result<Arc<Mutex<Project>>, Error> {
+        for dir in self.project_dirs() {
+            if Record::file_in(&dir, id)?.exists() {
+                return Ok(self.project(dir));
+            }
+        }
+        Err(Error::Unknown(id.into()))
+    }
 }

@@ -6,6 +6,7 @@ mod rewriting;
 mod streams;
 mod tickets;
 mod toolchains;
+mod undo;
 mod walls;
 mod workspace;
 

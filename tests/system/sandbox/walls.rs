@@ -203,9 +203,11 @@ fn settings_that_are_links_into_dotfiles_work_whether_or_not_the_home_is_opened(
 #[test]
 fn the_scratch_directory_is_shared_unless_the_person_says_otherwise() {
     let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
-    let script = format!("echo x >> {}", file.path().display());
-    confined(&user_under(Path::new("/tmp"), "private_tmp = true"), &script).run().ok();
-    confined(&user(), &script).run().ok();
+    let line = format!("bash script.sh {}", file.path().display());
+    for user in [user_under(Path::new("/tmp"), "private_tmp = true"), user()] {
+        user.write("script.sh", "echo x >> \"$1\"");
+        user.ctl(["run", "--", &line]).run().ok();
+    }
     assert_eq!(fs::read_to_string(file).unwrap(), "x\n");
 }
 

@@ -43,7 +43,8 @@ fn undo_works_outside_git() {
 fn what_cannot_be_saved_is_read_only() {
     let user = user();
     let huge = user.project.join("sub/huge.bin");
-    fs::File::create(&huge).unwrap().set_len(1 << 30).unwrap();
+    let file = fs::File::create(&huge).unwrap();
+    rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, 1 << 30).unwrap();
     user.write("vendor/lib/.git/HEAD", "ref");
     let output = confined(&user, ": > sub/huge.bin; rm -rf sub vendor").run().exits(1);
     output.says("undo cannot save them: sub/huge.bin");

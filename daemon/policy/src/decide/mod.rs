@@ -1,6 +1,7 @@
 //! From a finished analysis to a judgement: weigh each effect, assess the whole, and report it.
 
 mod assess;
+mod at_risk;
 mod concern;
 mod matching;
 mod report;

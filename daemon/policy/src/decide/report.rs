@@ -9,7 +9,7 @@ use super::matching::Matcher;
 use crate::analysis::Analysis;
 use crate::cause::Cause;
 use crate::impact::Impact;
-use crate::judgement::{Conditions, Judgement, Offers, Part, Reason, Snapshot};
+use crate::judgement::{Conditions, Judgement, Offers, Part, Reason};
 use crate::request::Finding;
 use crate::rule::{Rule, Scope};
 use crate::step::{Effect, Step, Usage};
@@ -170,36 +170,23 @@ fn scope(matcher: &Matcher<'_>, open: &[&Concern]) -> Option<Scope> {
 }
 
 fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
-    let mut paths = Vec::new();
-    let mut anywhere = false;
     let mut writes = false;
     let mut edits = false;
     for effect in analysis.steps.iter().filter(|step| !step.deferred).flat_map(|step| &step.effects)
     {
         match effect {
-            Effect::ChangesWorkTree => anywhere = true,
             Effect::Plain(Cause::GitWrite, _) => edits = true,
-            Effect::Plain(Cause::GitHooks | Cause::Listing, _) => {}
-            Effect::Plain(cause, _) => anywhere |= cause.is_opaque() && analysis.is_shell(),
             Effect::Path { usage, target, .. } if usage.writes() => {
                 writes = true;
                 let inside =
                     target.real.as_deref().filter(|it| analysis.context.in_workspace(it).is_some());
                 edits |= inside.is_some();
-                let holds_workspace = |it: &str| {
-                    analysis.context.workspace.root().is_some_and(|root| root.starts_with(it))
-                };
-                let at_risk = target.exists && *usage != Usage::Create;
-                anywhere |= at_risk && target.real.as_deref().is_none_or(holds_workspace);
-                paths.extend(inside.filter(|_| at_risk).map(PathBuf::from));
             }
             _ => {}
         }
     }
     let work_tree =
         analysis.steps.iter().any(|step| step.effects.contains(&Effect::ChangesWorkTree));
-    paths.sort_unstable();
-    paths.dedup();
     // Under a controlled environment, these would report on that environment.
     let introspects = |step: &Step| {
         step.argv.first().is_some_and(|it| {
@@ -215,11 +202,7 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
     Conditions {
         read_only: proved.then(|| analysis.programs.clone()),
         edits: edits || work_tree,
-        snapshot: match paths {
-            _ if anywhere => Snapshot::Workspace,
-            paths if paths.is_empty() => Snapshot::None,
-            paths => Snapshot::Paths(paths),
-        },
+        snapshot: super::at_risk::snapshot(analysis),
         hooks_only: assessment.hooks_only,
     }
 }

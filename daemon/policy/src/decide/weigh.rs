@@ -179,7 +179,7 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
         }
         None => (Cause::Outside, Risk::Medium, "is written, and cannot be resolved in advance"),
         _ if (target.exists || deletes) && target.reading == Reading::Secret => {
-            (Cause::Destructive, Risk::High, "holds secrets, which no snapshot would bring back")
+            (Cause::Destructive, Risk::High, "holds secrets, and is changed or deleted")
         }
         _ if usage == Usage::DeleteTree => {
             (Cause::Destructive, Risk::High, "is deleted with all that it holds")

@@ -66,6 +66,8 @@ impl Walker<'_, '_> {
             | ["devices" | "grants" | "mode" | "sandbox"]
             | ["audit", "show" | "verify"]
             | ["budget", "show" | "report"] => Cause::AsksDaemon,
+            // It can show the old files of any project, and of any folder that was a workspace.
+            ["undo", ..] if flags.contains(&"--diff") => Cause::Secret,
             ["undo", ..] if flags.contains(&"--list") || flags.contains(&"--dry-run") => {
                 Cause::AsksDaemon
             }

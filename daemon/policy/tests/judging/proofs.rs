@@ -235,9 +235,15 @@ fn a_judgement_says_what_to_save_what_is_at_stake_and_which_programs_were_proved
     let notes = sample.root.join("notes.txt");
     assert_eq!(
         sample.shell("cp README.md notes.txt").conditions.snapshot,
-        Snapshot::Paths(vec![notes.clone()])
+        Snapshot { written: vec![notes.clone()], ..Snapshot::default() }
     );
-    assert_eq!(sample.shell("make").conditions.snapshot, Snapshot::Workspace);
+    assert!(sample.shell("make").conditions.snapshot.whole);
+    let of_git = Snapshot { git: true, ..Snapshot::default() };
+    for line in ["git branch -d old", "git stash drop", "git tag -d v1", "git commit --amend -m x"]
+    {
+        let snapshot = sample.shell(line).conditions.snapshot;
+        assert_eq!(Snapshot { whole: false, ..snapshot }, of_git, "{line}");
+    }
     assert_eq!(
         sample.shell("rm *.txt").impacts,
         [Impact::Delete { paths: vec![notes], recursive: false }]
@@ -263,5 +269,5 @@ fn a_folder_of_path_that_cannot_be_entered_is_passed_over_unless_it_is_the_proje
 fn a_process_listing_runs_outside_the_sandbox_to_be_masked() {
     let judgement = Sample::new().shell("ps aux | grep node");
     assert_eq!((judgement.verdict, judgement.conditions.hooks_only), (Confine, true));
-    assert_eq!(judgement.conditions.snapshot, Snapshot::None);
+    assert_eq!(judgement.conditions.snapshot, Snapshot::default());
 }

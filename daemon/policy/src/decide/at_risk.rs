@@ -1,0 +1,70 @@
+//! What has to be saved for undo before a call runs.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    analysis::Analysis,
+    cause::Cause,
+    judgement::Snapshot,
+    step::{Effect, Target, Usage},
+};
+
+pub(super) fn snapshot(analysis: &Analysis<'_>) -> Snapshot {
+    let mut snapshot = Snapshot::default();
+    let steps = analysis.steps.iter().filter(|step| !step.deferred);
+    for effect in steps.flat_map(|step| &step.effects) {
+        match effect {
+            Effect::ChangesWorkTree => snapshot.whole = true,
+            Effect::Plain(Cause::GitHooks | Cause::Listing, _) => {}
+            Effect::Plain(
+                Cause::GitWrite | Cause::History | Cause::Delete | Cause::Destructive,
+                _,
+            ) => {
+                snapshot.git = true;
+            }
+            Effect::Plain(cause, _) => snapshot.whole |= cause.is_opaque() && analysis.is_shell(),
+            Effect::Path { usage, target, .. } if usage.writes() => {
+                add_path(&mut snapshot, analysis, *usage, target);
+            }
+            _ => {}
+        }
+    }
+    snapshot.git |= snapshot.whole;
+    for paths in [&mut snapshot.deleted, &mut snapshot.written] {
+        paths.sort_unstable();
+        paths.dedup();
+    }
+    snapshot
+}
+
+fn add_path(snapshot: &mut Snapshot, analysis: &Analysis<'_>, usage: Usage, target: &Target) {
+    // `mkdir -p` or `touch` on what is there takes nothing away.
+    if usage == Usage::Create && target.exists {
+        return;
+    }
+    let Some(real) = target.real.as_deref() else {
+        snapshot.whole |= target.exists;
+        return;
+    };
+    let context = analysis.context;
+    let path = Path::new(real);
+    let holds_workspace = context.workspace.root().is_some_and(|root| root.starts_with(path));
+    // A home or a workspace may lie in a temp directory.
+    let is_temp = context.machine.temp_dirs.iter().any(|dir| {
+        let home = &context.machine.home;
+        let is_home = home.starts_with(path) || (path.starts_with(home) && !dir.starts_with(home));
+        path.starts_with(dir) && path != dir && !is_home && !holds_workspace
+    });
+    if context.in_workspace(real).is_none() && !is_temp {
+        snapshot.whole |= holds_workspace;
+        return;
+    }
+    match usage {
+        Usage::Delete | Usage::DeleteTree | Usage::MoveAway => {
+            snapshot.deleted.push(PathBuf::from(real))
+        }
+        // What is written into the workspace's own folder is no reason to copy all of it.
+        _ if holds_workspace => snapshot.whole = true,
+        _ => snapshot.written.push(PathBuf::from(real)),
+    }
+}
