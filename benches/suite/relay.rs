@@ -14,9 +14,9 @@ use crate::measure::{block_on, figure, resident_mb, spread};
 
 const READERS: usize = 1000;
 
-/// Times cards from the request on `server` to its decision, with a person on `desk` who is instant.
-async fn decisions(server: &TestHome, desk: &TestHome) -> Vec<Duration> {
-    let (asker, person) = (server.asker().await, desk.person().await);
+/// Times cards from the request on `server` to its decision, with a person on `approver` who is instant.
+async fn decisions(server: &TestHome, approver: &TestHome) -> Vec<Duration> {
+    let (asker, person) = (server.asker().await, approver.person().await);
     let (mut changes, mut samples) = (person.watch(true).await.unwrap(), Vec::new());
     for round in 0..300 {
         let start = Instant::now();

@@ -20,7 +20,7 @@ use crate::{
 /// The name of sled's one large file.
 pub(crate) const DATA_FILE: &str = "db";
 /// sled moves a page of large values into a side file that it never syncs, so values are cut up.
-const PIECE_BYTES: usize = 2000;
+pub(crate) const PIECE_BYTES: usize = 2000;
 const CACHE_BYTES: u64 = 2 << 20;
 const LOCK_TRIES: u32 = 200;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);

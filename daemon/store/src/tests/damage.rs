@@ -9,12 +9,12 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use super::*;
 use crate::layout::Gap;
 
-/// No byte of a piece's frame lies further than this from any other.
-const FRAME_BYTES: usize = 2100;
+/// The most that a piece's frame has before its bytes.
+const HEADER_BYTES: usize = 48;
 const DATA: &str = "sled/db";
 
 /// All that a store holds.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 struct Held {
     entries: BTreeMap<u64, Entry>,
     exits: BTreeMap<u64, i32>,
@@ -42,10 +42,8 @@ impl Held {
 struct Image {
     dir: TempDir,
     held: Held,
-}
-
-fn command(n: u64) -> String {
-    format!("command-{n};")
+    /// The encoded records, from `seq` 1 on.
+    records: Vec<Vec<u8>>,
 }
 
 /// One store at four moments: killed and stopped, in its first run and in its second.
@@ -55,7 +53,8 @@ async fn images() -> Vec<Image> {
     for run in [1..=330, 331..=700] {
         let store = open(&dir);
         for n in run {
-            let input = command(n).repeat(if n % 97 == 0 { 700 } else { 1 });
+            let words = if n % 97 == 0 { 1000 } else { 1 };
+            let input = (0..words).map(|word| format!("{n}-{word} ")).collect();
             let decided = Entry { input, carded: n % 20 == 0, ..entry(n) };
             let mut writes = vec![Write::Decided(decided.into())];
             match n % 20 {
@@ -69,10 +68,13 @@ async fn images() -> Vec<Image> {
             }
             store.commit(writes).await.unwrap();
         }
-        images.push(Image { dir: killed(&dir, &store), held: Held::by(&store) });
+        let seqs = 1..=*store.tip().borrow();
+        let records: Vec<_> = seqs.map(|seq| record(&store, seq).encode_to_vec()).collect();
         let held = Held::by(&store);
+        let after_kill = killed(&dir, &store);
+        images.push(Image { dir: after_kill, held: held.clone(), records: records.clone() });
         store.close();
-        images.push(Image { dir: killed(&dir, &store), held });
+        images.push(Image { dir: killed(&dir, &store), held, records });
     }
     images
 }
@@ -113,28 +115,33 @@ fn strike(store: &Path, random: &mut StdRng) -> (String, Range<usize>) {
     (name.display().to_string(), struck)
 }
 
-/// Whether the strikes have left no way to read the entry `seq`, judged without the store's code.
-fn may_be_lost(image: &Image, strikes: &[(String, Range<usize>)], seq: u64) -> bool {
-    let copies = |name: &str| -> Vec<usize> {
-        let bytes = fs::read(image.dir.path().join("store").join(name)).unwrap();
-        memchr::memmem::find_iter(&bytes, &command(seq)).collect()
-    };
-    let struck = |name: &'static str| strikes.iter().filter(move |strike| strike.0 == name);
-    let is_near = |at: &usize| {
-        struck(DATA).any(|(_, bytes)| {
-            bytes.start <= at + FRAME_BYTES && at.saturating_sub(FRAME_BYTES) <= bytes.end
-        })
-    };
-    let in_sled = copies(DATA);
-    let has_one_piece = image.held.entries[&seq].input == command(seq);
-    let is_gone_from_sled = if has_one_piece || in_sled.is_empty() {
-        in_sled.iter().all(is_near)
-    } else {
-        in_sled.iter().any(is_near)
-    };
-    // A checkpoint overwrites the log from the top, which may leave part of a commit.
-    let is_in_log = |name| struck(name).count() == 0 && copies(name).iter().any(|at| *at > 20_000);
-    is_gone_from_sled && !wal::FILES.into_iter().any(|name| in_sled.is_empty() && is_in_log(name))
+/// sled's file as it was, and the strikes. It says what can be read without the store's code.
+struct Oracle<'a> {
+    data: Vec<u8>,
+    strikes: &'a [(String, Range<usize>)],
+}
+
+impl Oracle<'_> {
+    fn strikes_on(&self, file: &str) -> Vec<Range<usize>> {
+        let on_file = self.strikes.iter().filter(|(name, _)| name == file);
+        on_file.map(|(_, bytes)| bytes.clone()).collect()
+    }
+
+    /// Whether sled's file has an untouched copy of each piece, or a log an untouched commit.
+    fn can_read(&self, record: &[u8]) -> bool {
+        let struck = self.strikes_on(DATA);
+        let mut is_in_sled = false;
+        let has_every_piece = record.chunks(tree::PIECE_BYTES).all(|piece| {
+            memchr::memmem::find_iter(&self.data, piece).any(|at| {
+                is_in_sled = true;
+                let frame = at - HEADER_BYTES..at + piece.len();
+                struck.iter().all(|bytes| bytes.end <= frame.start || frame.end <= bytes.start)
+            })
+        });
+        // What sled does not have yet is in both logs.
+        let has_whole_log = wal::FILES.iter().any(|log| self.strikes_on(log).is_empty());
+        has_every_piece || (!is_in_sled && has_whole_log)
+    }
 }
 
 /// Runs one trial, and says how it ended.
@@ -143,7 +150,15 @@ async fn trial(image: &Image, random: &mut StdRng) -> &'static str {
     copy_dir(image.dir.path(), dir.path());
     let count = *[1, 1, 1, 2, 4].choose(random).unwrap();
     let strikes: Vec<_> = (0..count).map(|_| strike(&dir.path().join("store"), random)).collect();
-    let store = open(&dir);
+    let data = fs::read(image.dir.path().join("store").join(DATA)).unwrap();
+    let oracle = Oracle { data, strikes: &strikes };
+    let store = match Store::open(&dir.path().join("store")) {
+        // Two strikes can turn the format file into a later release's.
+        Err(Error::Newer { .. }) if oracle.strikes_on("format").len() > 1 => {
+            return "refused as newer, and left untouched";
+        }
+        opened => opened.unwrap(),
+    };
     // It must be said at once, before anything has read the journal.
     let said = store.problems().join(" ");
     let context = format!("after {strikes:?} it said {said:?}");
@@ -159,7 +174,8 @@ async fn trial(image: &Image, random: &mut StdRng) -> &'static str {
             assert!(is_same || is_vague || said.contains("exit status"), "{context}");
             continue;
         }
-        assert!(may_be_lost(image, &strikes, *seq), "entry {seq} could be read: {context}");
+        let record = &image.records[*seq as usize - 1];
+        assert!(!oracle.can_read(record), "entry {seq} could be read: {context}");
         if *seq <= tip {
             Gap::push(&mut lost, *seq);
         } else {
