@@ -77,8 +77,9 @@ impl Places<'_> {
     /// Whether `path` lies in a tree of the home that does not exist, such as a repository that is
     /// not cloned here. Using it can only fail, so it needs no card.
     ///
-    /// A missing file is not enough: one can be saved or downloaded into a folder at any moment. Nor
-    /// does this hold for programs' data, where a login makes its folders and its token at once.
+    /// A missing file is not enough: one can be saved or downloaded into a folder at any moment.
+    /// Nor does this hold for programs' data, where a login makes its folders and its token at
+    /// once.
     pub fn is_in_missing_tree(&self, path: &Path, lookups: &mut dyn Lookups) -> bool {
         let Some(in_home) = below(text(path), text(self.home)) else { return false };
         let Some(tree) = path.ancestors().nth(2) else { return false };

@@ -127,7 +127,8 @@ fn a_public_certificate_is_no_secret() {
 fn a_secret_is_one_under_every_spelling() {
     expect(
         Reading::Secret,
-        "/users/ME/.kube/config ~/.awſ/credentials ~/app/.ENV ~/app/id_rſa /private/etc/master.passwd
+        "/users/ME/.kube/config ~/.awſ/credentials ~/app/.ENV ~/app/id_rſa
+         /private/etc/master.passwd
          /System/Volumes/Data/Users/me/.config/gh/hosts.yml /mnt/c/Users/me/.kube/config
          ~/Library/Application␣Support/sops/age/keys.txt /mnt/d/Users/me/AppData/Roaming/doctl/a",
     );

@@ -71,7 +71,7 @@ impl Sample {
 
     pub fn request(&self, command: &str) -> Request {
         let action = Action::Shell { command: self.localise(command), background: false };
-        Request::new(action, &self.root, SYSTEM_PATH)
+        Request::new(action, &self.root, files::SEARCH_PATH)
     }
 
     pub fn judge(&self, request: &Request) -> Judgement {

@@ -12,8 +12,8 @@ pub(crate) struct Call<'a> {
     pub entry: Entry<'a>,
     pub flags: Vec<Flag>,
     pub operands: Vec<Arg>,
-    /// The values of flags that follow an operand. BSD tools take no flag there, so to them these are
-    /// operands too.
+    /// The values of flags that follow an operand. BSD tools take no flag there, so to them these
+    /// are operands too.
     pub late_values: Vec<&'a Arg>,
     /// How many operands came before `--`.
     pub before_dashes: Option<usize>,

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use approvald_base::places::DEPENDENCY_FOLDERS;
 use approvald_base::places::path::{below, file_name, join, text};
+use approvald_base::places::{DEPENDENCY_FOLDERS, Places};
 
 use super::view::FsView;
 use crate::facts::{EntryKind, Listing, Repository};
@@ -14,8 +14,8 @@ pub(super) const GIT_IGNORE_FILES: &[&str] = &[".gitignore"];
 pub(super) const SEARCH_IGNORE_FILES: &[&str] = &[".rgignore", ".ignore", ".gitignore"];
 
 impl FsView<'_> {
-    /// What the ignore files of `repository` say of `path`, which lies in it. `names` are theirs, the
-    /// strongest first. In doubt, the path is kept.
+    /// What the ignore files of `repository` say of `path`, which lies in it. `names` are theirs,
+    /// the strongest first. In doubt, the path is kept.
     pub(super) fn ignore_status(
         &mut self,
         path: &str,
@@ -27,8 +27,8 @@ impl FsView<'_> {
         let dirs = Path::new(path).ancestors().skip(1).map(text);
         let dirs: Vec<&str> = dirs.take_while(|dir| below(dir, top).is_some()).collect();
         let beside = names.iter().flat_map(|name| dirs.iter().map(|dir| (join(dir, name), *dir)));
-        let context = self.context;
-        let excludes = repository.into_iter().flat_map(|it| exclude_files(it, context.home()));
+        let places = self.places;
+        let excludes = repository.into_iter().flat_map(|it| exclude_files(it, &places));
         for (file, dir) in beside.chain(excludes.map(|file| (file, top))) {
             let Some(rules) = self.text(&file) else { return Status::Kept };
             let relative = below(path, dir).unwrap_or(path);
@@ -75,11 +75,15 @@ impl FsView<'_> {
 
 /// The ignore files that apply to all of `repository` from outside its work tree: its own, and the
 /// user's if there is no doubt which that is.
-fn exclude_files(repository: &Repository, home: &str) -> Vec<String> {
+fn exclude_files(repository: &Repository, places: &Places<'_>) -> Vec<String> {
+    let home = text(places.home);
     let mut files = vec![join(text(&repository.common_dir), "info/exclude")];
     let mut named = repository.settings.iter().filter(|it| it.key == "core.excludesfile");
     match (named.next(), named.next()) {
-        (None, _) => files.push(join(home, ".config/git/ignore")),
+        (None, _) => {
+            let usual = places.homes_of(".config/git/ignore").next();
+            files.extend(usual.map(|file| text(&file).to_owned()));
+        }
         (Some(only), None) if !only.local => match only.value.strip_prefix("~/") {
             Some(rest) => files.push(join(home, rest)),
             None if only.value.starts_with('/') => files.push(only.value.clone()),

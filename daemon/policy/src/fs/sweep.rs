@@ -78,8 +78,8 @@ pub(super) fn is_excepted(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| !pattern.contains('[') && glob::matches(pattern, name))
 }
 
-/// Whether any tool could take `pattern` to match `path`. Tools differ on letter case, on braces and
-/// on where a pattern with folders starts, so each of those only widens it.
+/// Whether any tool could take `pattern` to match `path`. Tools differ on letter case, on braces
+/// and on where a pattern with folders starts, so each of those only widens it.
 fn may_match(pattern: &str, path: &str) -> bool {
     let fixed = pattern.split(['*', '?', '[', '{', '(', '\\']).next().unwrap_or_default();
     let folders = fixed.rsplit_once('/').map_or("", |(folders, _)| folders);

@@ -50,8 +50,8 @@ const SUBCOMMANDS: &[(&str, &[&str])] = &[
     ("supabase", &["db", "reset"]),
 ];
 
-/// Adds that the code which `argv` starts empties a database, if its words say so. No snapshot holds
-/// a database, and the sandbox may have a way to one.
+/// Adds that the code which `argv` starts empties a database, if its words say so. No snapshot
+/// holds a database, and the sandbox may have a way to one.
 pub(crate) fn check_reset(analysis: &mut Analysis<'_>, argv: &[Arg]) {
     let starts_reset = |at: usize| {
         let program = file_name(&argv[at].text).split('@').next().unwrap_or_default();

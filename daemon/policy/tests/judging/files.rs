@@ -5,6 +5,7 @@ use std::path::Path;
 use approvald_policy::{Machine, Sandbox};
 
 pub const HOME: &str = "/home/user";
+pub const SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 /// Each file, relative to the project in the home, with its text.
 pub const FILES: &[(&str, &str)] = &[
     ("README.md", "# Sample\n"),

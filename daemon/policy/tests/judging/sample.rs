@@ -9,9 +9,9 @@ use approvald_policy::{
 };
 
 use crate::fake::Fake;
+pub use crate::files::SEARCH_PATH;
 use crate::files::{self, FILES, HOME};
 
-pub const SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
 const ROOT: &str = "/home/user/project";
 
 /// A rule from the keys of its table, with `; ` between them.

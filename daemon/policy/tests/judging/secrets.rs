@@ -111,6 +111,7 @@ fn a_diff_asks_if_it_would_show_a_secret_or_if_git_cannot_say_and_tracks_one() {
         "git diff --cached",
         "git show",
         "git log -p",
+        "git status -v",
         "git stash show -p",
         "git commit -am a",
     ];

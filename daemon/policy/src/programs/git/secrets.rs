@@ -73,7 +73,8 @@ pub(super) fn analyse(analysis: &mut Analysis<'_>, git: &Git<'_>) {
     }
     let Some(repository) = &git.repository else { return };
     let tree = text(&repository.work_tree);
-    let lists_names = matches!(git.verb, "ls-files" | "rev-parse" | "status");
+    let lists_names =
+        matches!(git.verb, "ls-files" | "rev-parse" | "status") && !call.has("-v --verbose");
     if !lists_names && analysis.fs.reading(tree) != Reading::Free {
         analysis.uses(None, &Arg::known(tree), Usage::Read);
     }
@@ -91,6 +92,7 @@ pub(super) fn analyse(analysis: &mut Analysis<'_>, git: &Git<'_>) {
         "mv" | "rm" => {
             analysis.fs.staged_secret |= tracked_secret(analysis, git, repository).is_some();
         }
+        "status" if call.has("-v --verbose") => shows_changes(analysis, git, repository),
         "grep" => searches_tracked(analysis, git, repository),
         "diff" | "show" | "range-diff" if !is_summary => shows_changes(analysis, git, repository),
         verb if LISTING.contains(&verb) && !is_summary => shows_changes(analysis, git, repository),
@@ -264,6 +266,8 @@ fn listed_secret(
     args.retain(|word| !NOT_FOR_QUERIES.iter().any(|start| word.starts_with(start)));
     match git.verb {
         "range-diff" => None,
+        // `git status -vv` shows what is staged and what is not.
+        "status" => changed_secret(analysis, git, repository, "diff", &["HEAD", "--"]),
         "stash list" => changed_secret(
             analysis,
             git,

@@ -22,7 +22,8 @@ fn as_gnu_reads_it(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&st
     let in_place = call.has("-i --in-place");
     let mut suffix = call.value("-i --in-place");
     let mut operands = &call.operands[..];
-    // A word that looks like a suffix is written for BSD, and to GNU is no script that does anything.
+    // A word that looks like a suffix is written for BSD, and to GNU is no script that does
+    // anything.
     let is_suffix = |it: &Arg| {
         it.is("")
             || (it.text.starts_with('.') && !it.text.contains('/') && !call.has("-e --expression"))
@@ -103,7 +104,8 @@ fn bsd_script(analysis: &mut Analysis<'_>, word: &Arg, cwd: Option<&str>) {
         }
         return;
     }
-    // The scanner gives up on these, though BSD may not. Any other text that it rejects, BSD does too.
+    // The scanner gives up on these, though BSD may not. Any other text that it rejects, BSD does
+    // too.
     let has_digit_delimiter =
         text.as_bytes().windows(2).any(|pair| pair[0] == b's' && pair[1].is_ascii_digit());
     let is_doubtful = text.contains([';', '\n', '\\'])
