@@ -17,12 +17,9 @@ use sha2::{Digest, Sha256};
 use crate::{
     error::{At, Error},
     git::{Objects, as_checked_out, blob_id, pins},
-    storage::{Packs, WHOLE_BYTES, files, next_data},
+    storage::{Packs, Take, WHOLE_BYTES, files, next_data},
     tree::{Content, GitId, Leaf, Stat},
 };
-
-/// Takes one piece of content, and its offset.
-pub(crate) type Take<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<(), Error>;
 
 /// The folder of the links that the record with this id holds.
 pub(crate) fn links_dir(project_dir: &Path, id: &str) -> PathBuf {

@@ -22,6 +22,9 @@ const USUAL_CHUNK_BYTES: usize = 32 << 10;
 /// Content up to this size is one chunk, and no chunk is larger.
 pub(crate) const WHOLE_BYTES: usize = 128 << 10;
 
+/// Takes one piece of content, and its offset.
+pub(crate) type Take<'a> = &'a mut dyn FnMut(u64, &[u8]) -> Result<(), Error>;
+
 /// Names stored content.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub(crate) enum Blob {
@@ -94,11 +97,7 @@ pub(crate) fn next_data(file: &File, offset: u64, length: u64) -> Option<(u64, u
 impl Packs {
     /// Passes each piece of the content to `take` with its offset, in order, and returns the
     /// content's length.
-    pub fn read(
-        &self,
-        blob: Blob,
-        take: &mut dyn FnMut(u64, &[u8]) -> Result<(), Error>,
-    ) -> Result<u64, Error> {
+    pub fn read(&self, blob: Blob, take: Take<'_>) -> Result<u64, Error> {
         match blob {
             Blob::Whole(digest) => {
                 let bytes = self.chunk(&digest)?;

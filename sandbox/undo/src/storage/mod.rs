@@ -4,5 +4,5 @@ mod blobs;
 pub(crate) mod files;
 mod packs;
 
-pub(crate) use blobs::{Blob, WHOLE_BYTES, next_data};
+pub(crate) use blobs::{Blob, Take, WHOLE_BYTES, next_data};
 pub(crate) use packs::{Batch, Digest, Packs};
