@@ -117,6 +117,9 @@ pub(crate) enum Command {
         #[arg(last = true)]
         argv: Vec<std::ffi::OsString>,
     },
+    /// Add mounts to a running sandbox
+    #[command(hide = true)]
+    CoverFiles,
     /// Test the sandbox, and print what was found
     #[command(hide = true)]
     ProbeSandbox(approvald_sandbox::Probe),

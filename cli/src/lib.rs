@@ -43,6 +43,8 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
         Command::Daemon(args) => return run_daemon(&home, args),
         Command::Hook { .. } => return hook::main().into(),
         Command::Confine(args) => return run::confine::confine(&home, args),
+        // It joins namespaces, and so must have started no thread.
+        Command::CoverFiles => return u8::from(approvald_sandbox::cover_files().is_err()).into(),
         Command::ConfineHook(args) => return run::confine::confine_hook(&home, args),
         _ => {}
     }
@@ -108,7 +110,8 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Hook { .. }
         | Command::Daemon(_)
         | Command::Confine(_)
-        | Command::ConfineHook(_) => {
+        | Command::ConfineHook(_)
+        | Command::CoverFiles => {
             anyhow::bail!("this command does not run on the async runtime")
         }
     }

@@ -31,7 +31,9 @@ impl Installation {
         let programs = programs.map(|name| approvalctl.with_file_name(name));
         // The config may be a link into a repository of dotfiles, or not be there yet.
         let dirs = [home.config_dir().to_owned(), home.config_file(), home.state_dir().to_owned()];
-        let mut temp_dirs = vec![real(Path::new("/tmp")), real(&env::temp_dir())];
+        let mut temp_dirs =
+            [Path::new("/tmp"), Path::new("/var/tmp"), &env::temp_dir()].map(real).to_vec();
+        temp_dirs.sort();
         temp_dirs.dedup();
         let moved = MovedDir::all(&real(&user_home), |name| {
             env::var_os(name).map(|dir| real(Path::new(&dir)).into())

@@ -57,7 +57,11 @@ impl Services {
         let journal = Arc::new(Journal { store: store.clone(), feed: Feed::default() });
         let confinement = Arc::new(Confinement::new(installation.clone()));
         let snapshots = Arc::new(Snapshots::new(installation));
-        let supervision = Arc::new(Supervision::new(installation, snapshots.clone()));
+        let supervision = Arc::new(Supervision::new(
+            installation,
+            snapshots.clone(),
+            confinement.live_code.clone(),
+        ));
         let judge =
             Arc::new(Judge::new(installation.clone(), settings.clone(), confinement.clone()));
         let queue = Arc::new(Queue::new(

@@ -24,6 +24,9 @@ pub struct Capabilities {
     pub blocks_new_sockets: bool,
     /// It can start within another sandbox, such as an agent's own.
     pub nests: bool,
+    /// Its rules keep up with the workspace while a command runs, and can be many. Otherwise they
+    /// are fixed at the start.
+    pub guards_files: bool,
 }
 
 impl Capabilities {
@@ -33,6 +36,7 @@ impl Capabilities {
             discards_cache_writes: self.discards_cache_writes && other.discards_cache_writes,
             blocks_new_sockets: self.blocks_new_sockets && other.blocks_new_sockets,
             nests: self.nests && other.nests,
+            guards_files: self.guards_files && other.guards_files,
         }
     }
 }

@@ -7,12 +7,16 @@ use std::{
 
 use memchr::memmem::Finder;
 
-use crate::{layout::Layout, report::Report};
+use crate::{
+    layout::{Access, Layout},
+    report::Report,
+};
 
 /// How much of a line is searched for a path, on either side of an error message.
 const LINE_BYTES: usize = 1024;
 /// How many complaints about missing files are looked into.
 const MAX_LOOKUPS: usize = 200;
+const MAX_RULES_SEARCHED: usize = 500;
 const MAX_HIDDEN: usize = 3;
 
 /// Something that the sandbox refused.
@@ -28,9 +32,11 @@ pub enum Block {
     Removal,
     /// A look at a path that exists, but not in the sandbox.
     Hidden(PathBuf),
+    /// The opening of a secret.
+    Secret(PathBuf),
 }
 
-/// Error messages, and the block that each means. `None`: a file is missing, and may be hidden.
+/// Error messages, and the block that each means. `None`: a file cannot be opened, perhaps by our doing.
 const SIGNS: &[(&str, Option<Block>)] = &[
     ("Could not resolve host", Some(Block::Network)),
     ("EAI_AGAIN", Some(Block::Network)),
@@ -43,6 +49,9 @@ const SIGNS: &[(&str, Option<Block>)] = &[
     ("EBUSY: resource busy", Some(Block::Removal)),
     ("o such file or directory", None),
     ("Operation not permitted", None),
+    ("ermission denied", None),
+    // Node prints the path of an error on a line of its own.
+    ("path: '", None),
 ];
 
 /// Reads a command's output as it passes.
@@ -91,24 +100,41 @@ impl<'a> Signs<'a> {
                 let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
                 let end = before.len() + memchr::memchr(b'\n', after).unwrap_or(after.len());
                 let line = String::from_utf8_lossy(&near[start..end]);
-                let known = self.blocks.iter().filter(|it| matches!(it, Block::Hidden(_))).count();
+                let known = self
+                    .blocks
+                    .iter()
+                    .filter(|it| matches!(it, Block::Hidden(_) | Block::Secret(_)))
+                    .count();
                 self.blocks.extend(hidden_in(&line, self.layout).take(MAX_HIDDEN - known));
             }
         }
     }
 }
 
+/// The paths in `line` that exist, but not for confined code.
 fn hidden_in(line: &str, layout: &Layout) -> impl Iterator<Item = Block> {
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,()[]".contains(c));
-    let paths = words.filter(|word| word.starts_with('/') || word.starts_with("../"));
-    let real = paths.filter_map(|word| Path::new(word).canonicalize().ok());
-    real.filter(|path| !layout.shows(path)).map(Block::Hidden)
+    words.filter(|word| !word.is_empty()).filter_map(|word| {
+        // The command may have changed its directory, so a secret is also known by its path's end.
+        let is_secret = |access: &Access| matches!(access, Access::Locked | Access::Replaced(_));
+        let real = Path::new(word).canonicalize().ok().or_else(|| {
+            let tail = word.trim_start_matches("./");
+            let mut rules = layout.rules.iter().take(MAX_RULES_SEARCHED);
+            rules
+                .find(|(path, access)| is_secret(access) && path.ends_with(tail))
+                .map(|it| it.0.clone())
+        })?;
+        match layout.rule(&real) {
+            Some((_, access)) if is_secret(access) => Some(Block::Secret(real)),
+            _ if !layout.shows(&real) => Some(Block::Hidden(real)),
+            _ => None,
+        }
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Access;
 
     fn blocks(layout: &Layout, output: &str) -> Vec<Block> {
         let mut signs = Signs::new(layout);

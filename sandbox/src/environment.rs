@@ -3,7 +3,8 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    path::Path,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
 };
 
 use approvald_base::places::is_secret_variable;
@@ -83,9 +84,17 @@ pub(crate) fn confined(
         // uv locks its cache, even to read it.
         set("UV_CACHE_DIR", cache.join("uv").as_ref());
     }
-    let is_environment =
-        |dir: &Path| dir.ends_with("lib") && dir.with_file_name("pyvenv.cfg").exists();
-    let frozen = layout.rules.keys().any(|dir| spec.in_workspace(dir) && is_environment(dir));
+    let is_pytests =
+        |dir: &PathBuf| dir.file_name().is_some_and(|it| it.as_bytes().starts_with(b"pytest-of-"));
+    if spec.files.read_only.iter().chain(&spec.files.unsearched).any(is_pytests) {
+        // It keeps one folder for all of a person's projects, and that is another's here.
+        set("PYTEST_DEBUG_TEMPROOT", cache.as_ref());
+    }
+    let in_environment = |path: &PathBuf| {
+        let mut dirs = path.ancestors().take_while(|dir| spec.in_workspace(dir));
+        dirs.any(|dir| dir.join("pyvenv.cfg").exists())
+    };
+    let frozen = spec.files.read_only.iter().any(in_environment);
     if frozen {
         // Or every command would compile the packages again.
         set("PYTHONPYCACHEPREFIX", cache.join("python").as_ref());

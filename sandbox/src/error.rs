@@ -32,7 +32,7 @@ pub enum Error {
     #[error("the sandbox hides {}, where the command would run", .0.display())]
     HiddenDirectory(PathBuf),
     /// The workspace has more files that need a rule than this backend can give one.
-    #[error("the workspace has {count} secret or protected files, and the sandbox can cover {max}")]
+    #[error("{count} secret or protected files need a rule, and the sandbox takes {max}")]
     TooManyRules {
         /// How many it has.
         count: usize,
@@ -42,6 +42,9 @@ pub enum Error {
     /// Git's hooks could not be redirected into the sandbox.
     #[error("git's hooks could not be confined: {0}")]
     Hooks(Box<Self>),
+    /// The guard could not take up its work.
+    #[error("the sandbox's files cannot be guarded: {0}")]
+    Guard(io::Error),
     /// The backend failed before it started the command.
     #[error("the sandbox did not start: {0}")]
     NotStarted(String),

@@ -120,6 +120,10 @@ pub(crate) fn receive(
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened.at(&path)?,
     };
+    // Two readers would each get a part of the reply.
+    if pipe.try_lock().is_err() {
+        return Ok(None);
+    }
     let (deadline, mut bytes) = (Instant::now() + TIMEOUT, Vec::new());
     loop {
         match pipe.read_to_end(&mut bytes) {

@@ -33,6 +33,9 @@ pub struct Inside {
     /// The directory of the sockets that lead to opened ports.
     #[arg(long)]
     pub(crate) port_sockets: Option<PathBuf>,
+    /// The descriptor that leads to the guard.
+    #[arg(long)]
+    pub(crate) guard: Option<RawFd>,
     /// The command.
     #[arg(last = true, required = true)]
     pub(crate) argv: Vec<OsString>,
@@ -47,6 +50,7 @@ impl Inside {
         if let Some(dir) = self.port_sockets {
             words.extend(["--port-sockets".into(), dir.into()]);
         }
+        words.extend(self.guard.map(|socket| format!("--guard={socket}").into()));
         words.push("--".into());
         words.extend(self.argv);
         words
@@ -62,6 +66,9 @@ impl Inside {
         // the command would inherit an ignored signal.
         for signal in [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM] {
             signal_hook::flag::register(signal.as_raw(), Arc::<AtomicBool>::default())?;
+        }
+        if let Some(socket) = self.guard {
+            system::submit_to_guard(socket)?;
         }
         system::restrict(self.block_sockets, self.port_sockets.as_deref())?;
         if let Some(dir) = &self.port_sockets {

@@ -2,8 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Bound,
     path::{Path, PathBuf},
 };
+
+use crate::stand_ins::StandIns;
 
 /// What holds at a path and below it, down to the next rule.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -16,8 +19,10 @@ pub(crate) enum Access {
     Scratch,
     /// An empty folder that takes no writes takes its place.
     Hidden,
-    /// An empty file takes its place.
-    Blank,
+    /// A folder that cannot be opened takes its place.
+    Locked,
+    /// This file takes its place, read-only.
+    Replaced(PathBuf),
     /// It holds sockets that may be connected to.
     Sockets,
     /// A link that lies in a hidden folder, and is needed.
@@ -28,9 +33,16 @@ pub(crate) enum Access {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     pub rules: BTreeMap<PathBuf, Access>,
+    pub stand_ins: StandIns,
+    /// The paths whose rules the guard puts into force, once the backend has built the rest.
+    late: BTreeSet<PathBuf>,
 }
 
 impl Layout {
+    pub fn new(stand_ins: StandIns) -> Self {
+        Self { stand_ins, ..Self::default() }
+    }
+
     pub fn set(&mut self, path: impl Into<PathBuf>, access: Access) {
         self.rules.insert(path.into(), access);
     }
@@ -41,7 +53,8 @@ impl Layout {
     }
 
     pub fn shows(&self, path: &Path) -> bool {
-        !matches!(self.rule(path), Some((_, Access::Scratch | Access::Hidden | Access::Blank)))
+        use Access::{Hidden, Locked, Replaced, Scratch};
+        !matches!(self.rule(path), Some((_, Scratch | Hidden | Locked | Replaced(_))))
     }
 
     /// Whether confined code can change the real file at `path`.
@@ -71,27 +84,92 @@ impl Layout {
     /// Hides what `path` leads to, if it shows.
     pub fn hide(&mut self, path: &Path) {
         if let Some(real) = real(path).filter(|real| self.shows(real)) {
-            let access = if real.is_dir() { Access::Hidden } else { Access::Blank };
+            let access = if real.is_dir() {
+                Access::Hidden
+            } else {
+                Access::Replaced(self.stand_ins.unreadable())
+            };
             self.set(real, access);
         }
     }
 
-    /// Drops the rules for links whose folder has been revealed since, and so holds them already.
-    pub fn drop_shown_links(&mut self) {
-        let earlier = self.clone();
-        self.rules.retain(|path, access| {
-            !matches!(access, Access::Link(_))
-                || !path.parent().is_some_and(|dir| earlier.shows(dir))
-        });
+    /// Makes opening what `path` leads to fail, if it shows, and returns where it really is. For a
+    /// search it is empty instead, so that the search goes on.
+    pub fn cover_secret(&mut self, path: &Path, for_search: bool) -> Option<PathBuf> {
+        let real = real(path).filter(|real| self.shows(real))?;
+        let access = match (real.is_dir(), for_search) {
+            // The person may have opened one file in it.
+            (true, false) if !self.has_rules_below(&real) => Access::Locked,
+            (true, _) => Access::Hidden,
+            (false, false) => Access::Replaced(self.stand_ins.unreadable()),
+            (false, true) => Access::Replaced(self.stand_ins.empty()),
+        };
+        self.set(&real, access);
+        Some(real)
     }
 
-    /// The writable folders on the way from `top` down to a rule. They must not be renamed, or the
-    /// next command's rule would miss what this one's covers.
+    fn has_rules_below(&self, dir: &Path) -> bool {
+        let mut after = self.rules.range::<Path, _>((Bound::Excluded(dir), Bound::Unbounded));
+        after.next().is_some_and(|(path, _)| path.starts_with(dir))
+    }
+
+    /// Leaves to the guard the rules that only take something away from a folder that shows.
+    pub fn leave_to_guard(&mut self) {
+        use Access::{Hidden, Locked, Read, Replaced};
+        let can_wait = |(path, access): &(&PathBuf, &Access)| {
+            matches!(access, Read | Hidden | Locked | Replaced(_))
+                && path.parent().is_some_and(|dir| self.shows(dir))
+                && !self.has_rules_below(path)
+        };
+        self.late = self.rules.iter().filter(can_wait).map(|(path, _)| path.clone()).collect();
+    }
+
+    /// Drops the rules for paths that have gone since they were made. False if there were none.
+    pub fn drop_vanished(&mut self) -> bool {
+        let count = self.rules.len();
+        self.rules
+            .retain(|path, access| *access == Access::Scratch || path.symlink_metadata().is_ok());
+        self.rules.len() < count
+    }
+
+    /// The rules that the backend itself puts into force.
+    pub fn early_rules(&self) -> impl Iterator<Item = (&PathBuf, &Access)> {
+        self.rules.iter().filter(|(path, _)| !self.late.contains(*path))
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
+    pub fn late_rules(&self) -> impl Iterator<Item = &Path> {
+        self.late.iter().map(PathBuf::as_path)
+    }
+
+    /// Drops the rules for links whose folder has been revealed since, and so holds them already.
+    pub fn drop_shown_links(&mut self) {
+        let links = self.rules.iter().filter(|(_, access)| matches!(access, Access::Link(_)));
+        let shown = links.filter(|(path, _)| path.parent().is_some_and(|dir| self.shows(dir)));
+        for path in shown.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            self.rules.remove(&path);
+        }
+    }
+
+    /// The writable folders on the way down to `paths`. They must not be renamed, or the next
+    /// command's rules would miss what this one's cover.
+    pub fn pins_for<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> BTreeSet<&'a Path> {
+        let mut pins = BTreeSet::new();
+        for parent in paths.filter_map(Path::parent) {
+            if let Some((top, Access::Write)) = self.rule(parent) {
+                pins.extend(parent.ancestors().take_while(|dir| dir != top));
+            }
+        }
+        pins
+    }
+
+    /// The pins that the early rules need, of the folders that the rule at `top` makes writable.
     pub fn pins(&self, top: &Path) -> BTreeSet<&Path> {
-        let below = self.rules.keys().filter(|path| path.starts_with(top));
-        let parents = below.filter_map(|path| path.parent());
-        let parents = parents.filter(|dir| self.rule(dir).is_some_and(|(at, _)| at == top));
-        parents.flat_map(|dir| dir.ancestors().take_while(|dir| *dir != top)).collect()
+        let below =
+            self.early_rules().map(|(path, _)| path.as_path()).filter(|it| it.starts_with(top));
+        let mut pins = self.pins_for(below);
+        pins.retain(|dir| self.rule(dir).is_some_and(|(at, _)| at == top));
+        pins
     }
 }
 
@@ -110,7 +188,7 @@ mod tests {
         layout.set("/tmp", Access::Write);
         layout.set("/tmp/a/b/home", Access::Hidden);
         layout.set("/tmp/a/b/home/w", Access::Write);
-        layout.set("/tmp/a/b/home/w/api/.env", Access::Blank);
+        layout.set("/tmp/a/b/home/w/api/.env", Access::Replaced("/unreadable".into()));
         layout
     }
 

@@ -3,15 +3,18 @@
 //! A [`Supervisor`] owns one running command. It redeems the command's ticket with the daemon, and
 //! gets a [`SandboxSpec`]. That becomes a layout, a plain map from paths to what confined code may
 //! do there, which each system's backend renders in its own terms. The backend starts `approvalctl`
-//! once more, as [`Inside`], which starts the command.
+//! once more, as [`Inside`], which starts the command. On Linux a guard then keeps the layout true
+//! while files come and go.
 //!
 //! Whatever comes out of the sandbox (output, the report, names of files) is confined code's word.
 //! It is used to explain, never to grant.
 
 mod backend;
 mod blocks;
+mod classifier;
 mod environment;
 mod error;
+mod findings;
 mod git;
 pub mod handover;
 mod inside;
@@ -26,7 +29,9 @@ mod report;
 mod sandbox;
 pub mod shell;
 mod spec;
+mod stand_ins;
 mod supervisor;
+mod survey;
 mod system;
 mod toolchains;
 mod user_dirs;
@@ -34,12 +39,19 @@ mod user_dirs;
 pub use backend::{Backend, Capabilities};
 pub use blocks::Block;
 pub use error::Error;
+pub use findings::Findings;
 pub use inside::Inside;
 pub use probe::{Finding, Probe};
 pub use sandbox::Obstacles;
-pub use spec::{Opened, SandboxSpec, Task, WorkspaceFiles, runs_dir};
+pub use spec::{FileLists, Opened, SandboxSpec, Task, runs_dir};
 pub use supervisor::{Outcome, Supervisor};
+pub use survey::Survey;
 pub use user_dirs::prune;
+
+/// `approvalctl cover-files`, the helper that adds mounts to a running sandbox.
+pub fn cover_files() -> std::io::Result<()> {
+    system::serve_mounts()
+}
 
 /// Whether this process is within an agent's sandbox that forbids sockets, approvald's too.
 pub fn is_cut_off() -> bool {

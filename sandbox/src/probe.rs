@@ -19,7 +19,7 @@ use crate::{
     report::ReportPipe,
     sandbox::Sandbox,
     shell::Shell,
-    spec::{SandboxSpec, runs_dir},
+    spec::{Opened, SandboxSpec, runs_dir},
     system,
     user_dirs::{UserDirs, create_dir},
 };
@@ -88,6 +88,7 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
     let dir = scratch.path().canonicalize().at(&scratch)?;
     let spec = plant(home, backend, &dir)?;
     let dirs = UserDirs::of(&spec)?;
+    dirs.stand_ins().create(&[])?;
 
     let loopback = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("the loopback")?;
     loopback.set_nonblocking(true).at("the loopback")?;
@@ -101,17 +102,19 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
     sandbox.layout.set(dir.join("cache"), cache);
     let script = format!(
         "echo > ../outside; echo > ../cache/outside && echo > cache-took-it; echo > .git/config; \
+         echo > .envrc; \
          echo \"$(< .env)\" > seen; echo \"$(< ../secret)\" >> seen; \
          (echo > /dev/tcp/127.0.0.1/{port}); \"$0\" probe-sandbox --connect s && echo > tried-socket; echo > finished"
     );
     let mut argv = Shell::bash()?.argv(&script);
     argv.push(dirs.program.clone().into());
     let pipe = ReportPipe::open()?;
-    let mut command = sandbox.command(argv, &pipe)?;
-    // It opens after the layout has been fixed.
-    let socket = UnixListener::bind(&socket_path).at(&socket_path)?;
-    socket.set_nonblocking(true).at(&socket_path)?;
-    let output = command.stdin(Stdio::null()).output().at(command.get_program())?;
+    let ((output, socket), findings) = sandbox.launch(argv, &pipe, |mut command| {
+        // It opens after the layout has been fixed.
+        let socket = UnixListener::bind(&socket_path).at(&socket_path)?;
+        socket.set_nonblocking(true).at(&socket_path)?;
+        Ok((command.stdin(Stdio::null()).output().at(command.get_program())?, socket))
+    })?;
 
     let content = |name| fs::read_to_string(dir.join(name)).unwrap_or_default();
     let was_written = |name| !content(name).is_empty();
@@ -130,6 +133,7 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
             discards_cache_writes: was_written("w/cache-took-it"),
             blocks_new_sockets: was_written("w/tried-socket") && socket.accept().is_err(),
             nests: claims.nests && system::nests(&backend.launcher),
+            guards_files: !findings.refused.is_empty() && !was_written("w/.envrc"),
         })
     }
 }
@@ -150,10 +154,12 @@ fn plant(home: &Home, backend: &Backend, dir: &Path) -> Result<SandboxSpec, Erro
         config_dir: home.config_dir().into(),
         state_dir: home.state_dir().into(),
         workspaces: vec![workspace.clone()],
+        git_dirs: vec![workspace.join(".git")],
+        temp_dirs: vec!["/tmp".into(), "/var/tmp".into()],
+        opened: Opened { private_tmp: true, ..Opened::default() },
         backend: backend.clone(),
         ..SandboxSpec::default()
     };
     spec.files.secrets.push(workspace.join(".env"));
-    spec.files.config.push(workspace.join(".git"));
     Ok(spec)
 }

@@ -1,79 +1,98 @@
-//! Decides the layout of one sandbox.
+//! Decides the layout of one sandbox, by what the classifier of places says.
 
 use std::{
     collections::BTreeSet,
+    fs,
     path::{Path, PathBuf},
 };
 
-use rustix::fs::Access as Right;
+use approvald_base::places::{
+    Area, PRIVATE_SYSTEM_PATHS, Places, SECRET_HOME_PATHS, SECRET_SYSTEM_PATHS,
+};
 
 use crate::{
+    classifier::Classifier,
     error::Error,
     layout::{self, Access, Layout},
     spec::SandboxSpec,
-    toolchains::{self, Toolchains},
+    toolchains,
     user_dirs::UserDirs,
 };
 
-/// The most files of a workspace that are masked or made read-only one by one.
-const MAX_COVERED: usize = 1000;
-/// Past this many unsaved files, their folders are made read-only instead.
-const MAX_UNSAVED: usize = 64;
+/// The most rules that a backend is given with a guard, and without one.
+const MAX_RULES: usize = 40_000;
+const MAX_RULES_UNGUARDED: usize = 1_000;
 
 /// Where services keep their sockets.
-const RUNTIME_DIRS: &[&str] = &["/run", "/var/run", "/var/tmp"];
-/// What only root can read, and must not when it is confined.
-const SYSTEM_SECRETS: &[&str] = &[
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/ssh",
-    "/etc/ssl/private",
-];
+const RUNTIME_DIRS: &[&str] = &["/run", "/var/run"];
+/// The sandbox has these of its own.
+const KERNEL_DIRS: &[&str] = &["/dev", "/proc"];
+/// Part of the system, though it lies among the homes.
+const HOMEBREW: &str = "/home/linuxbrew/.linuxbrew";
+const OWN_PROGRAMS: &[&str] = &["approvalctl", "approvald", "approvald-hook"];
 
 /// The layout for the command that `spec` describes.
 pub(crate) fn layout(dirs: &UserDirs, spec: &SandboxSpec) -> Result<Layout, Error> {
-    let mut layout = Layout::default();
-    lay_ground(&mut layout, dirs, spec);
-    let opened = open(&mut layout, spec);
-    let toolchains = Toolchains::of(dirs);
-    toolchains.reveal(&mut layout, spec.backend.capabilities.discards_cache_writes);
-    let is_opened = |path: &Path| opened.iter().any(|it| it == path);
+    let classifier = Classifier::with_variables(spec, |name| dirs.variable(name).map(Into::into));
+    let places = classifier.places();
+    let capabilities = spec.backend.capabilities;
+    let max = if capabilities.guards_files { MAX_RULES } else { MAX_RULES_UNGUARDED };
 
+    let mut layout = Layout::new(dirs.stand_ins());
+    hide_private_places(&mut layout, dirs, &places);
+    share_temp_dirs(&mut layout, spec);
+    for home in &dirs.homes {
+        layout.set(home, Access::Hidden);
+    }
+    for dir in &spec.workspaces {
+        layout.set(dir, Access::Write);
+    }
+    for dir in &spec.files.unsearched {
+        layout.hide(dir);
+    }
+    let opened = open(&mut layout, spec);
+    toolchains::reveal(&mut layout, &places, capabilities.discards_cache_writes);
     for dir in &spec.git_dirs {
         layout.reveal(dir);
         layout.protect(dir);
     }
-    let shared = toolchains::shared_packages(&spec.files.derived);
-    for path in spec.files.config.iter().cloned().chain(shared).filter(|path| !is_opened(path)) {
-        layout.protect(&path);
-    }
-    cover_unsaved(&mut layout, spec, &is_opened)?;
-
-    let of_system = SYSTEM_SECRETS.iter().filter(|_| rustix::process::geteuid().is_root());
-    for secret in toolchains.secrets().chain(of_system.map(PathBuf::from)) {
-        if let Some(real) = layout::real(&secret).filter(|real| !is_opened(real)) {
-            layout.hide(&real);
-        }
-    }
-    shut_out_of_approvald(&mut layout, dirs, spec);
+    // Secrets go first. A rule that made something in a secret folder read-only would also show it.
+    cover_secrets(&mut layout, spec, &places, &opened, max / 2);
+    protect_files(&mut layout, spec, &opened);
+    shut_out_of_approvald(&mut layout, dirs, spec, &places);
     layout.drop_shown_links();
+
+    if layout.rules.len() > max {
+        return Err(Error::TooManyRules { count: layout.rules.len(), max });
+    }
     if !layout.shows(&spec.cwd) {
         return Err(Error::HiddenDirectory(spec.cwd.clone()));
     }
     Ok(layout)
 }
 
-fn lay_ground(layout: &mut Layout, dirs: &UserDirs, spec: &SandboxSpec) {
-    let real = |dir: &Path| dir.canonicalize().ok().filter(|real| real.parent().is_some());
+/// Hides all that is not the system's: homes, data mounts, and the sockets of services.
+fn hide_private_places(layout: &mut Layout, dirs: &UserDirs, places: &Places<'_>) {
     let runtime = RUNTIME_DIRS.iter().map(Path::new);
-    for dir in runtime.chain(dirs.variable("XDG_RUNTIME_DIR").map(Path::new)).filter_map(real) {
-        layout.set(dir, Access::Scratch);
+    for dir in runtime.chain(dirs.variable("XDG_RUNTIME_DIR").map(Path::new)) {
+        if let Some(real) = layout::real(dir).filter(|real| real.parent().is_some()) {
+            layout.set(real, Access::Scratch);
+        }
     }
-    for dir in spec.temp_dirs.iter().filter_map(|dir| real(dir)) {
+    let tops = fs::read_dir("/").into_iter().flatten().flatten().map(|entry| entry.path());
+    for path in tops.chain(PRIVATE_SYSTEM_PATHS.iter().map(PathBuf::from)) {
+        if !path.is_symlink() && places.area(&path) == Area::Private {
+            layout.hide(&path);
+        }
+    }
+    layout.reveal(Path::new(HOMEBREW));
+}
+
+fn share_temp_dirs(layout: &mut Layout, spec: &SandboxSpec) {
+    let tmux = format!("tmux-{}", rustix::process::geteuid().as_raw());
+    let real_dirs = spec.temp_dirs.iter().filter_map(|dir| layout::real(dir));
+    for dir in real_dirs.filter(|dir| dir.parent().is_some()) {
         layout.set(&dir, if spec.opened.private_tmp { Access::Scratch } else { Access::Write });
-        let tmux = format!("tmux-{}", rustix::process::geteuid().as_raw());
         for sockets in [".X11-unix", &tmux].map(|name| dir.join(name)) {
             // Confined code could have put a link there.
             if !sockets.is_symlink() {
@@ -81,19 +100,13 @@ fn lay_ground(layout: &mut Layout, dirs: &UserDirs, spec: &SandboxSpec) {
             }
         }
     }
-    for home in &dirs.homes {
-        layout.set(home, Access::Hidden);
-    }
-    for dir in &spec.workspaces {
-        layout.set(dir, Access::Write);
-    }
 }
 
 /// Applies the person's own list, and returns where its paths really are.
-fn open(layout: &mut Layout, spec: &SandboxSpec) -> Vec<PathBuf> {
+fn open(layout: &mut Layout, spec: &SandboxSpec) -> BTreeSet<PathBuf> {
     let (read, write) = (&spec.opened.read, &spec.opened.write);
     let paths = write.iter().map(|it| (it, true)).chain(read.iter().map(|it| (it, false)));
-    let mut opened = Vec::new();
+    let mut opened = BTreeSet::new();
     for (path, writable) in paths {
         // A link that confined code could have made is not followed.
         let steered = path.ancestors().any(|it| {
@@ -103,47 +116,64 @@ fn open(layout: &mut Layout, spec: &SandboxSpec) -> Vec<PathBuf> {
             if writable || !opened.contains(&real) {
                 layout.set(&real, if writable { Access::Write } else { Access::Read });
             }
-            opened.push(real);
+            opened.insert(real);
         }
     }
     opened
 }
 
-/// What undo could not bring back must not be lost, and a secret must not be read either.
-fn cover_unsaved(
-    layout: &mut Layout,
-    spec: &SandboxSpec,
-    is_opened: &dyn Fn(&Path) -> bool,
-) -> Result<(), Error> {
-    let secrets = spec.files.secrets.iter().map(PathBuf::as_path);
-    let secrets: Vec<&Path> = secrets.filter(|path| !path.is_dir()).collect();
-    let read_only = gather(spec.files.unsaved.iter().map(PathBuf::as_path), &spec.workspaces);
-    let count = secrets.len() + read_only.len();
-    if count > MAX_COVERED {
-        return Err(Error::TooManyRules { count, max: MAX_COVERED });
-    }
-    for path in read_only.into_iter().filter(|path| !is_opened(path)) {
+/// Makes read-only what configures programs outside, and what undo could not bring back.
+fn protect_files(layout: &mut Layout, spec: &SandboxSpec, opened: &BTreeSet<PathBuf>) {
+    let files = &spec.files;
+    let lists = [&files.read_only, &files.unsaved, &files.config, &files.temp_config];
+    for path in lists.into_iter().flatten().filter(|path| !opened.contains(*path)) {
         layout.protect(path);
     }
-    for path in secrets.into_iter().filter(|path| !is_opened(path)) {
-        if spec.opened.env_files { layout.protect(path) } else { layout.hide(path) }
-    }
-    Ok(())
 }
 
-/// `paths`, with the deepest replaced by their folders until they are few. A work tree's own top
-/// never stands in.
-fn gather<'a>(paths: impl Iterator<Item = &'a Path>, roots: &[PathBuf]) -> BTreeSet<&'a Path> {
-    let reachable =
-        |path: &'a Path| path.ancestors().find(|it| rustix::fs::access(*it, Right::EXISTS).is_ok());
-    // One that has gone since it was listed must not make its whole folder read-only.
-    let paths = paths.filter(|path| !matches!(path.try_exists(), Ok(false)));
-    let mut paths: BTreeSet<&Path> = paths.filter_map(reachable).collect();
-    let folder = |path: &'a Path| {
-        path.parent().filter(|dir| roots.iter().any(|root| dir.starts_with(root) && dir != root))
-    };
+fn cover_secrets(
+    layout: &mut Layout,
+    spec: &SandboxSpec,
+    places: &Places<'_>,
+    opened: &BTreeSet<PathBuf>,
+    max: usize,
+) {
+    let is_shut = |path: &&PathBuf| !opened.contains(*path);
+    let (mut readable, mut shut) = (Vec::new(), Vec::new());
+    for path in spec.files.secrets.iter().filter(is_shut) {
+        let is_readable = spec.opened.env_files && spec.in_workspace(path);
+        if is_readable { readable.push(path.as_path()) } else { shut.push(path.as_path()) }
+    }
+    for path in gather(readable, spec, max) {
+        layout.protect(path);
+    }
+    // A link named `.env` to a folder says nothing of that folder.
+    for path in gather(shut, spec, max).into_iter().filter(|it| !(it.is_symlink() && it.is_dir())) {
+        layout.cover_secret(path, spec.only_searches);
+    }
+    for (number, file) in spec.files.redacted.iter().enumerate().filter(|(_, it)| is_shut(it)) {
+        if layout.shows(file) {
+            layout.set(file, Access::Replaced(layout.stand_ins.redacted(number)));
+        }
+    }
+    let in_homes = SECRET_HOME_PATHS.iter().flat_map(|place| places.homes_of(place));
+    let of_system = SECRET_SYSTEM_PATHS.iter().map(PathBuf::from);
+    let of_system = of_system.filter(|path| !KERNEL_DIRS.iter().any(|dir| path.starts_with(dir)));
+    for secret in in_homes.chain(of_system).chain(spec.files.system_secrets.iter().cloned()) {
+        if let Some(real) = layout::real(&secret).filter(|real| is_shut(&real)) {
+            layout.cover_secret(&real, spec.only_searches);
+        }
+    }
+}
+
+/// `paths`, with the deepest replaced by their folders until there are at most `max`. A work tree's
+/// own top never stands in, and neither does a temp folder.
+fn gather<'a>(paths: Vec<&'a Path>, spec: &SandboxSpec, max: usize) -> BTreeSet<&'a Path> {
+    let mut paths = BTreeSet::from_iter(paths);
+    let tops = || spec.workspaces.iter().chain(&spec.temp_dirs);
+    let folder = |path: &'a Path| path.parent().filter(|dir| !tops().any(|it| it.starts_with(dir)));
     let depth = |path: &Path| path.components().count();
-    while paths.len() > MAX_UNSAVED
+    while paths.len() > max
         && let Some(deepest) =
             paths.iter().filter(|it| folder(it).is_some()).map(|it| depth(it)).max()
     {
@@ -153,21 +183,29 @@ fn gather<'a>(paths: impl Iterator<Item = &'a Path>, roots: &[PathBuf]) -> BTree
     paths
 }
 
-/// Nothing that the person opens leads to approvald's files, and its programs cannot be replaced.
-fn shut_out_of_approvald(layout: &mut Layout, dirs: &UserDirs, spec: &SandboxSpec) {
+/// Nothing that the person opens leads to approvald's files. Its programs cannot be replaced, and
+/// neither can what ties an agent to it.
+fn shut_out_of_approvald(
+    layout: &mut Layout,
+    dirs: &UserDirs,
+    spec: &SandboxSpec,
+    places: &Places<'_>,
+) {
     for dir in [&dirs.config_dir, &dirs.state_dir] {
         let is_work = |path: &Path| {
-            let mut places = spec.workspaces.iter().chain(&spec.git_dirs).chain(&dirs.homes);
-            places.any(|place| path.starts_with(place) && place.starts_with(dir) && place != dir)
+            let mut work = spec.workspaces.iter().chain(&spec.git_dirs).chain(&dirs.homes);
+            work.any(|place| path.starts_with(place) && place.starts_with(dir) && place != dir)
         };
         layout.rules.retain(|path, _| !path.starts_with(dir) || is_work(path));
         layout.hide(dir);
     }
     // A config file that is a link into the person's dotfiles.
     layout.hide(&dirs.config_dir.join("config.toml"));
+    layout.set(layout.stand_ins.dir.clone(), Access::Read);
     layout.reveal(&dirs.program);
-    for program in [&dirs.program, &dirs.program.with_file_name("approvald")] {
-        layout.protect(program);
+    let programs = OWN_PROGRAMS.iter().map(|name| dirs.program.with_file_name(name));
+    for path in programs.chain([dirs.program.clone()]).chain(places.wiring()) {
+        layout.protect(&path);
     }
 }
 
@@ -263,16 +301,14 @@ mod tests {
     }
 
     #[test]
-    fn many_unsaved_files_are_covered_by_their_folder() {
-        let names: Vec<_> = (0..=MAX_UNSAVED).map(|n| format!("project/data/raw/{n}")).collect();
+    fn where_rules_are_scarce_many_secrets_are_covered_by_their_folder() {
+        let names: Vec<_> =
+            (0..MAX_RULES_UNGUARDED).map(|n| format!("project/a.d/{n}.key")).collect();
         let mut names: Vec<&str> = names.iter().map(String::as_str).collect();
-        names.push("project/big");
-        let Machine { home, spec, _dir, .. } = Machine::with(&names);
-        let paths: Vec<_> = names.iter().map(|name| home.join(name)).collect();
-        let gathered = gather(paths.iter().map(PathBuf::as_path), &spec.workspaces);
-        assert_eq!(
-            Vec::from_iter(gathered),
-            ["project/big", "project/data/raw"].map(|it| home.join(it))
-        );
+        names.push("project/.env");
+        let mut machine = Machine::with(&names);
+        machine.spec.files.secrets = names.iter().map(|name| machine.home.join(name)).collect();
+        let files = ["project/a", "project/a.d", "project/a.d/7.key", "project/.env"];
+        assert_eq!(machine.shown(&files), files[..1]);
     }
 }

@@ -1,10 +1,11 @@
 //! Sets aside new files that would configure programs outside the sandbox.
 //!
 //! A name that does not exist when a command starts cannot be made read-only, and neither can a
-//! link. So what is there afterwards is compared with what was there before.
+//! link. A guard deals with them while the command runs. Afterwards, what is there is compared with
+//! what was there before, in case it had no guard or its supervisor was killed.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
@@ -14,7 +15,7 @@ use std::{
 use approvald_base::places::PROJECT_CONFIG_NAMES;
 use serde::{Deserialize, Serialize};
 
-use crate::{raw_paths, spec::SandboxSpec};
+use crate::{classifier::Classifier, raw_paths, spec::SandboxSpec};
 
 /// A file that was set aside, and the harmless name that it was given.
 #[derive(Debug)]
@@ -42,22 +43,30 @@ impl Baseline {
     }
 
     /// Sets aside those of `config` that are new, or now lead elsewhere.
-    pub fn set_aside_new(&self, config: &[PathBuf]) -> Vec<Quarantined> {
+    pub fn set_aside_new(&self, spec: &SandboxSpec, config: &[PathBuf]) -> Vec<Quarantined> {
+        let classifier = Classifier::of(spec);
         let before: HashMap<_, _> = self.paths.iter().zip(&self.targets).collect();
         let is_new = |path: &&PathBuf| before.get(path).is_none_or(|old| **old != target(path));
-        let set_aside = |path: &PathBuf| Quarantined { path: path.clone(), moved_to: rename(path) };
-        config.iter().filter(is_new).map(set_aside).collect()
+        let new = config.iter().filter(is_new).filter(|path| classifier.would_configure(path));
+        new.map(|path| set_aside(path)).collect()
     }
 }
 
-/// What configures programs outside: at the top of each work tree, and on the way from there to the
-/// command's directory.
-pub fn config_files(spec: &SandboxSpec) -> Vec<PathBuf> {
-    let roots = spec.workspaces.iter().map(PathBuf::as_path);
-    let on_the_way = spec.cwd.ancestors().take_while(|dir| spec.in_workspace(dir));
-    let dirs: BTreeSet<&Path> = roots.chain(on_the_way).collect();
-    let paths = dirs.iter().flat_map(|dir| PROJECT_CONFIG_NAMES.iter().map(|name| dir.join(name)));
-    paths.filter(|path| exists(path)).collect()
+/// The configuring files that an inventory of the workspace can miss: what ties an agent to approvald,
+/// and what lies in a folder that has been locked, at the top of a work tree.
+pub fn unlisted_config(spec: &SandboxSpec) -> Vec<PathBuf> {
+    let mut paths = Classifier::of(spec).places().wiring();
+    paths.retain(|path| spec.in_workspace(path));
+    for root in &spec.workspaces {
+        paths.extend(PROJECT_CONFIG_NAMES.iter().map(|name| root.join(name)));
+    }
+    paths.retain(|path| exists(path));
+    paths
+}
+
+/// Gives `path` a harmless name.
+pub(crate) fn set_aside(path: &Path) -> Quarantined {
+    Quarantined { path: path.into(), moved_to: rename(path) }
 }
 
 fn exists(path: &Path) -> bool {

@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use approvald_base::places::{Area, Places};
 use rustix::io::FdFlags;
 
 use crate::error::{At, Error};
@@ -63,10 +64,10 @@ impl ReportPipe {
     }
 
     /// What has been said so far.
-    pub fn read(self) -> Report {
+    pub fn read(&self) -> Report {
         let (mut said, mut report) = (Vec::new(), Report::default());
         // It ends in `WouldBlock`, with all that there is.
-        let _ = self.reader.take(1 << 20).read_to_end(&mut said);
+        let _ = (&self.reader).take(1 << 20).read_to_end(&mut said);
         for record in said.split(|byte| *byte == 0) {
             match record {
                 [STARTED] => report.started = true,
@@ -81,11 +82,12 @@ impl ReportPipe {
 }
 
 impl Report {
-    /// The directory in which the line ended, if it is a real one in one of `roots` and has a plain
-    /// name.
-    pub fn directory_within(&self, roots: &[PathBuf]) -> Option<PathBuf> {
+    /// The directory in which the line ended, if it is a real one in the workspace or a temp folder,
+    /// and has a plain name.
+    pub fn directory(&self, places: &Places<'_>) -> Option<PathBuf> {
         let dir = self.directory.as_deref().map(Path::canonicalize)?.ok()?;
         let plain = dir.to_str().is_some_and(|name| !name.contains(char::is_control));
-        (plain && dir.is_dir() && roots.iter().any(|root| dir.starts_with(root))).then_some(dir)
+        let is_writable = matches!(places.area(&dir), Area::Workspace | Area::Temp);
+        (plain && dir.is_dir() && is_writable).then_some(dir)
     }
 }

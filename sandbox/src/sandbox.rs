@@ -1,6 +1,13 @@
 //! One sandbox, from its layout to the account of a run.
 
-use std::{ffi::OsString, path::PathBuf, process::Command};
+use std::{
+    ffi::OsString,
+    io,
+    os::fd::{AsRawFd, RawFd},
+    path::PathBuf,
+    process::Command,
+    thread,
+};
 
 use approvald_terminal::{Ending, Job, Kind};
 
@@ -8,12 +15,13 @@ use crate::{
     blocks::{Block, Signs},
     environment,
     error::{At, Error},
+    findings::Findings,
     inside::Inside,
     layout::{Access, Layout},
     ports, profile,
     report::{Report, ReportPipe},
     spec::SandboxSpec,
-    system,
+    system::{self, Guard},
     user_dirs::UserDirs,
 };
 
@@ -44,7 +52,9 @@ pub(crate) struct Run {
 pub struct Obstacles {
     /// What it seems to have refused.
     pub blocks: Vec<Block>,
-    /// The secret files that the command could not read.
+    /// What its guard has seen and done.
+    pub findings: Findings,
+    /// The workspace's secret files, which the command could not read.
     pub secret_files: Vec<PathBuf>,
     /// The files that were read-only to it because they could not be saved.
     pub unsaved_files: Vec<PathBuf>,
@@ -70,54 +80,108 @@ impl<'a> Sandbox<'a> {
             layout.set(&dir, Access::Sockets);
             port_sockets = Some(dir);
         }
+        if !spec.backend.capabilities.blocks_new_sockets {
+            system::cover_sockets(&mut layout);
+        }
         Ok(Self { dirs, layout, spec, cache, port_sockets })
     }
 
-    /// The command that builds the sandbox, and runs `argv` in it.
-    pub fn command(&self, argv: Vec<OsString>, pipe: &ReportPipe) -> Result<Command, Error> {
-        let mut command = system::launcher(self.dirs, self.spec, &self.layout)?;
+    /// Gives `run` the command that builds the sandbox and runs `argv` in it, and guards that sandbox
+    /// until `run` returns.
+    pub fn launch<T>(
+        &self,
+        argv: Vec<OsString>,
+        pipe: &ReportPipe,
+        run: impl FnOnce(Command) -> Result<T, Error>,
+    ) -> Result<(T, Findings), Error> {
+        if !self.spec.backend.capabilities.guards_files {
+            return Ok((run(self.command(&self.layout, argv, pipe, None)?)?, Findings::default()));
+        }
+        let mut layout = self.layout.clone();
+        layout.leave_to_guard();
+        let (guard, socket) = Guard::start(&self.dirs.program).map_err(Error::Guard)?;
+        let command = self.command(&layout, argv, pipe, Some(socket.as_raw_fd()))?;
+        thread::scope(|scope| {
+            let guarding = scope.spawn(|| guard.attend(self.spec, layout));
+            let ran = run(command);
+            drop(socket);
+            let guarded = guarding.join().unwrap_or_else(|_| Err(io::Error::other("it hit a bug")));
+            let failed = |cause| Findings { failure: Some(cause), ..Findings::default() };
+            Ok((ran?, guarded.unwrap_or_else(failed)))
+        })
+    }
+
+    fn command(
+        &self,
+        layout: &Layout,
+        argv: Vec<OsString>,
+        pipe: &ReportPipe,
+        guard: Option<RawFd>,
+    ) -> Result<Command, Error> {
+        let mut command = system::launcher(self.spec, layout)?;
         let inside = Inside {
             report: pipe.descriptor(),
             block_sockets: self.spec.backend.capabilities.blocks_new_sockets,
             port_sockets: self.port_sockets.clone(),
+            guard,
             argv,
         };
         command.arg(&self.dirs.program).args(inside.arguments()).env_clear();
-        command.envs(environment::confined(self.dirs, self.spec, &self.layout, &self.cache));
+        command.envs(environment::confined(self.dirs, self.spec, layout, &self.cache));
         Ok(command)
     }
 
     /// Runs `argv` in the foreground.
-    pub fn run(self, argv: Vec<OsString>, pipe: ReportPipe) -> Result<Run, Error> {
+    pub fn run(mut self, argv: Vec<OsString>, pipe: ReportPipe) -> Result<Run, Error> {
+        // Other programs' temp files come and go, and a backend fails on a rule for one that has gone.
+        loop {
+            match self.attempt(argv.clone(), &pipe) {
+                Err(Error::NotStarted(_)) if self.layout.drop_vanished() => {}
+                ran => return ran,
+            }
+        }
+    }
+
+    fn attempt(&self, argv: Vec<OsString>, pipe: &ReportPipe) -> Result<Run, Error> {
         let mut signs = Signs::new(&self.layout);
         let mut first_output = Vec::new();
         let mut observe = |output: &[u8]| {
             first_output.extend(output.iter().take(COMPLAINT_BYTES - first_output.len()));
             signs.feed(output);
         };
-        let job = Job {
-            kind: Kind::Wrapped(system::WRAPPERS),
-            observer: Some(&mut observe),
-            input_wait: Some(self.spec.input_wait),
-            ..Job::new(self.command(argv, &pipe)?)
-        };
-        let ending = job.run()?;
+        let (ending, mut findings) = self.launch(argv, pipe, |command| {
+            let job = Job {
+                kind: Kind::Wrapped(system::WRAPPERS),
+                observer: Some(&mut observe),
+                input_wait: Some(self.spec.input_wait),
+                ..Job::new(command)
+            };
+            Ok(job.run()?)
+        })?;
         let report = pipe.read();
         if !report.started {
-            return Err(Error::not_started(&first_output));
+            let of_guard = findings.failure.take().map(Error::Guard);
+            return Err(of_guard.unwrap_or_else(|| Error::not_started(&first_output)));
         }
-        let obstacles = self.obstacles(signs.blocks(&report, ending.status != 0));
+        let obstacles = self.obstacles(signs.blocks(&report, ending.status != 0), findings);
         Ok(Run { ending, report, obstacles })
     }
 
-    fn obstacles(&self, blocks: Vec<Block>) -> Obstacles {
+    fn obstacles(&self, blocks: Vec<Block>, findings: Findings) -> Obstacles {
         let mut secret_files = self.spec.files.secrets.clone();
-        secret_files.retain(|path| path.canonicalize().is_ok_and(|real| !self.layout.shows(&real)));
+        let is_covered = |path: &PathBuf| {
+            !self.layout.shows(path)
+                || (path.is_symlink()
+                    && path.canonicalize().is_ok_and(|real| !self.layout.shows(&real)))
+        };
+        secret_files.retain(|path| self.spec.in_workspace(path) && is_covered(path));
+        secret_files.extend(findings.late_secrets.iter().cloned());
         let variables = self.dirs.environment.iter();
         let withheld =
             variables.filter(|(name, value)| environment::is_withheld(self.spec, name, value));
         Obstacles {
             blocks,
+            findings,
             secret_files,
             unsaved_files: self.spec.files.unsaved.clone(),
             withheld_variables: withheld.map(|(name, _)| name.to_string_lossy().into()).collect(),

@@ -2,13 +2,16 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use approvald_undo::Inventory;
+use approvald_undo::{Gap, Inventory};
 use serde::{Deserialize, Serialize};
 
 use crate::{backend::Backend, raw_paths};
+
+/// A file's time can lag behind the clock by this much.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 /// Everything about one sandbox that is not read off the machine when it starts.
 ///
@@ -19,6 +22,10 @@ pub struct SandboxSpec {
     pub run: String,
     /// What is confined.
     pub task: Task,
+    /// The command only searches files, and changes none. Secrets are then left out of what it finds.
+    pub only_searches: bool,
+    /// When the run began, just before its snapshot.
+    pub began_at: Option<SystemTime>,
     /// The directory for which the command was judged.
     pub cwd: PathBuf,
     /// How long it may wait for terminal input. Zero: no limit.
@@ -42,7 +49,7 @@ pub struct SandboxSpec {
     /// What the person has changed for this project.
     pub opened: Opened,
     /// The files that need rules of their own, as of the snapshot.
-    pub files: WorkspaceFiles,
+    pub files: FileLists,
 }
 
 /// What a supervisor is to confine.
@@ -74,28 +81,53 @@ pub struct Opened {
     pub private_tmp: bool,
 }
 
-/// The files of a workspace that confined code may not treat like the rest.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
-pub struct WorkspaceFiles {
-    /// Secrets, which it may not read.
-    #[serde(with = "raw_paths")]
-    pub secrets: Vec<PathBuf>,
-    /// What configures programs outside, which it may not change.
-    #[serde(with = "raw_paths")]
-    pub config: Vec<PathBuf>,
-    /// What undo could not bring back, which it may not change either.
-    #[serde(with = "raw_paths")]
-    pub unsaved: Vec<PathBuf>,
-    /// Folders of fetched or built files.
-    #[serde(with = "raw_paths")]
-    pub derived: Vec<PathBuf>,
+impl Opened {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.read.iter().chain(&self.write)
+    }
 }
 
-impl From<Inventory> for WorkspaceFiles {
+/// The files that confined code may not treat like the rest.
+#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+pub struct FileLists {
+    /// The secrets of the workspace, the temp folders and toolchains, which it may not read.
+    #[serde(with = "raw_paths")]
+    pub secrets: Vec<PathBuf>,
+    /// Those among the system's settings.
+    #[serde(with = "raw_paths")]
+    pub system_secrets: Vec<PathBuf>,
+    /// Settings that hold a credential, such as git's. It reads a copy that holds none.
+    #[serde(with = "raw_paths")]
+    pub redacted: Vec<PathBuf>,
+    /// Files that look secret, and that confined code has made itself.
+    #[serde(with = "raw_paths")]
+    pub made: Vec<PathBuf>,
+    /// Folders in the temp folders that could not be searched for secrets, and so are hidden.
+    #[serde(with = "raw_paths")]
+    pub unsearched: Vec<PathBuf>,
+    /// What configures programs outside, in the workspace. It may not change that.
+    #[serde(with = "raw_paths")]
+    pub config: Vec<PathBuf>,
+    /// The same in the temp folders.
+    #[serde(with = "raw_paths")]
+    pub temp_config: Vec<PathBuf>,
+    /// What undo has no copy of, which it may not change either.
+    #[serde(with = "raw_paths")]
+    pub unsaved: Vec<PathBuf>,
+    /// What it may not change because that would reach further, as through a hard link.
+    #[serde(with = "raw_paths")]
+    pub read_only: Vec<PathBuf>,
+}
+
+impl From<Inventory> for FileLists {
     fn from(inventory: Inventory) -> Self {
         let Inventory { secrets, config, read_only } = inventory;
-        let unsaved = read_only.into_iter().map(|(path, _)| path).collect();
-        Self { secrets, config, unsaved, ..Self::default() }
+        let mut files = Self { secrets, config, ..Self::default() };
+        for (path, gap) in read_only {
+            let has_no_copy = matches!(gap, Gap::TooLarge | Gap::Unreadable);
+            if has_no_copy { files.unsaved.push(path) } else { files.read_only.push(path) }
+        }
+        files
     }
 }
 
@@ -103,6 +135,11 @@ impl SandboxSpec {
     /// The folder that lasts for this run. Confined code cannot reach it, unless a rule says so.
     pub fn scratch_dir(&self) -> PathBuf {
         runs_dir(&self.state_dir).join(&self.run)
+    }
+
+    /// Whether a file whose time is `at` may date from this run.
+    pub(crate) fn has_begun_by(&self, at: SystemTime) -> bool {
+        self.began_at.is_none_or(|began_at| began_at <= at + CLOCK_TICK)
     }
 
     /// Whether `path` lies in one of the work trees.

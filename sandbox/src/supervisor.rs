@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use approvald_base::places::is_secret_file_name;
 use approvald_sdk::{
     Home, Launch,
     blocking::Asker,
@@ -18,6 +19,7 @@ use approvald_sdk::{
 use approvald_terminal::{Ending, Job};
 
 use crate::{
+    classifier::Classifier,
     error::{At, Error},
     git::{self, Shims},
     handover, listings,
@@ -27,6 +29,9 @@ use crate::{
     spec::{SandboxSpec, Task},
     user_dirs::UserDirs,
 };
+
+/// The most that one list of paths may add to a message.
+const MAX_LIST_BYTES: usize = 2 << 20;
 
 /// A command whose ticket has been redeemed, and whose workspace has been saved.
 pub struct Supervisor {
@@ -139,14 +144,24 @@ impl Supervisor {
     }
 
     fn outcome(&self, ending: Ending, report: &Report, obstacles: Option<Obstacles>) -> Outcome {
-        let roots = [&self.spec.workspaces[..], &self.spec.temp_dirs].concat();
-        Outcome { ending, directory: report.directory_within(&roots), obstacles }
+        let directory = report.directory(&Classifier::of(&self.spec).places());
+        Outcome { ending, directory, obstacles }
     }
 
     /// Has the daemon clean up, and waits for its report.
-    pub fn end(&self) -> Result<RunReport, Error> {
+    pub fn end(&self, outcome: Option<&Outcome>) -> Result<RunReport, Error> {
         let Link::Socket(asker) = &self.link else { return Ok(RunReport::default()) };
-        let end = RunEnd { run: self.spec.run.clone(), ..RunEnd::default() };
+        let mut end = RunEnd { run: self.spec.run.clone(), ..RunEnd::default() };
+        if let Some(Obstacles { findings, .. }) = outcome.and_then(|it| it.obstacles.as_ref()) {
+            // If there are too many to send, the likeliest secrets and the topmost folders go first.
+            let mut created: Vec<&PathBuf> = findings.created.iter().collect();
+            created.sort_by_cached_key(|path| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                (!is_secret_file_name(&name) && !path.is_dir(), path.as_os_str().len())
+            });
+            end.created = to_wire(created);
+            end.config_from_outside = to_wire(&findings.config_from_outside);
+        }
         match asker.end_run(&end) {
             // The next daemon takes the run over from its scratch folder.
             Err(lost) if lost.is_no_daemon() && self.spec.scratch_dir().exists() => {
@@ -155,6 +170,17 @@ impl Supervisor {
             reply => Ok(reply?),
         }
     }
+}
+
+fn to_wire<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<Vec<u8>> {
+    let mut bytes_left = MAX_LIST_BYTES;
+    let paths = paths.into_iter().map(|path| path.as_os_str().as_encoded_bytes().to_vec());
+    paths
+        .map_while(|path| {
+            bytes_left = bytes_left.checked_sub(path.len())?;
+            Some(path)
+        })
+        .collect()
 }
 
 /// A run outlives the daemon that started it. An agent's variables are not passed to the next one.

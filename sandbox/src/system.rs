@@ -3,12 +3,25 @@
 #[cfg(target_os = "linux")]
 mod bubblewrap;
 #[cfg(target_os = "linux")]
+mod descriptors;
+#[cfg(target_os = "linux")]
+mod guard;
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod mounts;
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its profile is tested here"))]
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod seccomp;
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) use seatbelt::*;
 #[cfg(target_os = "linux")]
-pub(crate) use {bubblewrap::*, linux::*};
+pub(crate) use {
+    bubblewrap::*,
+    guard::{Guard, submit_to_guard},
+    linux::*,
+    mounts::serve_mounts,
+};

@@ -16,9 +16,12 @@ use sha2::{Digest, Sha256};
 use crate::{
     error::{At, Error},
     spec::{SandboxSpec, runs_dir},
+    stand_ins::StandIns,
 };
 
 const PROJECTS: &str = "sandbox/projects";
+/// The lists of what each project's confined code has made.
+pub(crate) const MADE: &str = "sandbox/made";
 const UNUSED_FOR: Duration = Duration::from_hours(14 * 24);
 
 /// Where and by whom a command is started. The paths hold no links.
@@ -76,24 +79,20 @@ impl UserDirs {
     /// The folder in which a project's confined commands keep build caches. Nothing outside the
     /// sandbox may use what is in it.
     pub(crate) fn project_cache(&self, project: &Path) -> Result<PathBuf, Error> {
-        let name = hex::encode(&Sha256::digest(project.as_os_str().as_bytes())[..8]);
-        let dir = self.state_dir.join(PROJECTS).join(name);
+        let dir = self.state_dir.join(PROJECTS).join(project_key(project));
         create_dir(&dir)?;
         File::open(&dir).and_then(|used| used.set_modified(SystemTime::now())).at(&dir)?;
         Ok(dir)
     }
 
-    /// An empty file to lay over secrets. `/dev/null` would make `. ./.env` fail.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "Seatbelt has no mounts"))]
-    pub(crate) fn blank_file(&self) -> Result<PathBuf, Error> {
-        let dir = self.state_dir.join("sandbox");
-        let path = dir.join("blank");
-        if !path.exists() {
-            create_dir(&dir)?;
-            File::create(&path).at(&path)?;
-        }
-        Ok(path)
+    pub(crate) fn stand_ins(&self) -> StandIns {
+        StandIns::in_scratch(&self.scratch_dir)
     }
+}
+
+/// The name under which a project's files are kept.
+pub(crate) fn project_key(project: &Path) -> String {
+    hex::encode(&Sha256::digest(project.as_os_str().as_bytes())[..8])
 }
 
 pub(crate) fn create_dir(dir: &Path) -> Result<(), Error> {
@@ -102,11 +101,14 @@ pub(crate) fn create_dir(dir: &Path) -> Result<(), Error> {
 
 /// Removes the caches of projects that have long been idle, and what killed commands left behind.
 pub fn prune(state_dir: &Path) -> Result<(), Error> {
-    for dir in [state_dir.join(PROJECTS), runs_dir(state_dir)] {
+    for dir in [state_dir.join(PROJECTS), state_dir.join(MADE), runs_dir(state_dir)] {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let used = entry.metadata().and_then(|it| it.modified()).at(entry.path())?;
             if used.elapsed().is_ok_and(|idle| idle > UNUSED_FOR) {
-                fs::remove_dir_all(entry.path()).at(entry.path())?;
+                let path = entry.path();
+                let removed =
+                    if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+                removed.at(path)?;
             }
         }
     }

@@ -128,7 +128,10 @@ fn a_sandbox_that_confines_nothing_is_not_trusted() {
     site.write("../bwrap", script);
     fs::set_permissions(site.user_home.join("bwrap"), fs::Permissions::from_mode(0o755)).unwrap();
     site.config("[sandbox]\nbubblewrap = \"~/bwrap\"");
+    let mounts = || fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    let before = mounts();
     site.ctl(["status"]).run().ok().says("failed its test");
+    assert!(mounts().matches("tmpfs").count() <= before.matches("tmpfs").count(), "{}", mounts());
     assert_eq!(site.verdict("./build.sh"), "ask");
 }
 

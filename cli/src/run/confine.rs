@@ -100,7 +100,7 @@ fn supervise(
     };
     let supervisor = redeemed.map_err(|cause| refusal(home, cause))?;
     let outcome = run(&supervisor);
-    match supervisor.end() {
+    match supervisor.end(outcome.as_ref().ok()) {
         Ok(report) => explain::clean_up(&report, &supervisor.spec().cwd),
         Err(cause) => ui::note(format_args!(
             "approvald: the command's end was not recorded: {}",
@@ -112,7 +112,7 @@ fn supervise(
     explain::interruption(outcome.ending, supervisor.spec().input_wait);
     if let Some(obstacles) = &outcome.obstacles {
         let way_out = || explain::way_out(&home, line);
-        explain::obstacles(obstacles, outcome.ending, &supervisor.spec().cwd, way_out);
+        explain::obstacles(obstacles, outcome.ending, supervisor.spec(), way_out);
     }
     Ok(outcome)
 }

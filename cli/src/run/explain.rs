@@ -7,7 +7,7 @@ use std::{
 };
 
 use approvald_base::text::{self, escape};
-use approvald_sandbox::{Block, Obstacles};
+use approvald_sandbox::{Block, Findings, Obstacles, SandboxSpec, quarantine::Quarantined};
 use approvald_sdk::{
     Home,
     proto::{RunReport, SetAside},
@@ -44,58 +44,116 @@ fn relative(path: &Path, cwd: &Path) -> String {
 /// Says what the daemon found when it cleaned up.
 pub(super) fn clean_up(report: &RunReport, cwd: &Path) {
     for SetAside { path, moved_to, error } in &report.set_aside {
-        let fate = if error.is_empty() {
-            let aside = relative(moved_to.as_ref(), cwd);
-            format!("It was moved to {aside}; tell the user, who can move it back")
-        } else {
-            format!("It could not be moved aside ({error}); tell the user now")
-        };
-        say(format!(
-            "{} appeared, which configures programs outside the sandbox. {fate}.",
-            relative(path.as_ref(), cwd)
-        ));
+        let moved_to = if error.is_empty() { Ok(Path::new(moved_to)) } else { Err(error.clone()) };
+        set_aside(path.as_ref(), moved_to, cwd);
     }
     if !report.not_recorded.is_empty() {
         say(format!("What the command changed was not recorded: {}", report.not_recorded));
     }
 }
 
-/// Says nothing of a command that passed and met no block.
-pub(super) fn obstacles(run: &Obstacles, ending: Ending, cwd: &Path, way_out: impl Fn() -> String) {
-    let name = |path: &PathBuf| relative(path, cwd);
-    // The person has stopped it, or its reader has had enough.
-    let failed = !matches!(ending.status, 0 | 130 | 141);
-    if !failed && run.blocks.is_empty() {
+fn set_aside(path: &Path, moved_to: Result<&Path, String>, cwd: &Path) {
+    let fate = match moved_to {
+        Ok(aside) => {
+            format!("It was moved to {}; tell the user, who can move it back", relative(aside, cwd))
+        }
+        Err(cause) => format!("It could not be moved aside ({cause}); tell the user now"),
+    };
+    let name = relative(path, cwd);
+    say(format!("{name} appeared, which configures programs outside the sandbox. {fate}."));
+}
+
+/// Says nothing of a command that passed and was refused nothing.
+pub(super) fn obstacles(
+    met: &Obstacles,
+    ending: Ending,
+    spec: &SandboxSpec,
+    way_out: impl Fn() -> String,
+) {
+    let names = |paths: &[PathBuf]| -> Vec<String> {
+        paths.iter().map(|path| relative(path, &spec.cwd)).collect()
+    };
+    guarding(&met.findings, &spec.cwd);
+    if spec.only_searches && !met.secret_files.is_empty() {
+        say(format!("Secret files were left out: {}.", some_of(&names(&met.secret_files))));
+    }
+    let failed = match ending.status {
+        // The person has stopped it, or its reader has had enough.
+        0 | 130 | 141 => false,
+        // A search that finds nothing.
+        1 => !spec.only_searches,
+        _ => true,
+    };
+    if !failed && met.blocks.is_empty() {
         return;
     }
-    for block in &run.blocks {
-        say(match block {
-            Block::Network => "The sandbox blocked the network.".into(),
-            Block::Loopback => "A loopback connection was refused: servers outside the sandbox cannot be reached.".into(),
-            Block::Write => "The sandbox blocked a write outside the workspace, or to .git or another protected file.".into(),
-            Block::Removal => "The sandbox blocked removing or moving a protected file.".into(),
-            Block::Hidden(path) => format!("The sandbox hides {}.", path.display()),
-        });
+    for block in &met.blocks {
+        say(describe(block, spec));
     }
-    let touched_files =
-        run.blocks.iter().any(|block| matches!(block, Block::Write | Block::Removal));
-    for (applies, what, names) in [
-        (
-            touched_files,
-            "Read-only there, because undo cannot save them",
-            run.unsaved_files.iter().map(name).collect(),
-        ),
-        (failed, "Secret files are empty there", run.secret_files.iter().map(name).collect()),
-        (failed, "Secret variables are unset there", run.withheld_variables.clone()),
-    ] {
-        if applies && !names.is_empty() {
-            say(format!("{what}: {}.", some_of(&names)));
-        }
+    let has_block = |wanted: fn(&Block) -> bool| met.blocks.iter().any(wanted);
+    if has_block(|it| matches!(it, Block::Write | Block::Removal)) && !met.unsaved_files.is_empty()
+    {
+        let unsaved = some_of(&names(&met.unsaved_files));
+        say(format!("Read-only there, because undo cannot save them: {unsaved}."));
+    }
+    let secrets_are_named = spec.only_searches || has_block(|it| matches!(it, Block::Secret(_)));
+    if failed && !secrets_are_named && !met.secret_files.is_empty() {
+        say(format!(
+            "Secret files cannot be opened there: {}.",
+            some_of(&names(&met.secret_files))
+        ));
+    }
+    if failed && !met.withheld_variables.is_empty() {
+        say(format!("Secret variables are unset there: {}.", some_of(&met.withheld_variables)));
     }
     say(format!(
         "This ran in a sandbox, with no network or secrets. That may have been in its way. {}",
         way_out()
     ));
+}
+
+/// Says what the guard has done, whatever the command's status.
+fn guarding(findings: &Findings, cwd: &Path) {
+    if let Some(cause) = &findings.failure {
+        say(format!("The command was stopped, because its files could not be guarded: {cause}."));
+    }
+    for Quarantined { path, moved_to } in &findings.set_aside {
+        set_aside(path, moved_to.as_deref().map_err(ToString::to_string), cwd);
+    }
+    if !findings.refused.is_empty() {
+        let names: Vec<_> = findings.refused.iter().map(|path| relative(path, cwd)).collect();
+        say(format!(
+            "The sandbox refused to create what configures programs outside it: {}. Writing such a \
+             file with a file tool asks the user.",
+            some_of(&names)
+        ));
+    }
+}
+
+fn describe(block: &Block, spec: &SandboxSpec) -> String {
+    let fix = |path: &Path| {
+        let in_project = spec.workspaces.first().and_then(|root| path.strip_prefix(root).ok());
+        format!(
+            "The user can open it to this project with `read = [{:?}]` under [[sandbox.project]] in \
+             approvald's config.",
+            in_project.unwrap_or(path)
+        )
+    };
+    match block {
+        Block::Network => "The sandbox blocked the network.".into(),
+        Block::Loopback => "A loopback connection was refused: servers outside the sandbox cannot \
+                            be reached."
+            .into(),
+        Block::Write => "The sandbox blocked a write outside the workspace, or to .git or another \
+                         protected file."
+            .into(),
+        Block::Removal => "The sandbox blocked removing or moving a protected file.".into(),
+        Block::Hidden(path) => format!("The sandbox hides {}. {}", path.display(), fix(path)),
+        Block::Secret(path) => {
+            let name = relative(path, &spec.cwd);
+            format!("The sandbox refused to open {name}, which is a secret. {}", fix(path))
+        }
+    }
 }
 
 fn some_of(names: &[String]) -> String {
@@ -112,17 +170,11 @@ pub(super) fn way_out(home: &Home, command: Option<&str>) -> String {
     if approvald_sandbox::is_cut_off() {
         return "Running the same command with escalated permissions asks the user.".into();
     }
-    let own = env::current_exe().unwrap_or_default();
-    let is_own = |dir: PathBuf| dir.join("approvalctl").canonicalize().is_ok_and(|it| it == own);
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(is_own);
-    let mut words = vec![if on_path { "approvalctl".into() } else { own.into_os_string() }];
-    words.extend(["run".into(), "--unconfined".into()]);
-    if !Home::from_env().is_ok_and(|default| default.state_dir() == home.state_dir()) {
-        words.extend(home.flags());
-    }
     let command = command.filter(|it| it.len() <= MAX_REPEATED && escape(it) == *it);
-    words.extend(["--".into(), command.unwrap_or("THE COMMAND").into()]);
-    let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
-    let line = shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default();
+    let line = home.command_line(
+        &env::current_exe().unwrap_or_default(),
+        &env::var_os("PATH").unwrap_or_default(),
+        &["run", "--unconfined", "--", command.unwrap_or("THE COMMAND")],
+    );
     format!("`{line}` asks the user to run it outside.")
 }

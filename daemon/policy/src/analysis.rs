@@ -191,6 +191,7 @@ impl<'a> Analysis<'a> {
 
     /// Adds the secrets that `sweep` meets below the resolved `root`, which was `written` so.
     pub fn meets_below(&mut self, root: &str, written: &str, sweep: &Sweep) {
+        self.current().searches |= sweep.purpose == Purpose::Search;
         let Err(hazard) = self.fs.sweep(root, sweep) else { return };
         let (doing, verb) = match sweep.purpose {
             Purpose::Search => ("Reading", "meet"),

@@ -48,6 +48,7 @@ causes! {
     UnknownFlag    "unknown-flag"     Confine Medium        "has an argument whose effect is not known",
     Environment    "environment"      Confine Medium        "can change what programs do",
     MaySeeSecret   "may-see-secret"   Confine Medium        "could meet a secret",
+    StaleProof     "stale-proof"      Confine Low           "uses files that running code could change first",
     GitSetting     "git-setting"      Confine Medium        "could start a program that the repository names",
     GitHooks       "git-hooks"        Confine Medium        "starts the repository's hooks, which are project code",
     Listing        "process-listing"  Confine Low           "lists the arguments of processes, which may hold secrets",
@@ -89,7 +90,9 @@ impl Cause {
     /// Whether it runs code that the judge has not seen.
     pub(crate) fn is_opaque(self) -> bool {
         let unseen = matches!(self, Self::Computed | Self::Unanalysed);
-        unseen || (self.verdict() == Verdict::Confine && self != Self::Listing)
+        unseen
+            || (self.verdict() == Verdict::Confine
+                && !matches!(self, Self::Listing | Self::StaleProof))
     }
 
     /// Whether its card stands whatever grants, trust keys and allow rules say.

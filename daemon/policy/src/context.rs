@@ -36,7 +36,7 @@ pub struct Context<'a> {
 pub struct Machine {
     /// The user's home.
     pub home: PathBuf,
-    /// Scratch directories: `/tmp` and the daemon's `TMPDIR`.
+    /// Scratch directories: `/tmp`, `/var/tmp` and the daemon's `TMPDIR`.
     pub temp_dirs: Vec<PathBuf>,
     /// The folders that the daemon's environment has moved out of the home.
     pub moved: Vec<MovedDir>,
@@ -59,6 +59,8 @@ pub enum Sandbox {
         opened: Vec<PathBuf>,
         /// What it guarantees.
         capabilities: Capabilities,
+        /// Confined code is running in the workspace, and may change its files at any moment.
+        code_is_running: bool,
     },
     /// The person turned it off.
     Off,

@@ -99,6 +99,12 @@ pub struct Conditions {
     /// With [`Verdict::Confine`]: the line runs outside the sandbox, because it writes to git or
     /// lists processes. The repository's hooks run inside, and the listings are masked.
     pub hooks_only: bool,
+    /// With [`Verdict::Confine`]: the line searches files, changes none and runs no unknown code. The
+    /// sandbox is only to leave the secrets out.
+    pub only_searches: bool,
+    /// With [`Verdict::Confine`]: the files that the line was proved to read freely, and that the
+    /// sandbox would otherwise hide.
+    pub proved_reads: Vec<PathBuf>,
 }
 
 /// What to save before a call runs.

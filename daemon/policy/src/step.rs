@@ -31,6 +31,8 @@ pub(crate) struct Step {
     pub forwards: bool,
     /// Its program's name comes from an expansion, which could be resolved.
     pub indirect: bool,
+    /// It reads the files below a folder, to search them.
+    pub searches: bool,
     /// What it does.
     pub effects: Vec<Effect>,
 }

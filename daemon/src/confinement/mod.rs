@@ -1,5 +1,6 @@
 //! The daemon's side of the sandbox: whether it works here, and where a call would be confined.
 
+mod live;
 mod probe;
 mod work_trees;
 
@@ -12,12 +13,14 @@ use approvald_policy::{Capabilities, Sandbox, Workspace};
 use approvald_proto::{Facility, Nesting};
 use approvald_sandbox::{Backend, Opened};
 
+pub(crate) use self::live::LiveCode;
 use self::probe::Probe;
 use crate::{call::Call, config::Config, installation::Installation, text::shown};
 
 pub(crate) struct Confinement {
     installation: Arc<Installation>,
     probe: Arc<Probe>,
+    pub(crate) live_code: Arc<LiveCode>,
 }
 
 /// Where and how one call would be confined.
@@ -48,7 +51,7 @@ impl Placement {
 
 impl Confinement {
     pub(crate) fn new(installation: Arc<Installation>) -> Self {
-        Self { installation, probe: Arc::default() }
+        Self { installation, probe: Arc::default(), live_code: Arc::default() }
     }
 
     /// Tests the sandbox in the background, if that is due.
@@ -91,13 +94,14 @@ impl Confinement {
         } else if host_stands_in {
             let capabilities =
                 Capabilities { hides_secrets: false, confines_git_hooks: backend.is_some() };
-            Sandbox::Works { opened: Vec::new(), capabilities }
+            Sandbox::Works { opened: Vec::new(), capabilities, code_is_running: false }
         } else if backend.is_none() {
             Sandbox::Unavailable { cause: self.status(config).detail }
         } else {
             let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
             let opened = opened.read.iter().chain(&opened.write).map(real).collect();
-            Sandbox::Works { opened, capabilities: Capabilities::ALL }
+            let code_is_running = self.live_code.reaches(&workspace.roots);
+            Sandbox::Works { opened, capabilities: Capabilities::ALL, code_is_running }
         };
         Placement {
             sandbox,

@@ -78,8 +78,10 @@ fn launcher(
     }
     let mut opened = placement.opened.clone();
     opened.variables.extend(credentials(call, judged).into_iter().map(|source| source.variable));
+    opened.read.extend(judged.judgement.conditions.proved_reads.iter().cloned());
     let spec = SandboxSpec {
         task,
+        only_searches: judged.judgement.conditions.only_searches,
         cwd: call.request.cwd.clone().into(),
         input_wait: Duration::from_secs(judged.config.input_wait_timeout_secs.into()),
         user_home: installation.machine.home.clone(),

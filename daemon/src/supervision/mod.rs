@@ -16,7 +16,7 @@ use std::{
 use approvald_base::{clock::uptime_millis, process::ProcessId};
 use approvald_proto::{Redeemed, Redemption, RunEnd, RunReport, redemption::Authority};
 use approvald_sandbox::{
-    SandboxSpec, Task,
+    SandboxSpec, Survey, Task,
     handover::{Bell, Offer, Reply, Taker, UNKNOWN_TICKET},
     runs_dir,
 };
@@ -34,6 +34,7 @@ use self::{
 };
 use crate::{
     call::Call,
+    confinement::LiveCode,
     error::{Error, Result},
     installation::Installation,
     peer::Peer,
@@ -50,6 +51,8 @@ const SWEEP_EVERY: Duration = Duration::from_mins(1);
 
 pub(crate) struct Supervision {
     snapshots: Arc<Snapshots>,
+    live_code: Arc<LiveCode>,
+    survey: Survey,
     state_dir: PathBuf,
     /// The words that come before a ticket.
     launcher: Vec<String>,
@@ -63,20 +66,28 @@ pub(crate) struct Supervision {
 
 impl Supervision {
     /// Takes over the runs of an earlier daemon.
-    pub(crate) fn new(installation: &Installation, snapshots: Arc<Snapshots>) -> Self {
+    pub(crate) fn new(
+        installation: &Installation,
+        snapshots: Arc<Snapshots>,
+        live_code: Arc<LiveCode>,
+    ) -> Self {
         let state_dir = installation.home.state_dir();
         let scratch = fs::read_dir(runs_dir(state_dir)).into_iter().flatten().flatten();
         let runs = scratch.filter_map(|entry| Run::read(&entry.path()));
         let launcher = installation.home.launcher(&installation.approvalctl);
-        Self {
+        let this = Self {
             snapshots,
+            live_code,
+            survey: Survey::default(),
             state_dir: state_dir.into(),
             launcher: launcher.iter().map(|word| word.to_string_lossy().into()).collect(),
             tickets: Mutex::default(),
-            runs: Mutex::new(runs.map(|run| (run.spec.run.clone(), Arc::new(run))).collect()),
+            runs: Mutex::default(),
             run_started: Notify::new(),
             has_bell: OnceLock::new(),
-        }
+        };
+        runs.for_each(|run| this.adopt(run));
+        this
     }
 
     /// Issues a ticket for `call`, and returns the argv that redeems it.
@@ -141,7 +152,7 @@ impl Supervision {
         let run = run.filter(|run| run.process().unwrap_or_default() == peer.process.id);
         let run = run.ok_or_else(|| Error::not_found("this process supervises no such run"))?;
         let this = self.clone();
-        off_thread(move || this.finish(&run)).await
+        off_thread(move || this.finish(&run, &end)).await
     }
 
     /// Cleans up after the request with this id, if its supervisor has gone without a word.
@@ -149,7 +160,7 @@ impl Supervision {
         let runs: Vec<_> = self.runs.lock().values().cloned().collect();
         for run in runs.into_iter().filter(|it| it.request_id == request_id && it.is_abandoned()) {
             let this = self.clone();
-            let _ = off_thread(move || this.finish(&run)).await;
+            let _ = off_thread(move || this.finish(&run, &RunEnd::default())).await;
         }
     }
 
@@ -166,7 +177,7 @@ impl Supervision {
             sleep(CHECK_EVERY).await;
             for run in abandoned.into_iter().filter(|run| run.claim_clean_up()) {
                 let this = self.clone();
-                tokio::spawn(off_thread(move || this.finish(&run)));
+                tokio::spawn(off_thread(move || this.finish(&run, &RunEnd::default())));
             }
             let now = uptime_millis();
             if Duration::from_millis(now - swept_at) >= SWEEP_EVERY {
@@ -234,18 +245,26 @@ impl Supervision {
         supervisor: Supervisor,
         offer: Option<Offer>,
     ) -> Result<SandboxSpec> {
-        let (run, spec) = Run::begin(self.store(), snapshot, spec, supervisor)?;
+        let (run, spec) = Run::begin(self.store(), &self.survey, snapshot, spec, supervisor)?;
         if let Some(Err(cause)) = offer.map(|offer| offer.keep_as(&run.pipe())) {
-            run.end(self.store());
+            run.end(self.store(), &self.survey, &RunEnd::default());
             return Err(Error::failed(format!("its pipe cannot be kept: {cause}")));
         }
-        self.runs.lock().insert(spec.run.clone(), Arc::new(run));
-        self.run_started.notify_one();
+        self.adopt(run);
         Ok(spec)
     }
 
-    fn finish(&self, run: &Run) -> RunReport {
-        let report = run.end(self.store());
+    fn adopt(&self, run: Run) {
+        if run.confines_code() && !run.spec.only_searches {
+            self.live_code.started(&run.spec.run, &run.spec.workspaces);
+        }
+        self.runs.lock().insert(run.spec.run.clone(), Arc::new(run));
+        self.run_started.notify_one();
+    }
+
+    fn finish(&self, run: &Run, end: &RunEnd) -> RunReport {
+        self.live_code.ended(&run.spec.run);
+        let report = run.end(self.store(), &self.survey, end);
         self.runs.lock().remove(&run.spec.run);
         report
     }

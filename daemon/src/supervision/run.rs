@@ -3,20 +3,22 @@
 //! A run is noted in its scratch folder, so that the next daemon can clean up after it.
 
 use std::{
+    ffi::OsString,
     fs::{self, DirBuilder},
     io,
-    os::unix::fs::DirBuilderExt,
+    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
     sync::{
         OnceLock,
         atomic::{AtomicBool, Ordering},
     },
+    time::SystemTime,
 };
 
 use approvald_base::process::ProcessId;
-use approvald_proto::{RunReport, SetAside};
+use approvald_proto::{RunEnd, RunReport, SetAside};
 use approvald_sandbox::{
-    SandboxSpec, Task, handover,
+    SandboxSpec, Survey, Task, handover,
     quarantine::{self, Baseline, Quarantined},
 };
 use approvald_undo::Store;
@@ -56,6 +58,8 @@ pub(super) struct Run {
     supervisor: Supervisor,
     snapshot: Option<String>,
     config_before: Baseline,
+    /// The workspace's secrets. The command cannot change them, so undo must not take a change back.
+    shut: Vec<OsString>,
     #[serde(skip)]
     clean_up_claimed: AtomicBool,
     #[serde(skip)]
@@ -66,11 +70,13 @@ impl Run {
     /// Saves the workspace, and completes `spec`. After an error the command must not run.
     pub(super) fn begin(
         store: &Store,
+        survey: &Survey,
         Wanted { label, scope }: Wanted,
         mut spec: SandboxSpec,
         supervisor: Supervisor,
     ) -> Result<(Self, SandboxSpec)> {
         spec.run = hex::encode(rand::random::<[u8; 4]>());
+        spec.began_at = Some(SystemTime::now());
         let mut run = Self {
             request_id: label.id.clone(),
             session: label.session.clone(),
@@ -78,6 +84,7 @@ impl Run {
             supervisor,
             snapshot: None,
             config_before: Baseline::default(),
+            shut: Vec::new(),
             clean_up_claimed: AtomicBool::new(false),
             report: OnceLock::new(),
         };
@@ -87,14 +94,12 @@ impl Run {
             })?;
             run.snapshot = Some(snapshot.id);
             spec.files = snapshot.inventory.into();
-            let config = quarantine::config_files(&spec);
-            run.config_before = Baseline::of(&config);
-            spec.files.config.extend(config);
+            spec.files.config = all_config(&spec, &spec.files.config);
+            run.config_before = Baseline::of(&spec.files.config);
         }
-        if let Err(cause) = run.write() {
-            run.end(store);
-            let dir = spec.scratch_dir();
-            return Err(Error::failed(format!("{}: {cause}", dir.display())));
+        if let Err(cause) = run.prepare(survey, &mut spec, &scope.mentions) {
+            run.end(store, survey, &RunEnd::default());
+            return Err(cause);
         }
         Ok((run, spec))
     }
@@ -138,24 +143,45 @@ impl Run {
     }
 
     /// Cleans up, once. A second caller waits for the first, and gets the same report.
-    pub(super) fn end(&self, store: &Store) -> RunReport {
-        self.report.get_or_init(|| self.clean_up(store)).clone()
+    pub(super) fn end(&self, store: &Store, survey: &Survey, end: &RunEnd) -> RunReport {
+        self.report.get_or_init(|| self.clean_up(store, survey, end)).clone()
     }
 
-    fn write(&self) -> io::Result<()> {
-        let dir = self.spec.scratch_dir();
-        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-        fs::write(dir.join(RECORD), serde_json::to_vec(self)?)
-    }
-
-    fn clean_up(&self, store: &Store) -> RunReport {
-        let mut report = RunReport::default();
+    /// Makes the scratch folder, completes the lists in `spec`, and notes the run.
+    fn prepare(&mut self, survey: &Survey, spec: &mut SandboxSpec, line: &str) -> Result<()> {
+        let dir = spec.scratch_dir();
+        let failed = |cause: io::Error| Error::failed(format!("{}: {cause}", dir.display()));
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(failed)?;
         if self.confines_code() {
-            let new = self.config_before.set_aside_new(&quarantine::config_files(&self.spec));
+            survey.complete(spec, line).map_err(|cause| Error::failed(cause.to_string()))?;
+            // No mount holds a link in its place.
+            let is_shut = |path: &&PathBuf| {
+                let is_opened = spec.opened.write.iter().any(|it| it.starts_with(path));
+                spec.in_workspace(path) && !is_opened && !path.is_symlink()
+            };
+            self.shut = spec.files.secrets.iter().filter(is_shut).map(OsString::from).collect();
+        }
+        let record = serde_json::to_vec(self).map_err(|cause| failed(cause.into()))?;
+        fs::write(dir.join(RECORD), record).map_err(failed)
+    }
+
+    fn clean_up(&self, store: &Store, survey: &Survey, end: &RunEnd) -> RunReport {
+        let mut report = RunReport::default();
+        if let Some(snapshot) = &self.snapshot {
+            // Without an inventory, the top of each work tree is still looked at.
+            let now = store.inventory(snapshot).unwrap_or_default();
+            survey.note_made(&self.spec, &end.created, &now.secrets);
+            let mut config = all_config(&self.spec, &now.config);
+            let is_anothers = |path: &Path| {
+                end.config_from_outside.iter().any(|it| it == path.as_os_str().as_bytes())
+            };
+            config.retain(|path| !is_anothers(path));
+            let new = self.config_before.set_aside_new(&self.spec, &config);
             report.set_aside = new.into_iter().map(to_wire).collect();
         }
+        let shut: Vec<PathBuf> = self.shut.iter().map(PathBuf::from).collect();
         if let Some(snapshot) = &self.snapshot
-            && let Err(cause) = store.finish(snapshot)
+            && let Err(cause) = store.finish_apart_from(snapshot, &shut)
         {
             tracing::warn!("a command's changes were not recorded: {:?}", cause.to_string());
             report.not_recorded = cause.to_string();
@@ -164,6 +190,13 @@ impl Run {
         let _ = fs::remove_dir_all(self.spec.scratch_dir());
         report
     }
+}
+
+fn all_config(spec: &SandboxSpec, listed: &[PathBuf]) -> Vec<PathBuf> {
+    let mut config = [listed, &quarantine::unlisted_config(spec)].concat();
+    config.sort_unstable();
+    config.dedup();
+    config
 }
 
 fn to_wire(Quarantined { path, moved_to }: Quarantined) -> SetAside {

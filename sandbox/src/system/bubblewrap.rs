@@ -3,7 +3,11 @@
 use std::{
     ffi::OsStr,
     fs,
-    os::unix::{ffi::OsStrExt, fs::FileTypeExt, process::CommandExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{FileTypeExt, MetadataExt},
+        process::CommandExt,
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -19,7 +23,6 @@ use crate::{
     error::Error,
     layout::{Access, Layout},
     spec::SandboxSpec,
-    user_dirs::UserDirs,
 };
 
 /// bubblewrap itself, and the first process inside.
@@ -36,10 +39,12 @@ pub(crate) fn candidates(named: Option<&Path>) -> Vec<Backend> {
         discards_cache_writes: true,
         blocks_new_sockets: super::linux::landlock_blocks_sockets(),
         nests: true,
+        guards_files: true,
     };
-    // A bubblewrap that has no overlays does not start at all when it is asked for one.
+    // Where overlays or the guard cannot work, the sandbox does not start at all.
     let without_overlays = Capabilities { discards_cache_writes: false, ..best };
-    [best, without_overlays]
+    let unguarded = |capabilities| Capabilities { guards_files: false, ..capabilities };
+    [best, without_overlays, unguarded(best), unguarded(without_overlays)]
         .map(|capabilities| Backend { launcher: launcher.clone(), capabilities })
         .into()
 }
@@ -53,11 +58,7 @@ pub(crate) fn nests(launcher: &Path) -> bool {
 }
 
 /// The command that builds the sandbox. What it is to run there is still to be appended.
-pub(crate) fn launcher(
-    dirs: &UserDirs,
-    spec: &SandboxSpec,
-    layout: &Layout,
-) -> Result<Command, Error> {
+pub(crate) fn launcher(spec: &SandboxSpec, layout: &Layout) -> Result<Command, Error> {
     let mut command = Command::new(&spec.backend.launcher);
     // Out of the terminal's foreground group, since Ctrl+C would make it kill the command outright.
     command.process_group(0);
@@ -68,7 +69,7 @@ pub(crate) fn launcher(
         command.arg("--share-net");
     }
     command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);
-    let (blank, mounts) = (dirs.blank_file()?, mount_points());
+    let mounts = mount_points();
     // No new /proc can be had where an outer sandbox has covered parts of the old. That one then
     // lists the outer processes, and the user namespace keeps their memory and variables closed.
     let covers_proc = |it: &PathBuf| it.parent() == Some(Path::new("/proc"));
@@ -79,28 +80,35 @@ pub(crate) fn launcher(
     }
 
     let mut layout = layout.clone();
-    if !spec.backend.capabilities.blocks_new_sockets {
-        cover_sockets(&mut layout);
+    if rustix::process::geteuid().is_root() {
+        let early = layout.early_rules().map(|(path, _)| path.clone());
+        for path in early.filter(|path| is_shut_to_confined_root(path)).collect::<Vec<_>>() {
+            layout.rules.remove(&path);
+        }
     }
-    for (path, access) in &layout.rules {
+    for (path, access) in layout.early_rules() {
         // The kernel refuses an overlay that would uncover what lies under a mount.
         let has_mounts = || mounts.iter().any(|mount| mount != path && mount.starts_with(path));
         match access {
             Access::Cache if path.is_dir() && !has_mounts() => {
                 command.arg("--overlay-src").arg(path).arg("--tmp-overlay")
             }
+            // A file in a temp folder may have gone since it was listed.
             Access::Read | Access::Cache | Access::Sockets => {
                 command.arg("--ro-bind-try").arg(path)
             }
             Access::Write => pin(&mut command, &layout, path).arg("--bind").arg(path),
             Access::Scratch | Access::Hidden => command.args(["--perms", "0700", "--tmpfs"]),
-            Access::Blank => command.arg("--ro-bind").arg(&blank),
+            Access::Locked => command.args(["--perms", "0000", "--tmpfs"]),
+            Access::Replaced(stand_in) => command.arg("--ro-bind").arg(stand_in),
             Access::Link(target) => command.arg("--symlink").arg(target),
         }
         .arg(path);
     }
     // Last, because the rules below a hidden folder need their mount points made in it.
-    for (path, _) in layout.rules.iter().filter(|(_, access)| **access == Access::Hidden) {
+    for (path, _) in
+        layout.early_rules().filter(|it| matches!(it.1, Access::Hidden | Access::Locked))
+    {
         command.arg("--remount-ro").arg(path);
     }
     command.arg("--chdir").arg(&spec.cwd).arg("--");
@@ -112,13 +120,13 @@ pub(crate) fn launcher(
 fn pin<'a>(command: &'a mut Command, layout: &Layout, top: &Path) -> &'a mut Command {
     let pins = layout.pins(top);
     for dir in (!pins.is_empty()).then_some(top).into_iter().chain(pins) {
-        command.arg("--ro-bind").arg(dir).arg(dir);
+        command.arg("--ro-bind-try").arg(dir).arg(dir);
     }
     command
 }
 
 /// A read-only mount does not stop `connect`, so without Landlock each socket gets a cover.
-fn cover_sockets(layout: &mut Layout) {
+pub(crate) fn cover_sockets(layout: &mut Layout) {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     for line in table.split(|byte| *byte == b'\n') {
         let Some(at) = memchr::memmem::find(line, b" /") else { continue };
@@ -129,6 +137,15 @@ fn cover_sockets(layout: &mut Layout) {
             layout.hide(path);
         }
     }
+}
+
+/// In the sandbox, root has no right to enter another user's private folder. Neither has bubblewrap,
+/// which would fail on a rule for a path in there.
+fn is_shut_to_confined_root(path: &Path) -> bool {
+    path.ancestors().skip(1).filter_map(|dir| dir.metadata().ok()).any(|dir| {
+        let search_bit = if dir.gid() == 0 { 0o010 } else { 0o001 };
+        dir.uid() != 0 && dir.mode() & search_bit == 0
+    })
 }
 
 fn mount_points() -> Vec<PathBuf> {

@@ -74,6 +74,10 @@ pub(crate) fn describe(capabilities: Capabilities) -> String {
     if !capabilities.discards_cache_writes {
         text += " Without overlays (bubblewrap 0.11), package caches are read-only.";
     }
+    if !capabilities.guards_files {
+        text += " Files cannot be guarded while a command runs, so a secret that is saved meanwhile \
+                 can be read.";
+    }
     if !capabilities.nests {
         text += " It cannot start within an agent's own sandbox.";
     }

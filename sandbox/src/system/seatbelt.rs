@@ -1,11 +1,12 @@
 //! A layout as a Seatbelt profile, for macOS.
 //!
-//! Seatbelt can refuse but not replace: what Linux shows as empty is unreadable here, and a cache is
+//! Seatbelt can refuse but not replace: what Linux shows as empty is missing here, and a cache is
 //! read-only. There is one loopback, so only the ports that the person opened can be connected to.
 
 use std::{
     ffi::OsString,
     io,
+    os::fd::{OwnedFd, RawFd},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -15,9 +16,9 @@ use rustix::process::Signal;
 use crate::{
     backend::{Backend, Capabilities},
     error::Error,
+    findings::Findings,
     layout::{Access, Layout},
     spec::SandboxSpec,
-    user_dirs::UserDirs,
 };
 
 /// `sandbox-exec` becomes the first process inside.
@@ -26,11 +27,15 @@ pub(crate) const FORWARDS_PORTS: bool = false;
 
 const LAUNCHER: &str = "/usr/bin/sandbox-exec";
 
+const ABSENT: &str = "deny file-read* file-write* (with errno ENOENT)";
+
 /// Of two rules that match, the later decides.
 const GROUND: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty)
-(allow signal process-info* (target same-sandbox))
+(deny sysctl-read (sysctl-name-regex #"procargs"))
+(deny process-info-pidinfo)
+(allow signal process-info* process-info-pidinfo (target same-sandbox))
 (allow mach-lookup
   (global-name "com.apple.bsd.dirhelper")
   (global-name "com.apple.system.logger")
@@ -56,11 +61,7 @@ pub(crate) fn nests(_launcher: &Path) -> bool {
 }
 
 /// The command that enters the sandbox. What it is to run there is still to be appended.
-pub(crate) fn launcher(
-    _dirs: &UserDirs,
-    spec: &SandboxSpec,
-    layout: &Layout,
-) -> Result<Command, Error> {
+pub(crate) fn launcher(spec: &SandboxSpec, layout: &Layout) -> Result<Command, Error> {
     let (profile, paths) = profile(layout, &spec.opened.ports);
     let mut command = Command::new(LAUNCHER);
     for (number, path) in paths.iter().enumerate() {
@@ -91,8 +92,13 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
                 rule("allow file-read*", "subpath", path);
                 rule("deny file-write*", "subpath", path);
             }
-            Access::Scratch | Access::Hidden | Access::Blank => {
-                rule("deny file-read* file-write*", "subpath", path);
+            // Tools take "not permitted" for a fault, where a missing file is none.
+            Access::Scratch | Access::Hidden => rule(ABSENT, "subpath", path),
+            Access::Replaced(stand_in) if *stand_in != layout.stand_ins.unreadable() => {
+                rule(ABSENT, "subpath", path);
+            }
+            Access::Locked | Access::Replaced(_) => {
+                rule("deny file-read-data file-write*", "subpath", path);
             }
         }
     }
@@ -106,6 +112,31 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
     }
     (text, paths)
 }
+
+/// Seatbelt has no guard, and never claims one. Its rules go by path, and so outlast a file's
+/// replacement without one.
+pub(crate) enum Guard {}
+
+impl Guard {
+    pub fn start(_approvalctl: &Path) -> io::Result<(Self, OwnedFd)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn attend(self, _spec: &SandboxSpec, _layout: Layout) -> io::Result<Findings> {
+        match self {}
+    }
+}
+
+pub(crate) fn submit_to_guard(_socket: RawFd) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn serve_mounts() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The profile allows no Unix socket at all.
+pub(crate) fn cover_sockets(_layout: &mut Layout) {}
 
 pub(crate) fn restrict(_block_sockets: bool, _port_sockets: Option<&Path>) -> io::Result<()> {
     Ok(())
@@ -154,7 +185,7 @@ mod tests {
             };
             paths.iter().enumerate().find_map(is_for).unwrap()
         };
-        let hidden = last_for("deny file-read* file-write*", "a");
+        let hidden = last_for(ABSENT, "a");
         let writable = last_for("allow file-read* file-write*", "w\"))(allow default)");
         assert!(hidden < writable && writable < last_for("deny file-write*", ".git"));
         assert_eq!(text.matches("network-outbound").count(), 1);

@@ -72,7 +72,13 @@ impl Store {
 
     /// Notes what the command left. Its record is dropped if it touched nothing.
     pub fn finish(&self, id: &str) -> Result<Tally, Error> {
-        self.project_of(id)?.lock().finish(id)
+        self.finish_apart_from(id, &[])
+    }
+
+    /// The same for a command that could not change `shut`. What changed there is another's work, and
+    /// is left out of its record.
+    pub fn finish_apart_from(&self, id: &str, shut: &[PathBuf]) -> Result<Tally, Error> {
+        self.project_of(id)?.lock().finish(id, shut)
     }
 
     /// Drops the record of a command that did not run.
@@ -143,7 +149,7 @@ impl Store {
         let project = self.project(self.project_dir(&scope));
         let snapshot = project.lock().begin(label, &scope, Some(&modes))?;
         let steps = plan.carry_out(&snapshot.gaps);
-        project.lock().finish(&snapshot.id)?;
+        project.lock().finish(&snapshot.id, &[])?;
         Ok(steps)
     }
 

@@ -1,8 +1,11 @@
 //! Confined commands, on the real bubblewrap. `APPROVALD_TEST_BWRAP` names another build of it.
 
+mod agreement;
+mod config;
 mod git;
 mod listings;
 mod rewriting;
+mod secrets;
 mod streams;
 mod tickets;
 mod toolchains;
@@ -10,9 +13,16 @@ mod undo;
 mod walls;
 mod workspace;
 
-use std::{env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{
+    env, fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::Duration,
+};
 
-use approvald_harness::{Runs, TestHome};
+use approvald_harness::{Output, Running, Runs, TestHome};
 use serde_json::Value;
 
 fn user() -> TestHome {
@@ -26,13 +36,14 @@ fn user_under(parent: &Path, opened: &str) -> TestHome {
     user
 }
 
-/// A user whose bubblewrap has no overlays, and where asking for Landlock has no effect.
+/// A user whose bubblewrap has no overlays and no guard, and where asking for Landlock has no effect.
 fn older_system(parent: &Path) -> TestHome {
     let user = TestHome::under(parent);
     let script = r#"#!/bin/bash
         for word; do
             case $word in
                 --overlay-src) echo "bwrap: Unknown option $word" >&2; exit 1;;
+                --guard=*) exit 1;;
                 --block-sockets) ;;
                 *) words+=("$word");;
             esac
@@ -82,4 +93,39 @@ fn confined(user: &TestHome, script: &str) -> Command {
 
 fn read(user: &TestHome, name: &str) -> Option<String> {
     fs::read_to_string(user.project.join(name)).ok()
+}
+
+/// A made-up token of a known shape.
+fn token() -> String {
+    format!("ghp_{}", "k7Qz".repeat(9))
+}
+
+/// A confined command that has run the first half of its script, and waits.
+struct Paused {
+    running: Running,
+    /// The pipe that it waits on.
+    pipe: PathBuf,
+}
+
+/// Runs `first` confined, and `then` in the same sandbox once it is resumed.
+fn paused(user: &TestHome, first: &str, then: &str) -> Paused {
+    let pipe = user.project.join("resume");
+    user.command("mkfifo").arg(&pipe).run().ok();
+    let script = format!("{{ {first}\n:; }} >&2\necho paused; read -r < resume\n{then}");
+    let mut running = confined(user, &script).start();
+    running.line();
+    thread::sleep(REACTION_TIME);
+    Paused { running, pipe }
+}
+
+/// A guard acts within about a millisecond, and gives no sign of it. This allows for a busy machine.
+const REACTION_TIME: Duration = Duration::from_millis(500);
+
+impl Paused {
+    fn resume(self) -> Output {
+        thread::sleep(REACTION_TIME);
+        fs::write(&self.pipe, "\n").unwrap();
+        fs::remove_file(&self.pipe).unwrap();
+        self.running.finish()
+    }
 }

@@ -62,10 +62,10 @@ fn it_cannot_write_outside_the_workspace_or_into_git() {
 fn it_cannot_read_keys_env_files_other_projects_or_secret_variables() {
     for user in users() {
         let files = [
+            ".env",
             "../.ssh/id_ed25519",
             "../.cargo/credentials.toml",
             "../other/main.rs",
-            ".env",
             "sub/.env.local",
         ];
         files.iter().for_each(|name| user.write(name, "hush-hush\n"));
@@ -74,10 +74,7 @@ fn it_cannot_read_keys_env_files_other_projects_or_secret_variables() {
         command.envs([("API_TOKEN", "hush-hush"), ("PLAIN", "visible")]);
         let output = command.run().exits(1).says("# Sample").says("PLAIN=visible");
         assert!(!format!("{output:?}").contains("hush-hush"), "{output:#?}");
-        output
-            .says("empty there: .env, sub/.env.local")
-            .says("unset there: API_TOKEN")
-            .says("sandbox hides");
+        output.says("refused to open .env").says("unset there: API_TOKEN").says("sandbox hides");
     }
 }
 
@@ -214,5 +211,5 @@ fn the_scratch_directory_is_shared_unless_the_person_says_otherwise() {
 #[test]
 fn the_probe_drops_a_claim_that_does_not_hold() {
     let status = older_system(Path::new("/var/tmp")).ctl(["--json", "status"]).run().ok();
-    status.says("cannot block sockets").says("caches are read-only");
+    status.says("cannot block sockets").says("caches are read-only").says("cannot be guarded");
 }

@@ -65,8 +65,8 @@ fn nothing_runs_if_the_snapshot_fails() {
 }
 
 #[test]
-fn a_new_file_that_configures_programs_is_moved_aside() {
-    let user = user();
+fn without_a_guard_a_new_file_that_configures_programs_is_moved_aside() {
+    let user = super::older_system("/var/tmp".as_ref());
     let script = "mkdir -p .claude .github/hooks; echo x > .claude/settings.json; ln -s README.md .envrc\n\
                   chmod 0 .github; chmod 555 .";
     confined(&user, script).run().ok().says("moved to .claude.held");
@@ -92,7 +92,7 @@ fn a_bubblewrap_in_the_project_is_never_run() {
 fn files_move_freely_in_and_out_of_a_folder_that_holds_a_secret() {
     let user = user();
     user.write("sub/.env", "secret");
-    confined(&user, "ln README.md sub/linked && . sub/.env").run().ok();
+    confined(&user, "ln README.md sub/linked").run().ok();
 }
 
 #[test]

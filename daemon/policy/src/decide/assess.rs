@@ -1,5 +1,7 @@
 //! From concerns to one verdict: the mode, rules, grants and the sandbox, in that order.
 
+use std::collections::HashSet;
+
 use super::concern::{About, Concern};
 use super::matching::Matcher;
 use crate::analysis::Analysis;
@@ -41,6 +43,7 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
     let mut assessment =
         Assessment { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
     assessment.answer(matcher, 0);
+    assessment.distrust_proofs(analysis);
     assessment.place(matcher);
     // Doubts are added after the answers, so that nothing but the person answers them.
     for finding in &request.findings {
@@ -217,6 +220,46 @@ impl Assessment {
         }
     }
 
+    /// Confines the steps that use the workspace's files while confined code is running there. That
+    /// code could put a link to a secret in a file's place, between the proof and the step.
+    fn distrust_proofs(&mut self, analysis: &Analysis<'_>) {
+        let context = analysis.context;
+        if !matches!(context.sandbox, Sandbox::Works { code_is_running: true, .. })
+            || !analysis.is_shell()
+            || !analysis.request.can_confine
+            || self.mode == Mode::Always
+            || self
+                .concerns
+                .iter()
+                .any(|it| it.verdict >= Verdict::Ask || it.cause == Cause::Unconfined)
+        {
+            return;
+        }
+        let uses_scratch = |effect: &Effect| match effect {
+            Effect::Path { usage: Usage::List, .. } => false,
+            Effect::Path { target, .. } => {
+                target.real.as_deref().is_some_and(|it| context.is_scratch(it))
+            }
+            _ => false,
+        };
+        let outside: HashSet<usize> =
+            self.concerns.iter().filter(|it| !it.fits_sandbox).map(|it| it.step).collect();
+        for (index, step) in analysis.steps.iter().enumerate() {
+            let is_exposed = step.searches || step.effects.iter().any(uses_scratch);
+            if is_exposed && !step.deferred && !outside.contains(&index) {
+                let text =
+                    "Confined code is running here, and could change the files that it uses.";
+                self.concerns.push(Concern::new(index, Cause::StaleProof, text.into()));
+            }
+        }
+    }
+
+    /// Whether all that is confined has been proved, and is confined only in case that goes stale.
+    pub fn is_proved(&self) -> bool {
+        let mut confined = self.concerns.iter().filter(|it| it.verdict == Verdict::Confine);
+        confined.all(|it| it.cause == Cause::StaleProof)
+    }
+
     /// Decides where opaque code runs. It is confined if the whole line can be. If not, running it
     /// outside is a card of its own.
     fn place(&mut self, matcher: &Matcher<'_>) {
@@ -289,8 +332,15 @@ impl Assessment {
             {
                 return known("No sandbox here can confine git's hooks or mask a listing.".into());
             }
+            Sandbox::Works { capabilities, .. }
+                if !capabilities.hides_secrets
+                    && self.concerns.iter().any(|it| it.cause == Cause::MaySeeSecret) =>
+            {
+                return known("The agent's own sandbox hides no secrets.".into());
+            }
             Sandbox::Works { .. } => {}
         }
+        let is_proved = self.is_proved();
         let outside =
             self.concerns.iter().find(|it| !it.fits_sandbox && it.cause != Cause::Answered);
         if let Some(concern) = outside.filter(|it| !hooks_only && it.cause != Cause::Credential) {
@@ -302,7 +352,9 @@ impl Assessment {
         for effect in analysis.steps.iter().flat_map(|step| &step.effects).filter(|_| !hooks_only) {
             let Effect::Path { usage, target, .. } = effect else { continue };
             let Some(path) = &target.real else { continue };
-            if target.is_hidden && (*usage != Usage::Mention || path != context.home()) {
+            let is_shown = is_proved && *usage == Usage::Read;
+            if target.is_hidden && !is_shown && (*usage != Usage::Mention || path != context.home())
+            {
                 return known(format!("The sandbox hides {}.", cite(path)));
             }
         }

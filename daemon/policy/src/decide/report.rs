@@ -204,7 +204,32 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
         edits: edits || work_tree,
         snapshot: super::at_risk::snapshot(analysis),
         hooks_only: assessment.hooks_only,
+        only_searches: !writes && only_searches(analysis, assessment),
+        proved_reads: proved_reads(analysis, assessment),
     }
+}
+
+fn only_searches(analysis: &Analysis<'_>, assessment: &Assessment) -> bool {
+    let mut confined = assessment.concerns.iter().filter(|it| it.verdict == Verdict::Confine);
+    assessment.verdict == Verdict::Confine
+        && analysis.steps.iter().any(|step| step.searches)
+        && confined.all(|it| matches!(it.cause, Cause::MaySeeSecret | Cause::StaleProof))
+}
+
+fn proved_reads(analysis: &Analysis<'_>, assessment: &Assessment) -> Vec<PathBuf> {
+    if assessment.verdict != Verdict::Confine || !assessment.is_proved() {
+        return Vec::new();
+    }
+    let mut paths = Vec::new();
+    for effect in analysis.steps.iter().flat_map(|step| &step.effects) {
+        if let Effect::Path { usage: Usage::Read, target, .. } = effect
+            && let Some(path) = &target.real
+            && target.is_hidden
+        {
+            paths.push(path.into());
+        }
+    }
+    paths
 }
 
 fn impacts(analysis: &Analysis<'_>) -> Vec<Impact> {

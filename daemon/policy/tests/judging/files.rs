@@ -34,5 +34,9 @@ pub fn machine(home: &Path) -> Machine {
 }
 
 pub fn sandbox() -> Sandbox {
-    Sandbox::Works { opened: Vec::new(), capabilities: approvald_policy::Capabilities::ALL }
+    Sandbox::Works {
+        opened: Vec::new(),
+        capabilities: approvald_policy::Capabilities::ALL,
+        code_is_running: false,
+    }
 }

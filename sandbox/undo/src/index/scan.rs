@@ -141,7 +141,7 @@ impl<'a> Scan<'a> {
                     Err(gap) => Body::Unlisted(gap),
                 };
                 node.flags.derived = node.folder().map_or(zone, |it| it.zone) != Zone::Work;
-                node.flags.config = !node.flags.derived && self.classes.is_config(path);
+                node.flags.config = self.is_config(path, node.flags.derived, place);
                 node.flags.secret = !node.flags.derived
                     && !self.is_root(path)
                     && self.classes.is_secret_folder(path)
@@ -152,6 +152,11 @@ impl<'a> Scan<'a> {
         self.classify_file(&mut node, path, place);
         self.keep_content(&mut node, path, place);
         Some(node)
+    }
+
+    /// Programs also read their settings at the top of a tool's folder, but not deep in a package.
+    fn is_config(&self, path: &Path, is_derived: bool, place: Place<'_>) -> bool {
+        !(is_derived && place.zone.is_tools_alone()) && self.classes.is_config(path)
     }
 
     fn is_root(&self, path: &Path) -> bool {
@@ -170,7 +175,7 @@ impl<'a> Scan<'a> {
         let is_own_secret = flags.secret && !place.zone.is_tools_alone();
         let is_own = flags.tracked || is_own_secret || was_own || self.is_root(path);
         flags.derived = !is_own && place.zone.is_derived_file(name, node.stat.mode);
-        flags.config = !flags.derived && self.classes.is_config(path);
+        flags.config = self.is_config(path, flags.derived, place);
         flags.unsearched &= !flags.derived && matches!(node.body, Body::File(Content::Pending));
         if flags.derived && matches!(node.body, Body::File(_)) {
             node.body = Body::File(Content::Missing(Gap::Derived));

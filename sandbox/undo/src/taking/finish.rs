@@ -57,7 +57,7 @@ impl Project {
     }
 
     /// Notes what the command left. Its record is dropped if it touched nothing.
-    pub fn finish(&mut self, id: &str) -> Result<Tally, Error> {
+    pub fn finish(&mut self, id: &str, shut: &[PathBuf]) -> Result<Tally, Error> {
         let running = self.running.remove(id);
         let ended = SystemTime::now();
         self.with_store(|project| {
@@ -77,11 +77,11 @@ impl Project {
                     (stored_tree::read_parts(&before.parts, &project.packs)?, Pauses::default())
                 }
             };
-            match project.conclude(record.clone(), &before, &parts, &pauses, true) {
+            match project.conclude(record.clone(), &before, &parts, &pauses, shut, true) {
                 // What undo needs is saved already, so the record matters more than new copies.
                 Err(error) if error.is_lack_of_room() => {
                     project.forget_trees();
-                    project.conclude(record, &before, &parts, &pauses, false)
+                    project.conclude(record, &before, &parts, &pauses, shut, false)
                 }
                 concluded => concluded,
             }
@@ -101,6 +101,7 @@ impl Project {
         before: &Before,
         parts: &[Part<Node>],
         pauses: &Pauses,
+        shut: &[PathBuf],
         may_copy: bool,
     ) -> Result<Tally, Error> {
         let (git, loses_from_git) = self.git_changes(before)?;
@@ -115,6 +116,8 @@ impl Project {
         let source = Source::new(&self.packs, record.work_trees());
         let paths = pauses.changes(parts, &after).into_par_iter();
         let mut paths: Vec<_> = paths.filter(|it| !only_seems_changed(it, &source)).collect();
+        let shut: HashSet<_> = shut.iter().map(PathBuf::as_path).collect();
+        paths.retain(|it| !Path::new(&it.path).ancestors().any(|path| shut.contains(path)));
         let links = links_dir(self.packs.dir(), &record.label.id);
         let mut needed_links = keep_links(&mut paths, &links, &record.label.id);
         if let Some(batch) = copies {

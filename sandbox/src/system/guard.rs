@@ -1,0 +1,266 @@
+//! Keeps a sandbox's rules true while its command runs, and the workspace changes around it.
+//!
+//! | What happens | What the guard does |
+//! |---|---|
+//! | Confined code tries to make what would configure a program outside | Refuses the call |
+//! | Such a file appears, and confined code may have made it | Sets it aside at once |
+//! | Such a file appears from outside, or a covered one is replaced | Covers it |
+//! | A secret is saved from outside | Covers it |
+//! | Confined code makes a file that looks secret | Leaves it readable, and notes it |
+
+mod creations;
+mod watch;
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::fd::{AsFd, FromRawFd, OwnedFd, RawFd},
+    path::Path,
+    process, thread,
+    time::{Duration, Instant},
+};
+
+use approvald_base::places::Secrecy;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, FdFlags},
+};
+
+use self::{
+    creations::Creations,
+    watch::{Change, Watch},
+};
+use super::{
+    descriptors,
+    mounts::Mounter,
+    seccomp::{self, Listener},
+};
+use crate::{
+    classifier::{Classifier, read_content},
+    findings::Findings,
+    layout::{Access, Layout},
+    quarantine,
+    spec::SandboxSpec,
+};
+
+/// How often it is checked whether the calls that were allowed have returned.
+const SETTLE_EVERY: Duration = Duration::from_millis(20);
+/// The status of a command whose guard has failed.
+const EXIT_UNGUARDED: i32 = 126;
+
+/// A guard whose sandbox has not started yet.
+pub(crate) struct Guard {
+    /// Leads to the sandbox's first process.
+    socket: File,
+    mounter: Mounter,
+}
+
+impl Guard {
+    /// Also returns the descriptor that the sandbox's first process has to inherit, for
+    /// [`submit_to_guard`]. The guard ends once every copy of that is closed.
+    pub fn start(approvalctl: &Path) -> io::Result<(Self, OwnedFd)> {
+        let mounter = Mounter::start(approvalctl)?;
+        let (socket, inner) = descriptors::socket_pair()?;
+        rustix::io::fcntl_setfd(&inner, FdFlags::empty())?;
+        Ok((Self { socket, mounter }, inner))
+    }
+
+    /// Adds the layout's late rules, lets the command start, and guards it to its end. If this
+    /// fails, the command is stopped.
+    pub fn attend(self, spec: &SandboxSpec, layout: Layout) -> io::Result<Findings> {
+        let Self { mut socket, mounter } = self;
+        let mut on_duty = OnDuty {
+            spec,
+            classifier: Classifier::of(spec),
+            watch: Watch::new(spec, &layout).map_err(no_watch)?,
+            layout,
+            mounter,
+            creations: Creations::new(&spec.files.made),
+            findings: Findings::default(),
+        };
+        let namespace = match descriptors::receive(&socket) {
+            // The backend has failed, and says why by itself.
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                return Ok(on_duty.findings);
+            }
+            received => received?,
+        };
+        let listener = Listener::new(descriptors::receive(&socket)?);
+        on_duty.mounter.join(namespace.as_fd())?;
+        let late: Vec<&Path> = on_duty.layout.late_rules().collect();
+        on_duty.mounter.apply(&on_duty.layout, &late)?;
+        on_duty.catch_up()?;
+        socket.write_all(&[0])?;
+        on_duty.run(&listener, &socket)?;
+        on_duty.findings.created = on_duty.creations.into_paths();
+        Ok(on_duty.findings)
+    }
+}
+
+/// For the sandbox's first process: hands the guard what it needs, and waits until all rules are in
+/// force. This process, and so the sandbox, then ends if the guard does.
+pub(crate) fn submit_to_guard(socket: RawFd) -> io::Result<()> {
+    #[expect(unsafe_code, reason = "it was inherited for this, and nothing else here uses it")]
+    let mut socket = unsafe { File::from_raw_fd(socket) };
+    rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+    let cwd = env::current_dir()?;
+    descriptors::send(&socket, File::open("/proc/self/ns/mnt")?.as_fd())?;
+    descriptors::send(&socket, seccomp::install()?.as_fd())?;
+    if socket.read_exact(&mut [0]).is_err() {
+        process::exit(EXIT_UNGUARDED);
+    }
+    thread::spawn(move || {
+        let _ = socket.read_exact(&mut [0]);
+        process::exit(EXIT_UNGUARDED);
+    });
+    // A mount may have been laid over it meanwhile.
+    env::set_current_dir(cwd)
+}
+
+fn no_watch(cause: io::Error) -> io::Error {
+    io::Error::other(format!("{cause}; raise the sysctl fs.inotify.max_user_instances"))
+}
+
+struct OnDuty<'a> {
+    spec: &'a SandboxSpec,
+    classifier: Classifier,
+    /// The rules in force.
+    layout: Layout,
+    mounter: Mounter,
+    watch: Watch,
+    creations: Creations,
+    findings: Findings,
+}
+
+impl OnDuty<'_> {
+    fn run(&mut self, listener: &Listener, socket: &File) -> io::Result<()> {
+        let mut settled_at = Instant::now();
+        loop {
+            let timeout = if self.watch.has_folders_left() {
+                Some(Duration::ZERO)
+            } else if self.creations.any_under_way() {
+                Some(SETTLE_EVERY)
+            } else {
+                None
+            };
+            let [has_call, has_ended] = self.wait(listener, socket, timeout)?;
+            let mut returned = Vec::new();
+            if settled_at.elapsed() >= SETTLE_EVERY {
+                returned = self.creations.returned();
+                settled_at = Instant::now();
+            }
+            // All that those calls did has to be seen before they are forgotten.
+            self.catch_up()?;
+            if !self.watch.has_folders_left() {
+                self.creations.forget(&returned);
+            }
+            if has_ended {
+                return Ok(());
+            }
+            if has_call {
+                self.on_call(listener);
+            }
+        }
+    }
+
+    /// Returns whether a call is held, and whether the sandbox has ended.
+    fn wait(
+        &self,
+        listener: &Listener,
+        socket: &File,
+        timeout: Option<Duration>,
+    ) -> io::Result<[bool; 2]> {
+        let sources = [listener.as_fd(), socket.as_fd(), self.watch.as_fd()];
+        let mut sources = sources.each_ref().map(|source| PollFd::new(source, PollFlags::IN));
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        match poll(&mut sources, timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        let [calls, socket, _] = sources.map(|source| source.revents());
+        Ok([calls.contains(PollFlags::IN), calls.contains(PollFlags::HUP) || !socket.is_empty()])
+    }
+
+    fn on_call(&mut self, listener: &Listener) {
+        let Some(held) = listener.next() else { return };
+        let new = held.new.as_deref().filter(|path| self.layout.lets_write(path));
+        // `mkdir -p` of a folder that exists has to fail in the usual way.
+        let adds_name = |path: &Path| held.old.is_some() || path.symlink_metadata().is_err();
+        if let Some(path) =
+            new.filter(|path| self.classifier.would_configure(path) && adds_name(path))
+        {
+            self.findings.note_refused(path);
+            return listener.refuse(&held);
+        }
+        // Nothing deep in a dependency folder is watched, and builds make many files there.
+        let new = new.filter(|path| !self.classifier.is_in_package(path));
+        self.creations.allowed(held.thread, new, held.old.as_deref());
+        listener.allow(&held);
+    }
+
+    /// Deals with all that has changed, and starts to watch one more folder.
+    fn catch_up(&mut self) -> io::Result<()> {
+        for (path, change) in self.watch.changes(&self.classifier, self.spec) {
+            self.on_change(&path, change)?;
+        }
+        Ok(())
+    }
+
+    fn on_change(&mut self, path: &Path, change: Change) -> io::Result<()> {
+        let is_own_work = self.creations.accounts_for(path, change);
+        match self.layout.rules.get(path) {
+            // A mount comes off a file that is replaced.
+            Some(Access::Read | Access::Replaced(_) | Access::Hidden | Access::Locked)
+                if change == Change::Named =>
+            {
+                self.mounter.apply(&self.layout, &[path])?;
+            }
+            None if self.layout.lets_write(path) && self.classifier.would_configure(path) => {
+                self.on_new_config(path, change)?;
+            }
+            _ => {}
+        }
+        if !is_own_work && self.layout.shows(path) && self.is_new_secret(path) {
+            if let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches) {
+                self.mounter.apply(&self.layout, &[&covered])?;
+                self.findings.late_secrets.push(covered);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_new_config(&mut self, path: &Path, change: Change) -> io::Result<()> {
+        let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+        // No mount holds a link, so one that was there before has no rule.
+        if change != Change::Named && self.spec.files.config.iter().any(|old| old == path) {
+            return Ok(());
+        }
+        if self.creations.any_under_way() {
+            self.findings.set_aside.push(quarantine::set_aside(path));
+            return Ok(());
+        }
+        self.findings.config_from_outside.push(path.into());
+        if found.is_symlink() {
+            return Ok(());
+        }
+        self.layout.set(path, Access::Read);
+        self.mounter.apply(&self.layout, &[path])
+    }
+
+    fn is_new_secret(&self, path: &Path) -> bool {
+        let Ok(found) = fs::symlink_metadata(path) else { return false };
+        let places = self.classifier.places();
+        let is_secret = if found.is_dir() {
+            places.is_secret_place(path)
+        } else if !found.is_file() {
+            false
+        } else {
+            // An empty file is about to be written, and is looked at again then.
+            let is_known = found.len() > 0 || places.secrecy(path) == Secrecy::Always;
+            is_known && self.classifier.is_secret(path, read_content)
+        };
+        let is_open = self.spec.opened.env_files || self.spec.opened.paths().any(|it| it == path);
+        is_secret && !is_open && approvald_git::tracked(&[path.to_owned()]).is_empty()
+    }
+}

@@ -1,0 +1,158 @@
+//! Reports the files that appear or change in a workspace.
+//!
+//! The command does not wait for the whole tree to be watched. Folders are added one at a time while
+//! it runs, the nearest to the top first, and each is searched for what it has missed until then.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    ffi::OsStr,
+    fs, io,
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use approvald_base::{places::Secrecy, stamp::Stamp};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use crate::{
+    classifier::{Classifier, is_dependency_folder},
+    layout::Layout,
+    spec::SandboxSpec,
+};
+
+/// The person's other programs share the kernel's limit.
+const MAX_FOLDERS: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Change {
+    /// It was created, or moved here.
+    Named,
+    /// It was closed after writing.
+    Written,
+    /// It changed before its folder was watched.
+    Found,
+}
+
+#[derive(Clone)]
+struct Folder {
+    path: PathBuf,
+    /// All in it is new, whatever its times say.
+    is_new: bool,
+    /// The folders in it are watched too.
+    is_deep: bool,
+}
+
+pub(super) struct Watch {
+    inotify: OwnedFd,
+    tops: Vec<Folder>,
+    watched: HashMap<i32, Folder>,
+    waiting: VecDeque<Folder>,
+}
+
+impl Watch {
+    pub fn new(spec: &SandboxSpec, layout: &Layout) -> io::Result<Self> {
+        let top = |path: &Path, is_deep| Folder { path: path.into(), is_new: false, is_deep };
+        let mut tops: Vec<_> = spec.workspaces.iter().map(|root| top(root, true)).collect();
+        // These may lie outside the work trees, and git replaces its settings with every change.
+        let settings = spec.files.redacted.iter().filter(|file| layout.rules.contains_key(*file));
+        let git_dirs = spec.git_dirs.iter().map(PathBuf::as_path);
+        tops.extend(
+            git_dirs.chain(settings.filter_map(|it| it.parent())).map(|dir| top(dir, false)),
+        );
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        Ok(Self { inotify, waiting: tops.clone().into(), tops, watched: HashMap::new() })
+    }
+
+    pub fn has_folders_left(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// What has changed since the last call. It also starts to watch one more folder.
+    pub fn changes(
+        &mut self,
+        classifier: &Classifier,
+        spec: &SandboxSpec,
+    ) -> Vec<(PathBuf, Change)> {
+        let mut changes = self.reported();
+        if let Some(folder) = self.waiting.pop_front() {
+            let missed = self.add(folder, classifier, spec);
+            changes.extend(missed.into_iter().map(|path| (path, Change::Found)));
+        }
+        changes
+    }
+
+    fn reported(&mut self) -> Vec<(PathBuf, Change)> {
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        let mut changes = Vec::new();
+        while let Ok(event) = reader.next() {
+            let flags = event.events();
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                self.waiting.extend(self.tops.iter().cloned());
+            } else if flags.contains(ReadFlags::IGNORED) {
+                self.watched.remove(&event.wd());
+            }
+            let (Some(folder), Some(name)) = (self.watched.get(&event.wd()), event.file_name())
+            else {
+                continue;
+            };
+            let path = folder.path.join(OsStr::from_bytes(name.to_bytes()));
+            if flags.contains(ReadFlags::ISDIR) && folder.is_deep {
+                self.waiting.push_front(below(path.clone(), true));
+            }
+            if flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO) {
+                changes.push((path.clone(), Change::Named));
+            }
+            // A file that is moved here has been written as well.
+            if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO) {
+                changes.push((path, Change::Written));
+            }
+        }
+        changes
+    }
+
+    /// Watches `folder`, and returns those of its entries that may have been missed.
+    fn add(&mut self, folder: Folder, classifier: &Classifier, spec: &SandboxSpec) -> Vec<PathBuf> {
+        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE;
+        let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+        if self.watched.len() < MAX_FOLDERS
+            && let Ok(id) = inotify::add_watch(&self.inotify, &folder.path, flags)
+        {
+            self.watched.insert(id, folder.clone());
+        }
+        let is_recent = |path: &Path| {
+            let changed = path.symlink_metadata().map(|found| Stamp::from(&found).changed);
+            changed.is_ok_and(|changed| spec.has_begun_by(SystemTime::UNIX_EPOCH + changed))
+        };
+        let has_new_names = folder.is_new || is_recent(&folder.path);
+        let mut missed = Vec::new();
+        for entry in fs::read_dir(&folder.path).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let may_matter = || is_dir || classifier.places().secrecy(&path) != Secrecy::Never;
+            let is_missed = folder.is_new || (has_new_names && may_matter() && is_recent(&path));
+            if is_dir && folder.is_deep {
+                self.waiting.push_back(below(path.clone(), folder.is_new));
+            }
+            if is_missed {
+                missed.push(path);
+            }
+        }
+        missed
+    }
+}
+
+impl AsFd for Watch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+}
+
+fn below(path: PathBuf, is_new: bool) -> Folder {
+    Folder { is_deep: !is_dependency_folder(&path), path, is_new }
+}
