@@ -221,11 +221,13 @@ impl OnDuty<'_> {
             }
             _ => {}
         }
-        if !is_own_work && self.layout.shows(path) && self.is_new_secret(path) {
-            if let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches) {
-                self.mounter.apply(&self.layout, &[&covered])?;
-                self.findings.late_secrets.push(covered);
-            }
+        if !is_own_work
+            && self.layout.shows(path)
+            && self.is_new_secret(path)
+            && let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches)
+        {
+            self.mounter.apply(&self.layout, &[&covered])?;
+            self.findings.late_secrets.push(covered);
         }
         Ok(())
     }
