@@ -1,10 +1,11 @@
-//! Large requests, under a memory cap. `cargo bench -- memory` has every shape, at the size limit.
+//! Large requests, under a memory cap. `cargo bench -- memory` has every shape.
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
 use approvald_harness::{LARGE_REQUESTS, MAX_MEMORY_FACTOR, memory_use};
 
-const SIZE: usize = 2 << 20;
+/// Near the limit, where the few megabytes that any request costs do not blur the measure.
+const SIZE: usize = (8 << 20) - (64 << 10);
 
 #[track_caller]
 fn stays_in_proportion(shape: &str, answer: &str) {
