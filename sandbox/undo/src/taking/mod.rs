@@ -17,4 +17,4 @@ mod work_trees;
 
 pub use begin::Snapshot;
 pub use inventory::Inventory;
-pub(crate) use project::{Project, share};
+pub(crate) use project::{DirLock, Project, share};

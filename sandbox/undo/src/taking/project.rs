@@ -23,11 +23,22 @@ use crate::{
     tree::Node,
 };
 
-/// Keeps the project in `dir` from being pruned, for as long as the file is open.
-pub(crate) fn share(dir: &Path) -> Result<File, Error> {
+/// A lock on a project's folder.
+#[derive(Debug)]
+pub(crate) struct DirLock(pub(super) File);
+
+impl Drop for DirLock {
+    fn drop(&mut self) {
+        // Closing the file is not enough while a child that another thread has forked still has it.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Keeps the project in `dir` from being pruned, for as long as the lock is held.
+pub(crate) fn share(dir: &Path) -> Result<DirLock, Error> {
     let lock = File::open(dir).at(dir)?;
     lock.lock_shared().at(dir)?;
-    Ok(lock)
+    Ok(DirLock(lock))
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    project::Project,
+    project::{DirLock, Project},
     work_trees::{LATEST, note_latest},
 };
 use crate::{
@@ -53,8 +53,8 @@ impl Project {
     /// went unreported.
     pub fn tend(&mut self, retention: Retention) -> Result<(), Error> {
         let dir = self.dir().to_owned();
-        let lock = File::open(&dir).at(&dir)?;
-        if lock.try_lock().is_err() {
+        let lock = DirLock(File::open(&dir).at(&dir)?);
+        if lock.0.try_lock().is_err() {
             return Ok(());
         }
         self.refresh_packs();

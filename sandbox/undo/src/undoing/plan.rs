@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::File,
     io::Read,
     path::{Path, PathBuf},
     sync::Arc,
@@ -24,7 +23,7 @@ use crate::{
     scope::{Gap, Scope, Settings},
     source::Source,
     storage::Packs,
-    taking::share,
+    taking::{DirLock, share},
     tree::{Body, Leaf},
 };
 
@@ -40,7 +39,7 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub(crate) options: Options,
     /// The packs of the records' projects, which are not pruned meanwhile.
-    projects: BTreeMap<PathBuf, (Packs, File)>,
+    projects: BTreeMap<PathBuf, (Packs, DirLock)>,
     settings: Arc<Settings>,
 }
 
