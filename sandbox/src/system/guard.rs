@@ -87,7 +87,7 @@ impl Guard {
             received => received?,
         };
         let listener = Listener::new(descriptors::receive(&socket)?);
-        on_duty.mounter.join(namespace.as_fd())?;
+        on_duty.mounter.join(namespace.as_fd(), on_duty.watch.as_fd())?;
         let late: Vec<&Path> = on_duty.layout.late_rules().collect();
         on_duty.mounter.apply(&on_duty.layout, &late)?;
         on_duty.catch_up()?;
@@ -127,8 +127,9 @@ struct OnDuty<'a> {
     classifier: Classifier,
     /// The rules in force.
     layout: Layout,
-    mounter: Mounter,
+    /// It is dropped before the mounter, whose helper is to close it last.
     watch: Watch,
+    mounter: Mounter,
     creations: Creations,
     findings: Findings,
 }

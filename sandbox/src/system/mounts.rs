@@ -57,8 +57,12 @@ impl Mounter {
     }
 
     /// Has the helper join this mount namespace.
-    pub fn join(&self, namespace: BorrowedFd<'_>) -> io::Result<()> {
-        descriptors::send(self.socket.get_ref(), namespace)
+    ///
+    /// It also keeps a copy of `inotify` open until it ends. Closing the last copy takes the kernel
+    /// about 15 ms, and nobody waits for the helper.
+    pub fn join(&self, namespace: BorrowedFd<'_>, inotify: BorrowedFd<'_>) -> io::Result<()> {
+        descriptors::send(self.socket.get_ref(), namespace)?;
+        descriptors::send(self.socket.get_ref(), inotify)
     }
 
     /// Puts the rules that `layout` has for `paths` into force. A path that has gone is passed over.
@@ -99,7 +103,9 @@ impl Mounter {
 /// The helper. Its standard input is the socket from its [`Mounter`].
 pub(crate) fn serve_mounts() -> io::Result<()> {
     let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    enter(&descriptors::receive(&socket)?)?;
+    let namespace = descriptors::receive(&socket)?;
+    let _inotify = descriptors::receive(&socket)?;
+    enter(&namespace)?;
     let mut fields = BufReader::new(&socket).split(0);
     let mut first_error = None;
     let mut has_side_view = false;
