@@ -60,13 +60,15 @@ fn release() {
 }
 
 /// Has the allocator map large blocks apart from its heaps, where freeing one always returns it to
-/// the system. Call it before any thread starts.
-pub(crate) fn map_large_blocks() {
+/// the system. All threads share one heap, so that each stage of a request reuses what the last one
+/// freed on another thread. Call it before any thread starts.
+pub(crate) fn tune_allocator() {
     #[cfg(target_env = "gnu")]
     #[expect(unsafe_code, reason = "it takes no pointer, and no other thread runs yet")]
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
 

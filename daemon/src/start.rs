@@ -116,7 +116,7 @@ fn prepare_process(args: &DaemonArgs) {
         }
         let _ = process::setsid();
     }
-    memory::map_large_blocks();
+    memory::tune_allocator();
     logging::start();
     let files = process::getrlimit(Resource::Nofile);
     let raised = Rlimit { current: files.maximum.or(Some(10_240)), ..files };
