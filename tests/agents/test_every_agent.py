@@ -103,8 +103,10 @@ def test_usage_is_counted_with_that_of_sub_agents(agent: Agent, world: World) ->
     assert budget["total_tokens"] == world.model.turns * (INPUT_TOKENS + OUTPUT_TOKENS)
 
 
-def test_the_agent_is_told_of_budget_evidence(agent: Agent, world: World) -> None:
+def test_the_agent_is_told_of_a_loop_but_not_of_a_limit(agent: Agent, world: World) -> None:
     world.configure("[run_budget]\nturn_backstop = 2\n")
     # Copilot CLI writes its transcript a moment late.
-    agent.play("ls", "sleep 2", "pwd", "ls sub")
-    assert "approvald: " in "".join(world.finish())
+    agent.play("ls sub", "sleep 2", "ls", "ls", "ls", "pwd")
+    told = "".join(world.finish())
+    assert "approvald: " in told and "same call" in told
+    assert "turns" not in told
