@@ -56,7 +56,14 @@ async fn an_entry_gains_the_exit_status_and_never_holds_a_tools_file_content() {
     let asker = user.asker().await;
     let decision = asker.ask(Request::shell("ls missing", &user.project)).await.unwrap();
     asker
-        .report(None, event::Kind::Finished(Finished { call: decision.id, exit_status: Some(2) }))
+        .report(
+            None,
+            event::Kind::Finished(Finished {
+                call: decision.id,
+                exit_status: Some(2),
+                duration_ms: None,
+            }),
+        )
         .await
         .unwrap();
     let input_json = r#"{"path": "a.txt", "content": "line one\nline two"}"#.into();

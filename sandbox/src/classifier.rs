@@ -100,6 +100,25 @@ impl Classifier {
     }
 }
 
+impl SandboxSpec {
+    /// Counts `dir`, the caller's `TMPDIR`, among the temp folders if it is an ordinary folder in one
+    /// of them. It would otherwise be another program's entry, and read-only.
+    pub fn share_temp_dir(&mut self, dir: &Path) -> bool {
+        let classifier = Classifier::of(self);
+        let places = classifier.places();
+        let is_ordinary = dir.is_absolute()
+            && places.area(dir) == Area::Temp
+            && !places.configures(dir)
+            && !places.is_secret_place(dir)
+            && !self.temp_dirs.iter().any(|known| known == dir)
+            && dir.canonicalize().is_ok_and(|real| real == dir && real.is_dir());
+        if is_ordinary {
+            self.temp_dirs.push(dir.into());
+        }
+        is_ordinary
+    }
+}
+
 pub(crate) fn is_dependency_folder(name: impl AsRef<Path>) -> bool {
     let name = name.as_ref().file_name().unwrap_or_default();
     DEPENDENCY_FOLDERS.iter().any(|folder| name == *folder)

@@ -93,6 +93,7 @@ impl Supervisor {
             authority: Some(authority),
             command: command.into(),
             cwd: working_dir()?.to_string_lossy().into(),
+            temp_dir: env::temp_dir().canonicalize().unwrap_or_default().to_string_lossy().into(),
         })?;
         Self::new(serde_json::from_slice(&redeemed.spec)?, Link::Socket(asker.into()))
     }

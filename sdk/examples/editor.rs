@@ -41,7 +41,7 @@ async fn main() -> Result<ExitCode, Box<dyn Error>> {
             return Ok(ExitCode::from(126));
         }
     };
-    let finished = Finished { call: decision.id, exit_status: status.code() };
+    let finished = Finished { call: decision.id, exit_status: status.code(), duration_ms: None };
     asker.report(Some(session), event::Kind::Finished(finished)).await?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -13,6 +13,7 @@ pub use gix_index::hash::ObjectId;
 use gix_index::{
     State, decode,
     entry::{Flags, Mode, Stage, stat::Time},
+    extension::Link,
     hash::Kind,
 };
 
@@ -67,25 +68,16 @@ impl Index {
     pub fn read(layout: &Layout) -> Result<Self, Error> {
         let path = layout.index_file();
         let hash = object_format(layout)?;
-        // The time is taken first, so that a newer index can only make entries look too recent.
-        let written = fs::metadata(&path)
-            .map_or(FileTime::zero(), |file| FileTime::from_last_modification_time(&file));
-        // gix would map the file, and then whoever truncates it would crash this process.
-        let bytes = file::read(&path, MAX_BYTES)?;
-        if bytes.is_empty() {
-            return Ok(Self(State::new(hash)));
-        }
-        let options = decode::Options {
-            thread_limit: Some(1),
-            alloc_limit_bytes: Some(MAX_ALLOCATION_BYTES),
-            ..Default::default()
+        let state = read_state(&path, hash)?;
+        let Some(link) = state.link().filter(|link| !link.shared_index_checksum.is_null()) else {
+            return Ok(Self(state));
         };
-        let (state, _checksum) = State::from_bytes(&bytes, written, hash, options)
-            .map_err(|error| Error::not_understood(&path, error))?;
-        if state.link().is_some() {
-            return Err(Error::not_understood(path, "it is split over two files"));
+        let shared = path.with_file_name(format!("sharedindex.{}", link.shared_index_checksum));
+        if !shared.exists() {
+            return Err(Error::not_understood(path, "its shared half is missing"));
         }
-        Ok(Self(state))
+        let merged = merge(&state, link, read_state(&shared, hash)?);
+        merged.map(Self).ok_or_else(|| Error::not_understood(path, "its two files do not match"))
     }
 
     /// The entries, sorted by the bytes of their paths. A path with a conflict has up to three.
@@ -197,6 +189,52 @@ pub fn tracked(files: &[PathBuf]) -> Vec<PathBuf> {
         }
     }
     found
+}
+
+fn read_state(path: &Path, hash: Kind) -> Result<State, Error> {
+    // The time is taken first, so that a newer index can only make entries look too recent.
+    let written = fs::metadata(path)
+        .map_or(FileTime::zero(), |file| FileTime::from_last_modification_time(&file));
+    // gix would map the file, and then whoever truncates it would crash this process.
+    let bytes = file::read(path, MAX_BYTES)?;
+    if bytes.is_empty() {
+        return Ok(State::new(hash));
+    }
+    let options = decode::Options {
+        thread_limit: Some(1),
+        alloc_limit_bytes: Some(MAX_ALLOCATION_BYTES),
+        ..Default::default()
+    };
+    let (state, _checksum) = State::from_bytes(&bytes, written, hash, options)
+        .map_err(|error| Error::not_understood(path, error))?;
+    Ok(state)
+}
+
+/// Joins the two files of a split index. The first entries of `changes` replace those of `shared`
+/// that `link` names, and the rest are new. gix does this only for files that it maps itself.
+fn merge(changes: &State, link: &Link, mut shared: State) -> Option<State> {
+    let mut changed = changes.entries().iter();
+    if let Some(bitmaps) = &link.bitmaps {
+        let entries = shared.entries_mut();
+        bitmaps.replace.for_each_set_bit(|position| {
+            let (entry, new) = (entries.get_mut(position)?, changed.next()?);
+            entry.stat = new.stat;
+            entry.id = new.id;
+            entry.flags = new.flags;
+            entry.mode = new.mode;
+            Some(())
+        })?;
+        bitmaps.delete.for_each_set_bit(|position| {
+            entries.get_mut(position).map(|entry| entry.flags.insert(Flags::REMOVE))
+        })?;
+    }
+    shared.remove_entries(|_, _, entry| entry.flags.contains(Flags::REMOVE));
+    for new in changed {
+        shared.dangerously_push_entry(new.stat, new.id, new.flags, new.mode, new.path(changes));
+    }
+    shared.sort_entries();
+    shared.set_timestamp(changes.timestamp());
+    Some(shared)
 }
 
 /// Git takes the kind of its hashes from the repository's own config file alone.

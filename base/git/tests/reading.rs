@@ -98,7 +98,7 @@ fn the_index_is_read_in_every_version_and_with_either_hash() {
 }
 
 #[test]
-fn an_index_that_is_cut_short_or_split_is_an_error() {
+fn an_index_that_is_cut_short_is_an_error() {
     let repository = Repository::new("");
     let layout = repository.layout();
     let whole = fs::read(layout.index_file()).unwrap();
@@ -106,9 +106,26 @@ fn an_index_that_is_cut_short_or_split_is_an_error() {
         fs::write(layout.index_file(), &whole[..length]).unwrap();
         assert!(Index::read(&layout).is_err(), "{length} bytes");
     }
-    fs::write(layout.index_file(), whole).unwrap();
+}
+
+#[test]
+fn a_split_index_is_read_as_git_reads_it() {
+    let repository = Repository::new("");
+    repository.git("config splitIndex.maxPercentChange 100");
+    ["changed", "gone", "kept"].iter().for_each(|name| repository.write(name, "old"));
+    repository.git("add .");
     repository.git("update-index --split-index");
-    assert!(Index::read(&layout).is_err());
+    ["changed", "b/new"].iter().for_each(|name| repository.write(name, "new"));
+    repository.git("rm -qf gone");
+    repository.git("add .");
+
+    let index = Index::read(&repository.layout()).unwrap();
+    let lines =
+        index.entries().map(|it| format!("100644 {} 0\t{}\n", it.id(), it.path().display()));
+    assert_eq!(lines.collect::<String>(), repository.git("ls-files --stage"));
+    let shared = repository.git("rev-parse --shared-index-path");
+    fs::remove_file(repository.top.join(shared.trim())).unwrap();
+    assert!(Index::read(&repository.layout()).is_err());
 }
 
 #[test]

@@ -91,7 +91,8 @@ pub(crate) async fn run(ui: &Ui, args: Args) -> Result<ExitCode> {
 
     let ran = execute(ui, &decision, &line, Path::new(&cwd), session_id.unwrap_or_default());
     let exit_status = ran.as_ref().ok().map(|status| i32::from(*status));
-    let finished = event::Kind::Finished(Finished { call: decision.id, exit_status });
+    let finished =
+        event::Kind::Finished(Finished { call: decision.id, exit_status, duration_ms: None });
     // The command has run, and its status stands whatever becomes of the report.
     match asker.report(session, finished).await {
         Ok(receipt) => receipt.evidence.iter().for_each(|evidence| ui::note(&evidence.text)),

@@ -119,6 +119,8 @@ pub struct Snapshot {
     pub written: Vec<PathBuf>,
     /// The index, the branches, the tags or the stashes are at risk.
     pub git: bool,
+    /// So are the objects of git that nothing refers to any more.
+    pub prunes: bool,
 }
 
 /// The wider answers that a card may offer.

@@ -44,7 +44,7 @@ pub(super) fn measure(
     let undo = match snapshots.coverage(call, judged) {
         Ok(mut coverage) => {
             let files = of_files(&found, &mut coverage, started + TIME_LIMIT);
-            files.into_iter().chain(of_history(&found, judged)).collect()
+            files.into_iter().chain(of_history(&found, &coverage, judged)).collect()
         }
         Err(cause) => vec![format!("undo cannot save anything first: {cause}")],
     };
@@ -88,7 +88,7 @@ fn of_files(found: &[Consequence], coverage: &mut Coverage, deadline: Instant) -
 }
 
 /// What is to be said of the commits and stashes that are at risk.
-fn of_history(found: &[Consequence], judged: &Judged) -> Vec<String> {
+fn of_history(found: &[Consequence], coverage: &Coverage, judged: &Judged) -> Vec<String> {
     if !found.iter().any(|found| found.in_history) {
         return Vec::new();
     }
@@ -100,6 +100,11 @@ fn of_history(found: &[Consequence], judged: &Judged) -> Vec<String> {
     let mut lines = Vec::new();
     for impact in &judged.judgement.impacts {
         let line = match impact {
+            Impact::DropBranch { dir, .. } | Impact::DropStash { dir, .. }
+                if Layout::top_of(dir).is_some_and(|top| !coverage.keeps_commits(top)) =>
+            {
+                "undo cannot keep those commits from `git gc` (too large to save)".into()
+            }
             Impact::DropBranch { dir, .. } if is_saved(dir) => format!("{CAN} the branch back"),
             Impact::DropStash { dir, .. } if is_saved(dir) => {
                 format!("{CAN} the stashed work back")

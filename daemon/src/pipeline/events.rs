@@ -1,6 +1,6 @@
 //! What follows when a session reports something.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use approvald_proto::{Event, Finished, Receipt, Stage, event::Kind};
 use approvald_store::Write;
@@ -61,7 +61,8 @@ impl Events {
         self.queue.tell(queue::Event::MovedOn(&session.key, Some(&finished.call)));
         let call = session.state.lock().finished(&finished.call)?;
         self.supervision.call_finished(&call.id).await;
-        self.snapshots.after(&call.id).await;
+        let ran_for = finished.duration_ms.map(|time| Duration::from_millis(time.into()));
+        self.snapshots.after(&call.id, ran_for).await;
         finished.exit_status.map(|status| Write::Exited(call.seq, status))
     }
 }

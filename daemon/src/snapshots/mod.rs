@@ -29,10 +29,12 @@ const TEND_EVERY: Duration = Duration::from_mins(5);
 /// Idle projects are pruned this often, and a call's end is waited for this long.
 const DAY: Duration = Duration::from_hours(24);
 /// How often, and for how long, the files of a call are looked at while its host's prompt waits.
-const FOLLOW_EVERY: Duration = Duration::from_millis(300);
+const FOLLOW_EVERY: Duration = Duration::from_millis(25);
 const FOLLOW_FOR: Duration = Duration::from_hours(1);
 /// Those looks take no more than one part in so many of the time.
 const FOLLOW_DUTY: u32 = 20;
+/// About how long a host takes to report that a call has ended.
+const REPORT_DELAY: Duration = Duration::from_millis(30);
 /// How many failures are remembered for the next card of their calls.
 const MAX_FAILURES: usize = 64;
 
@@ -148,6 +150,7 @@ impl Snapshots {
     /// Keeps looking at a call's files, because no host says when its prompt has been answered.
     async fn follow(self: Arc<Self>, key: String) {
         let mut pause = FOLLOW_EVERY;
+        let mut last_cost = Duration::ZERO;
         loop {
             sleep(pause).await;
             let is_waiting =
@@ -159,7 +162,10 @@ impl Snapshots {
             if !matches!(off_thread(move || store.follow(&record)).await, Ok(Ok(()))) {
                 return;
             }
-            pause = FOLLOW_EVERY.max(started.elapsed() * FOLLOW_DUTY);
+            // One look that had to save a file must not delay the next, which confirms it.
+            let cost = started.elapsed();
+            pause = FOLLOW_EVERY.max(cost.min(last_cost) * FOLLOW_DUTY);
+            last_cost = cost;
         }
     }
 
@@ -179,11 +185,15 @@ impl Snapshots {
         }
     }
 
-    /// Notes what the request with this id left behind.
-    pub(crate) async fn after(&self, id: &str) {
+    /// Notes what the request with this id left behind. Its host may say for how long it ran.
+    pub(crate) async fn after(&self, id: &str, ran_for: Option<Duration>) {
         let Some(Open { record, replaced, .. }) = self.open.lock().remove(id) else { return };
         let store = self.store.clone();
+        let started = ran_for.and_then(|time| Instant::now().checked_sub(time + REPORT_DELAY));
         let finished = off_thread(move || {
+            if let Some(started) = started {
+                store.started_at(&record, started)?;
+            }
             let has_changes = store.finish(&record)? != Tally::default();
             // With no changes, the person may have answered the host's prompt before the card, and
             // then only the earlier snapshot is from before the command.

@@ -65,6 +65,7 @@ pub(super) fn unconfined(call: &Call, judged: &Judged, temp_dirs: &[PathBuf]) ->
     let scope = Scope {
         whole: has_workspace && (snapshot.whole || runs_in_hosts_sandbox(judged)),
         git: has_workspace && snapshot.git,
+        prunes: snapshot.prunes,
         promise: promise(&judged.judgement.impacts),
         ..named(call, judged, temp_dirs)
     };

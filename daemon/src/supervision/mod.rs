@@ -129,9 +129,9 @@ impl Supervision {
         peer: &Peer,
         redemption: Redemption,
     ) -> Result<Redeemed> {
-        let Redemption { authority, command, cwd } = redemption;
+        let Redemption { authority, command, cwd, temp_dir } = redemption;
         let ancestors: Vec<ProcessId> = peer.process.ancestors().map(|above| above.id).collect();
-        let (snapshot, mut spec) = match authority {
+        let (mut snapshot, mut spec) = match authority {
             Some(Authority::Ticket(name)) => {
                 let ticket = self.take(&name, &command, &cwd, &ancestors).await?;
                 self.prepare(ticket).await
@@ -140,6 +140,9 @@ impl Supervision {
             None => return Err(Error::not_found(UNKNOWN_TICKET)),
         };
         spec.cwd = cwd.into();
+        if spec.share_temp_dir(temp_dir.as_ref()) && !spec.opened.private_tmp {
+            snapshot.scope.temp_dirs.clone_from(&spec.temp_dirs);
+        }
         let (this, supervisor) = (self.clone(), peer.process.id.into());
         let spec = off_thread(move || this.start(snapshot, spec, supervisor, None)).await??;
         let spec = serde_json::to_vec(&spec).map_err(|cause| Error::failed(cause.to_string()))?;
@@ -216,7 +219,7 @@ impl Supervision {
     async fn prepare(&self, ticket: Ticket) -> (Wanted, SandboxSpec) {
         if ticket.spec.task == Task::Line {
             // One was taken in case the host's own sandbox stood in. It has not.
-            self.snapshots.after(&ticket.request_id).await;
+            self.snapshots.after(&ticket.request_id, None).await;
         }
         (ticket.snapshot, ticket.spec)
     }

@@ -101,6 +101,14 @@ impl Run {
             run.end(store, survey, &RunEnd::default());
             return Err(cause);
         }
+        if run.process().is_some_and(|supervisor| !supervisor.is_alive()) {
+            // Its command never starts, so no edit that follows may pass for that command's.
+            if let Some(snapshot) = run.snapshot.take() {
+                let _ = store.discard(&snapshot);
+            }
+            run.end(store, survey, &RunEnd::default());
+            return Err(Error::failed("its supervisor has gone"));
+        }
         Ok((run, spec))
     }
 

@@ -8,12 +8,13 @@ use std::{
     sync::Arc,
 };
 
+use approvald_git::Layout;
 use rustix::fs::Access;
 
 use crate::{
     classes::Classes,
     derived::Zone,
-    git::Tracked,
+    git::{Tracked, pins},
     index::{MAX_FOLDER_BYTES, is_linked_work_tree},
     scope::{BEFORE_DELETION, Gap, Scope, Settings},
     source::OwnLinks,
@@ -29,11 +30,30 @@ pub struct Coverage {
     /// The zone of each folder that was looked at, or why it would not be entered.
     folders: HashMap<PathBuf, Result<Zone, Gap>>,
     covered_bytes: u64,
+    /// The work trees whose objects in git are too large to be kept from `git gc`.
+    unpinned: Vec<Layout>,
 }
 
 impl Coverage {
-    pub(crate) fn new(scope: Scope, settings: Arc<Settings>) -> Self {
-        Self { scope, settings, tracked: HashMap::new(), folders: HashMap::new(), covered_bytes: 0 }
+    pub(crate) fn new(scope: Scope, settings: Arc<Settings>, project_dir: &Path) -> Self {
+        let layouts = scope.work_trees.iter().filter_map(|tree| Layout::at(tree));
+        let unpinned = layouts.filter(|layout| {
+            let objects = layout.common_dir.join("objects");
+            !pins::would_fit(&pins::dir_for(project_dir, &objects), &objects, &settings.state_dir)
+        });
+        Self {
+            unpinned: unpinned.collect(),
+            scope,
+            settings,
+            tracked: HashMap::new(),
+            folders: HashMap::new(),
+            covered_bytes: 0,
+        }
+    }
+
+    /// Whether the commits that the repository at `work_tree` drops would outlast a `git gc`.
+    pub fn keeps_commits(&self, work_tree: &Path) -> bool {
+        !self.unpinned.iter().any(|layout| layout.work_tree == work_tree)
     }
 
     /// Why undo would not bring back the file at `path`, or `None` if it would. The path is
@@ -53,6 +73,12 @@ impl Coverage {
             },
         };
         let found = fs::symlink_metadata(path).ok()?;
+        // What git holds is not copied.
+        if let Some(tree) = work_tree.clone().filter(|tree| self.loses_objects(tree))
+            && self.tracks(tree, path)
+        {
+            return Some(Gap::TooLarge);
+        }
         if path != top {
             let zone = match self.zone(path.parent()?, &top, is_work_tree) {
                 Ok(zone) => zone,
@@ -87,6 +113,13 @@ impl Coverage {
             && at_risk.all(|it| Some(it) == device(state_dir));
         let copied = if can_link { bytes.min(BEFORE_DELETION.total_bytes) } else { bytes };
         copied <= files::room(state_dir).min(limits.room)
+    }
+
+    fn loses_objects(&self, work_tree: &Path) -> bool {
+        self.unpinned.iter().any(|layout| {
+            layout.work_tree == work_tree
+                && self.scope.drops_objects_in(&layout.common_dir.join("objects"))
+        })
     }
 
     fn own_links(&self, file: &fs::Metadata) -> u64 {

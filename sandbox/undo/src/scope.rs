@@ -21,6 +21,8 @@ pub struct Scope {
     pub written: Vec<PathBuf>,
     /// It may change the index, the branches, the tags or the stashes.
     pub git: bool,
+    /// It may delete the objects of git that nothing refers to any more, as `git gc` does.
+    pub prunes: bool,
     /// It runs in the sandbox, which enforces the [`Inventory`](crate::Inventory).
     pub confined: bool,
     /// The temp folders that it shares with other programs.
@@ -43,6 +45,11 @@ impl Scope {
     /// All of one work tree and its repository, for a command that runs outside the sandbox.
     pub fn unconfined(work_tree: &Path) -> Self {
         Self { work_trees: vec![work_tree.into()], whole: true, git: true, ..Self::default() }
+    }
+
+    /// Whether git's folder of objects at `dir` may lose any.
+    pub(crate) fn drops_objects_in(&self, dir: &Path) -> bool {
+        self.prunes || self.deleted.iter().any(|it| dir.starts_with(it) || it.starts_with(dir))
     }
 }
 

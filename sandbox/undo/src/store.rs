@@ -9,6 +9,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -65,9 +66,15 @@ impl Store {
 
     /// Looks at the files of a [tentative](Scope::tentative) command again, so that what the person
     /// edits while its host's prompt waits is neither lost nor taken for the command's. Call it
-    /// twice a second or so.
+    /// many times a second: a state counts once two looks have found it.
     pub fn follow(&self, id: &str) -> Result<(), Error> {
         self.project_of(id)?.lock().follow(id)
+    }
+
+    /// Says when a command that was [followed](Self::follow) started. Call it before it is finished.
+    pub fn started_at(&self, id: &str, time: Instant) -> Result<(), Error> {
+        self.project_of(id)?.lock().started_at(id, time);
+        Ok(())
     }
 
     /// Notes what the command left. Its record is dropped if it touched nothing.
@@ -88,7 +95,8 @@ impl Store {
 
     /// What [`Self::begin`] would save of `scope`.
     pub fn coverage(&self, scope: Scope) -> Coverage {
-        Coverage::new(scope, self.settings.clone())
+        let project_dir = self.project_dir(&scope);
+        Coverage::new(scope, self.settings.clone(), &project_dir)
     }
 
     /// Every record that can be read, the last to end first.

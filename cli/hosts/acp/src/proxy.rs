@@ -223,7 +223,7 @@ impl Proxy {
 
     fn finished(&mut self, session: &str, call: String, status: &Value) {
         let exit_status = status.as_i64().and_then(|status| status.try_into().ok());
-        self.report(session, Kind::Finished(Finished { call, exit_status }));
+        self.report(session, Kind::Finished(Finished { call, exit_status, duration_ms: None }));
     }
 
     fn report(&mut self, session: &str, kind: Kind) {

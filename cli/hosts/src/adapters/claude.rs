@@ -186,7 +186,8 @@ impl Adapter for Claude {
                     Some(line) => tools::number_after(line, "Exit code "),
                     None => (!payload.at("tool_response").has("backgroundTaskId")).then_some(0),
                 };
-                session.finished(action, status.filter(|_| tool == "Bash"))
+                let duration = payload.integer("duration_ms");
+                session.finished_after(action, status.filter(|_| tool == "Bash"), duration)
             }
             "SessionStart" if payload.text("source") != "compact" => {
                 session.reached(Stage::Started)

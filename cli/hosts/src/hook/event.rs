@@ -97,8 +97,18 @@ impl HostSession {
 
     /// The call that does `action` has run, perhaps in its rewritten form.
     pub(crate) fn finished(self, action: action::Kind, exit_status: Option<i32>) -> Event {
+        self.finished_after(action, exit_status, None)
+    }
+
+    /// The same, from a host that says for how many milliseconds the call ran.
+    pub(crate) fn finished_after(
+        self,
+        action: action::Kind,
+        exit_status: Option<i32>,
+        duration_ms: Option<u32>,
+    ) -> Event {
         let call = key(&Request::new(rewrite::original(&action).unwrap_or(action), ""));
-        self.report(Kind::Finished(Finished { call, exit_status }))
+        self.report(Kind::Finished(Finished { call, exit_status, duration_ms }))
     }
 
     pub(crate) fn report(self, kind: Kind) -> Event {

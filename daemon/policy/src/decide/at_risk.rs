@@ -6,8 +6,11 @@ use crate::{
     analysis::Analysis,
     cause::Cause,
     judgement::Snapshot,
-    step::{Effect, Target, Usage},
+    step::{Effect, Step, Target, Usage},
 };
+
+/// The commands of git that delete objects.
+const PRUNING: &[&str] = &["filter-branch", "filter-repo", "gc", "maintenance", "prune", "repack"];
 
 pub(super) fn snapshot(analysis: &Analysis<'_>) -> Snapshot {
     let mut snapshot = Snapshot::default();
@@ -29,12 +32,19 @@ pub(super) fn snapshot(analysis: &Analysis<'_>) -> Snapshot {
             _ => {}
         }
     }
+    snapshot.prunes = analysis.steps.iter().any(prunes_git);
     snapshot.git |= snapshot.whole;
     for paths in [&mut snapshot.deleted, &mut snapshot.written] {
         paths.sort_unstable();
         paths.dedup();
     }
     snapshot
+}
+
+fn prunes_git(step: &Step) -> bool {
+    let argv = if step.plain_argv.is_empty() { &step.argv } else { &step.plain_argv };
+    let [program, verb, ..] = &argv[..] else { return false };
+    Path::new(&program.text).ends_with("git") && PRUNING.contains(&verb.text.as_str())
 }
 
 fn add_path(snapshot: &mut Snapshot, analysis: &Analysis<'_>, usage: Usage, target: &Target) {

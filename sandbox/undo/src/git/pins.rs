@@ -8,6 +8,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -36,23 +37,35 @@ pub(crate) fn dir_for(project_dir: &Path, objects_dir: &Path) -> PathBuf {
     parent_dir(project_dir).join(files::name_for(objects_dir))
 }
 
-/// Pins every object that is not pinned yet.
-pub(crate) fn update(pins: &Path, objects_dir: &Path) -> Result<(), Error> {
+/// Whether [`update`] would pin every object. `state_dir` is the existing folder around the pins.
+pub(crate) fn would_fit(pins: &Path, objects_dir: &Path, state_dir: &Path) -> bool {
+    let device = |dir: &Path| fs::metadata(dir).ok().map(|it| it.dev());
+    device(objects_dir) == device(state_dir)
+        || can_copy(&missing(objects_dir, pins), objects_dir, state_dir)
+}
+
+fn can_copy(names: &[PathBuf], objects_dir: &Path, to: &Path) -> bool {
+    let size = |name: &PathBuf| fs::metadata(objects_dir.join(name)).map_or(0, |it| it.len());
+    names.iter().map(size).sum::<u64>() <= MAX_COPIED_BYTES.min(files::room(to))
+}
+
+/// Pins every object that is not pinned yet. False if they can be neither linked nor copied.
+pub(crate) fn update(pins: &Path, objects_dir: &Path) -> Result<bool, Error> {
     files::create_dir(pins)?;
     files::write_hint(&pins.join(SOURCE), &objects_dir.as_os_str());
     let unlinked: Vec<PathBuf> = missing(objects_dir, pins)
         .into_par_iter()
         .filter(|name| link(objects_dir, pins, name).is_err())
         .collect();
-    let size = |name: &PathBuf| fs::metadata(objects_dir.join(name)).map_or(0, |it| it.len());
-    if unlinked.iter().map(size).sum::<u64>() > MAX_COPIED_BYTES.min(files::room(pins)) {
-        return Ok(());
+    if !can_copy(&unlinked, objects_dir, pins) {
+        return Ok(false);
     }
     unlinked.par_iter().try_for_each(|name| match copy(objects_dir, pins, name) {
         // git has packed it meanwhile.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         copied => copied.at(&pins.join(name)),
-    })
+    })?;
+    Ok(true)
 }
 
 /// Gives the repository back every pinned file that it has lost.

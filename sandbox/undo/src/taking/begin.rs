@@ -112,7 +112,7 @@ impl Project {
             Foreign::default()
         };
         let temp_read_only = taking.save_temp(foreign, &mut self.temp_trees)?;
-        let gaps = taking.save_named(&mut self.work_trees)?;
+        let mut gaps = taking.save_named(&mut self.work_trees)?;
         let mode_of = |dir: &PathBuf| Part::new(dir, PartKind::Mode, Node::empty_folder_like(dir));
         taking.parts.extend(modes.iter().map(mode_of));
         let mut before = Before::default();
@@ -122,7 +122,10 @@ impl Project {
         let Taking { parts, objects_dirs, links, .. } = taking;
         // Confined code cannot touch git's objects.
         for dir in objects_dirs.iter().filter(|_| !scope.confined) {
-            pins::update(&pins::dir_for(self.packs.dir(), dir), dir)?;
+            let is_pinned = pins::update(&pins::dir_for(self.packs.dir(), dir), dir)?;
+            if !is_pinned && scope.drops_objects_in(dir) {
+                gaps.push((dir.clone(), Gap::TooLarge));
+            }
         }
         before.parts = stored_tree::write_parts(&parts, &batch)?;
         batch.seal()?;

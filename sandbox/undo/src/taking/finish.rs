@@ -4,7 +4,7 @@ use std::{
     collections::{HashMap, HashSet},
     fs::File,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Instant, SystemTime},
 };
 
 use rayon::prelude::*;
@@ -40,8 +40,13 @@ impl Project {
         self.with_store(|project| {
             let running = project.running.get_mut(id).ok_or_else(|| Error::Unknown(id.into()))?;
             let batch = project.packs.batch(project.settings.limits.room);
-            let looking =
-                Looking { packs: &project.packs, batch: Some(&batch), settings: &project.settings };
+            let looking = Looking {
+                effort: Effort::Glance,
+                packs: &project.packs,
+                batch: Some(&batch),
+                settings: &project.settings,
+            };
+            let time = Instant::now();
             let latest = running.pauses.latest(&running.parts);
             let allowances = Allowances::all(project.settings.limits.untracked);
             let now = looking.again(
@@ -51,9 +56,16 @@ impl Project {
                 allowances,
             )?;
             batch.seal()?;
-            running.pauses.note(&running.parts, now);
+            running.pauses.note(&running.parts, now, time);
             Ok(())
         })
+    }
+
+    /// Notes when a command that has been followed really started.
+    pub fn started_at(&mut self, id: &str, time: Instant) {
+        if let Some(running) = self.running.get_mut(id) {
+            running.pauses.started = Some(time);
+        }
     }
 
     /// Notes what the command left. Its record is dropped if it touched nothing.
@@ -109,7 +121,12 @@ impl Project {
         let copies = Some(&batch).filter(|_| may_copy);
 
         let work_trees: Vec<PathBuf> = record.work_trees().map(PathBuf::from).collect();
-        let looking = Looking { packs: &self.packs, batch: copies, settings: &self.settings };
+        let looking = Looking {
+            effort: Effort::Snapshot,
+            packs: &self.packs,
+            batch: copies,
+            settings: &self.settings,
+        };
         let after =
             looking.again(&pauses.latest(parts), &work_trees, &mut self.work_trees, AFTERWARDS)?;
 
@@ -168,6 +185,7 @@ impl Project {
 
 /// Looks at the parts of a snapshot again.
 struct Looking<'a> {
+    effort: Effort,
     packs: &'a Packs,
     /// Takes the content that has changed, unless there is no room for it.
     batch: Option<&'a Batch<'a>>,
@@ -189,7 +207,7 @@ impl Looking<'_> {
         for part in indexed {
             now.push(known.capture(
                 part.root.as_ref(),
-                Effort::Snapshot,
+                self.effort,
                 self.packs,
                 self.batch,
                 self.settings,

@@ -2,7 +2,8 @@
 //!
 //! No host says when the person has answered there, so the snapshot cannot be taken just before the
 //! run. The files are looked at again and again instead, and each state in which they came to rest
-//! is kept. The last burst of changes is then taken for the command's, and none before it is lost.
+//! is kept. Afterwards one of those is picked as the state in which the command found them: by the
+//! time at which it started, if its host tells that, and else by the last long pause.
 
 use std::time::{Duration, Instant};
 
@@ -12,64 +13,92 @@ use crate::{
     tree::Node,
 };
 
-/// The most states that are kept. Past it, the oldest changes count as one.
-const MAX_PAUSES: usize = 64;
+/// The most states that are kept. Past it, the one that lasted least is dropped.
+const MAX_PAUSES: usize = 256;
+/// It takes a person at least this long to get from saving a file to answering a prompt.
+const LONG_PAUSE: Duration = Duration::from_millis(120);
 /// So long after the last look, the person has refused the command.
 const MAX_SILENCE: Duration = Duration::from_mins(20);
 
 /// What is at the root of each part.
 pub(super) type Moment = Vec<Option<Node>>;
 
+/// A state of the files, and the first and the last look that found it.
+#[derive(Debug)]
+struct Seen {
+    moment: Moment,
+    first: Instant,
+    last: Instant,
+}
+
+impl Seen {
+    fn lasted(&self) -> Duration {
+        self.last - self.first
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Pauses {
-    /// The states in which the files rested, each different from the one before.
-    rests: Vec<Moment>,
+    /// The states that two looks in a row have found, each different from the one before.
+    rests: Vec<Seen>,
     /// The last state that was seen, if it has only just changed.
-    moving: Option<Moment>,
-    noted_at: Option<Instant>,
+    moving: Option<Seen>,
+    /// When the command started, if its host has said so.
+    pub started: Option<Instant>,
 }
 
 impl Pauses {
+    fn last_seen(&self) -> Option<&Seen> {
+        self.moving.as_ref().or(self.rests.last())
+    }
+
     /// Whether it holds states, and its command may yet end.
     pub fn is_recent(&self) -> bool {
-        let holds_any = self.moving.is_some() || !self.rests.is_empty();
-        holds_any && self.noted_at.is_some_and(|time| time.elapsed() < MAX_SILENCE)
+        self.last_seen().is_some_and(|seen| seen.last.elapsed() < MAX_SILENCE)
     }
 
     /// The parts as they were last seen.
     pub fn latest(&self, first: &[Part<Node>]) -> Vec<Part<Node>> {
-        self.moving
-            .as_ref()
-            .or(self.rests.last())
-            .map_or_else(|| first.to_vec(), |it| at(first, it))
+        self.last_seen().map_or_else(|| first.to_vec(), |seen| at(first, &seen.moment))
     }
 
-    pub fn note(&mut self, first: &[Part<Node>], now: Moment) {
-        self.noted_at = Some(Instant::now());
-        if !changes::between(&self.latest(first), &now).is_empty() {
-            self.moving = Some(now);
-        } else if let Some(rest) = self.moving.take() {
-            if self.rests.len() == MAX_PAUSES {
-                self.rests.remove(0);
-            }
-            self.rests.push(rest);
+    /// Takes in a look that began at `time`.
+    pub fn note(&mut self, first: &[Part<Node>], moment: Moment, time: Instant) {
+        if !changes::between(&self.latest(first), &moment).is_empty() {
+            self.moving = Some(Seen { moment, first: time, last: time });
+            return;
+        }
+        if self.moving.is_some() && self.rests.len() == MAX_PAUSES {
+            let shortest = (0..MAX_PAUSES).min_by_key(|index| self.rests[*index].lasted());
+            self.rests.remove(shortest.unwrap_or_default());
+        }
+        self.rests.extend(self.moving.take());
+        if let Some(rest) = self.rests.last_mut() {
+            rest.last = time;
         }
     }
 
     /// The changes from `first` to `last`, in the order in which they were made. A path can occur
     /// more than once.
     pub fn changes(&self, first: &[Part<Node>], last: &Moment) -> Vec<PathChange> {
-        let mut bursts = Vec::new();
+        let may_precede_command = |rest: &Seen| {
+            let is_in_time = match self.started {
+                Some(started) => rest.first < started,
+                None => rest.lasted() >= LONG_PAUSE,
+            };
+            // A host's times can be late, so the last changes always count as the command's.
+            is_in_time && !changes::between(&at(first, &rest.moment), last).is_empty()
+        };
+        let count = self.rests.iter().rposition(may_precede_command).map_or(0, |index| index + 1);
+        let mut found = Vec::new();
         let mut earlier = first.to_vec();
-        for later in self.rests.iter().chain([last]) {
-            bursts.push(changes::between(&earlier, later));
-            earlier = at(first, later);
+        for rest in &self.rests[..count] {
+            let early = changes::between(&earlier, &rest.moment).into_iter();
+            found.extend(early.map(|change| PathChange { is_early: true, ..change }));
+            earlier = at(first, &rest.moment);
         }
-        bursts.retain(|burst| !burst.is_empty());
-        let own = bursts.pop().unwrap_or_default();
-        let early =
-            bursts.into_iter().flatten().map(|change| PathChange { is_early: true, ..change });
-        early.chain(own).collect()
+        found.extend(changes::between(&earlier, last));
+        found
     }
 }
 

@@ -1,5 +1,10 @@
 //! Whole sessions, and the changes of others.
 
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
 use approvald_undo::{Error, Label, Obstacle, Options, Scope};
 
 use crate::project::{FORCE, Left, PLAIN, Project, REMOVE_NEW, label};
@@ -72,7 +77,11 @@ fn what_a_command_had_done_on_its_behalf_is_its_own() {
 fn what_the_person_edits_while_the_hosts_prompt_waits_is_neither_lost_nor_reverted() {
     let project = Project::committed(&[("README.md", "1"), ("untouched", "1")]);
     let scope = Scope { tentative: true, ..Scope::unconfined(&project.root) };
-    let wait = || (0..2).for_each(|_| project.store.follow("c").unwrap());
+    let wait = || {
+        project.store.follow("c").unwrap();
+        thread::sleep(Duration::from_millis(150));
+        project.store.follow("c").unwrap();
+    };
     project.command_in(&scope, "c", || {
         assert!(project.store.find("c").unwrap().is_tentative);
         project.sh("printf mine | tee README.md > untouched");
@@ -83,6 +92,25 @@ fn what_the_person_edits_while_the_hosts_prompt_waits_is_neither_lost_nor_revert
     let left = [("README.md", Obstacle::EditedBetween), ("untouched", Obstacle::WhileWaiting)];
     assert_eq!(project.undo("c", PLAIN), left.map(|(name, why)| (name.to_owned(), why)));
     assert_eq!(["README.md", "untouched"].map(|it| project.read(it)), ["mine", "mine"]);
+}
+
+#[test]
+fn where_the_host_says_when_a_command_started_no_pause_is_needed_before_it_or_mistaken_within_it() {
+    let project = Project::committed(&[("README.md", "1"), ("a", "1"), ("b", "1")]);
+    let scope = Scope { tentative: true, ..Scope::unconfined(&project.root) };
+    let look_twice = || (0..2).for_each(|_| project.store.follow("c").unwrap());
+    project.command_in(&scope, "c", || {
+        project.write("README.md", "mine");
+        look_twice();
+        project.store.started_at("c", Instant::now()).unwrap();
+        project.sh("git checkout -q README.md; rm a");
+        look_twice();
+        thread::sleep(Duration::from_millis(150));
+        look_twice();
+        project.remove("b");
+    });
+    assert_eq!(project.undo("c", PLAIN), [("README.md".into(), Obstacle::EditedBetween)]);
+    assert_eq!(["README.md", "a", "b"].map(|it| project.read(it)), ["mine", "1", "1"]);
 }
 
 #[test]
