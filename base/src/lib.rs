@@ -5,6 +5,7 @@
 pub mod clock;
 pub mod figures;
 pub mod file;
+pub mod gates;
 pub mod hosts;
 pub mod json;
 pub mod links;

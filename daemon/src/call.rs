@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use approvald_base::text::escape;
+use approvald_policy::{Need, Origin};
 use approvald_proto::{OwnPrompt, Request, Word, action::Kind};
 use tokio::sync::Semaphore;
 
@@ -11,6 +12,7 @@ use crate::{
     memory::Reservation,
     peer::Peer,
     sessions::{ExactCall, Running, Session},
+    wire,
     workers::off_thread,
 };
 
@@ -32,10 +34,32 @@ pub(crate) struct Call {
     /// The same for calls that do the same thing in the same place.
     pub(crate) fingerprint: [u8; 32],
     pub(crate) asked_at: i64,
+    /// The confined command that makes it, if one does.
+    pub(crate) parent: Option<Parent>,
     pub(crate) _memory: Option<Reservation>,
 }
 
+/// What a gate or a call-out has to do with the command that is held for it.
+pub(crate) struct Parent {
+    /// That command's request.
+    pub(crate) request_id: String,
+    /// Its fingerprint, unless it began under an earlier daemon.
+    pub(crate) fingerprint: Option<[u8; 32]>,
+    pub(crate) origin: Origin,
+}
+
 impl Call {
+    /// What it asks for on behalf of confined code, if anything.
+    pub(crate) fn need(&self) -> Option<Need> {
+        match &self.action {
+            Kind::Gate(gate) => wire::to_need(gate),
+            Kind::Shell(shell) if self.parent.is_some() => {
+                Some(Need::CallOut(shell.command.clone()))
+            }
+            _ => None,
+        }
+    }
+
     /// Runs `work`, which reads no file: at once for a small call, and else on another thread.
     pub(crate) async fn compute<T: Send + 'static>(
         self: &Arc<Self>,
@@ -116,6 +140,7 @@ impl Call {
             Kind::Question(_) => "question",
             Kind::Bookkeeping(_) => "bookkeeping",
             Kind::Remote(_) => "remote",
+            Kind::Gate(_) => "gate",
         }
     }
 
@@ -153,6 +178,7 @@ impl Call {
             Kind::Credential(usage) => usage.subject.as_str().into(),
             Kind::Question(question) => question.text.as_str().into(),
             Kind::Bookkeeping(_) => "".into(),
+            Kind::Gate(gate) => gate.command.as_str().into(),
             Kind::Remote(remote) => remote.card.as_ref().map_or("", |card| &card.preview).into(),
         }
     }

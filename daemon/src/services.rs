@@ -92,6 +92,7 @@ impl Services {
             validator: Validator {
                 settings: settings.clone(),
                 sessions: sessions.clone(),
+                supervision: supervision.clone(),
                 store: store.clone(),
             },
             user_hooks: UserHooks {

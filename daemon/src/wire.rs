@@ -20,8 +20,14 @@ pub(crate) fn to_action(kind: &Kind) -> Option<Action> {
         Kind::Credential(usage) => Action::Credential(to_credential_kind(usage.kind())),
         Kind::Question(_) => Action::Question,
         Kind::Bookkeeping(_) => Action::Bookkeeping,
+        // The request has been checked, so the question is never asked.
+        Kind::Gate(gate) => to_need(gate).map_or(Action::Question, Action::Gate),
         Kind::Remote(_) => return None,
     })
+}
+
+pub(crate) fn to_need(gate: &pb::Gate) -> Option<policy::Need> {
+    serde_json::from_str(&gate.need).ok()
 }
 
 fn to_file_access(file: &pb::FileAccess) -> policy::FileAccess {

@@ -27,7 +27,8 @@ struct Shape(&'static [(u32, Shape)]);
 const FLAT: Shape = Shape(&[]);
 const CARD: Shape = Shape(&[(12, FLAT), (14, FLAT), (19, FLAT)]);
 const FILES: Shape = Shape(&[(1, FLAT)]);
-const ACTION: Shape = Shape(&[(2, FILES), (3, FLAT), (8, Shape(&[(2, CARD)]))]);
+const ACTION: Shape =
+    Shape(&[(2, FILES), (3, FLAT), (8, Shape(&[(2, CARD)])), (9, Shape(&[(3, FILES)]))]);
 const REQUEST: Shape = Shape(&[(4, ACTION)]);
 const CHECK_REQUEST: Shape = Shape(&[(1, REQUEST)]);
 

@@ -16,7 +16,7 @@ use rustix::{
     process::{Pid, Signal, WaitOptions},
 };
 
-use crate::{ports, report, system};
+use crate::{gates::network, report, system};
 
 /// The hidden subcommand of `approvalctl` that takes these arguments.
 const SUBCOMMAND: &str = "inside-sandbox";
@@ -30,9 +30,12 @@ pub struct Inside {
     /// Block every Unix socket outside.
     #[arg(long)]
     pub(crate) block_sockets: bool,
-    /// The directory of the sockets that lead to opened ports.
+    /// The directory of the socket that leads to call-outs.
     #[arg(long)]
-    pub(crate) port_sockets: Option<PathBuf>,
+    pub(crate) sockets: Option<PathBuf>,
+    /// The descriptor on which the supervisor asks for sockets of this network.
+    #[arg(long)]
+    pub(crate) network: Option<RawFd>,
     /// The descriptor that leads to the guard.
     #[arg(long)]
     pub(crate) guard: Option<RawFd>,
@@ -47,9 +50,10 @@ impl Inside {
         if self.block_sockets {
             words.push("--block-sockets".into());
         }
-        if let Some(dir) = self.port_sockets {
-            words.extend(["--port-sockets".into(), dir.into()]);
+        if let Some(dir) = self.sockets {
+            words.extend(["--sockets".into(), dir.into()]);
         }
+        words.extend(self.network.map(|link| format!("--network={link}").into()));
         words.extend(self.guard.map(|socket| format!("--guard={socket}").into()));
         words.push("--".into());
         words.extend(self.argv);
@@ -70,9 +74,9 @@ impl Inside {
         if let Some(socket) = self.guard {
             system::submit_to_guard(socket)?;
         }
-        system::restrict(self.block_sockets, self.port_sockets.as_deref())?;
-        if let Some(dir) = &self.port_sockets {
-            ports::listen_inside(dir)?;
+        system::restrict(self.block_sockets, self.sockets.as_deref())?;
+        if let Some(link) = self.network {
+            network::serve(link)?;
         }
         let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let named = |error| io::Error::other(format!("{}: {error}", program.display()));

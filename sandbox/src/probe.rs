@@ -95,7 +95,7 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
     let port = loopback.local_addr().at("the loopback")?.port();
     let socket_path = spec.cwd.join("s");
 
-    let mut sandbox = Sandbox::new(&dirs, &spec)?;
+    let mut sandbox = Sandbox::new(&dirs, &spec, Default::default())?;
     // The real caches may all be missing today, and the claim still has to be tried.
     let claims = backend.capabilities;
     let cache = if claims.discards_cache_writes { Access::Cache } else { Access::Read };

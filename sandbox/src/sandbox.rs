@@ -1,14 +1,12 @@
 //! One sandbox, from its layout to the account of a run.
 
 use std::{
-    ffi::OsString,
-    io,
-    os::fd::{AsRawFd, RawFd},
-    path::PathBuf,
-    process::Command,
+    ffi::OsString, fs::File, io, os::fd::AsRawFd, path::PathBuf, process::Command, sync::Arc,
     thread,
 };
 
+use approvald_base::gates::Need;
+use approvald_sdk::Outcome;
 use approvald_terminal::{Ending, Job, Kind};
 
 use crate::{
@@ -16,9 +14,10 @@ use crate::{
     environment,
     error::{At, Error},
     findings::Findings,
+    gates::{Gates, Refusal, network::Network, ports},
     inside::Inside,
     layout::{Access, Layout},
-    ports, profile,
+    profile,
     report::{Report, ReportPipe},
     spec::SandboxSpec,
     system::{self, Guard},
@@ -36,8 +35,9 @@ pub(crate) struct Sandbox<'a> {
     pub layout: Layout,
     spec: &'a SandboxSpec,
     cache: PathBuf,
-    /// The folder of the sockets that lead to opened ports.
-    port_sockets: Option<PathBuf>,
+    gates: Arc<Gates>,
+    /// The folder of the socket that leads to call-outs.
+    sockets: Option<PathBuf>,
 }
 
 /// How a confined command went.
@@ -52,6 +52,8 @@ pub(crate) struct Run {
 pub struct Obstacles {
     /// What it seems to have refused.
     pub blocks: Vec<Block>,
+    /// The gates that stayed shut.
+    pub refusals: Vec<Refusal>,
     /// What its guard has seen and done.
     pub findings: Findings,
     /// The workspace's secret files, which the command could not read.
@@ -63,27 +65,28 @@ pub struct Obstacles {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(dirs: &'a UserDirs, spec: &'a SandboxSpec) -> Result<Self, Error> {
+    pub fn new(
+        dirs: &'a UserDirs,
+        spec: &'a SandboxSpec,
+        gates: Arc<Gates>,
+    ) -> Result<Self, Error> {
+        for output in &spec.outputs {
+            // A rule needs a file to hold. If it cannot be made, the shell will say why.
+            let _ = File::create_new(output);
+        }
         let mut layout = profile::layout(dirs, spec)?;
         // An agent's own sandbox may leave approvald's state read-only. The command then runs with
-        // no lasting cache and no opened ports.
+        // no lasting cache.
         let has_state = !spec.in_host_sandbox || dirs.can_write_state();
         let mut cache = PathBuf::from(THROWAWAY_CACHE);
         if has_state && let Some(project) = spec.workspaces.first() {
             cache = dirs.project_cache(project)?;
             layout.set(&cache, Access::Write);
         }
-        let mut port_sockets = None;
-        if has_state && system::FORWARDS_PORTS && !spec.opened.ports.is_empty() {
-            let dir = dirs.scratch("ports")?;
-            ports::listen_outside(&dir, &spec.opened.ports).at(&dir)?;
-            layout.set(&dir, Access::Sockets);
-            port_sockets = Some(dir);
-        }
         if !spec.backend.capabilities.blocks_new_sockets {
             system::cover_sockets(&mut layout);
         }
-        Ok(Self { dirs, layout, spec, cache, port_sockets })
+        Ok(Self { dirs, layout, spec, cache, gates, sockets: None })
     }
 
     /// Gives `run` the command that builds the sandbox and runs `argv` in it, and guards that sandbox
@@ -94,13 +97,30 @@ impl<'a> Sandbox<'a> {
         pipe: &ReportPipe,
         run: impl FnOnce(Command) -> Result<T, Error>,
     ) -> Result<(T, Findings), Error> {
+        let mut inside = Inside {
+            report: pipe.descriptor(),
+            block_sockets: self.spec.backend.capabilities.blocks_new_sockets,
+            sockets: self.sockets.clone(),
+            network: None,
+            guard: None,
+            argv,
+        };
+        // Held open until the command has ended.
+        let mut _network_link = None;
+        if system::has_own_network(self.spec) {
+            let (network, link) = Network::new().at("a socket pair")?;
+            inside.network = Some(link.as_raw_fd());
+            _network_link = Some(link);
+            self.open_network(Arc::new(network));
+        }
         if !self.spec.backend.capabilities.guards_files {
-            return Ok((run(self.command(&self.layout, argv, pipe, None)?)?, Findings::default()));
+            return Ok((run(self.command(&self.layout, inside)?)?, Findings::default()));
         }
         let mut layout = self.layout.clone();
         layout.leave_to_guard();
         let (guard, socket) = Guard::start(&self.dirs.program).map_err(Error::Guard)?;
-        let command = self.command(&layout, argv, pipe, Some(socket.as_raw_fd()))?;
+        inside.guard = Some(socket.as_raw_fd());
+        let command = self.command(&layout, inside)?;
         thread::scope(|scope| {
             let guarding = scope.spawn(|| guard.attend(self.spec, layout));
             let ran = run(command);
@@ -111,21 +131,23 @@ impl<'a> Sandbox<'a> {
         })
     }
 
-    fn command(
-        &self,
-        layout: &Layout,
-        argv: Vec<OsString>,
-        pipe: &ReportPipe,
-        guard: Option<RawFd>,
-    ) -> Result<Command, Error> {
+    /// Sets up what listens in the sandbox's network as soon as that exists, and then lets the
+    /// command start.
+    fn open_network(&self, network: Arc<Network>) {
+        let (gates, ports) = (self.gates.clone(), self.spec.opened.ports.clone());
+        thread::spawn(move || {
+            for port in ports {
+                if let Err(cause) = ports::carry_in(&network, port) {
+                    let need = Need::Port { port, listener: String::new() };
+                    gates.refuse(&need, Outcome::Unspecified, &cause.to_string());
+                }
+            }
+            network.start_command()
+        });
+    }
+
+    fn command(&self, layout: &Layout, inside: Inside) -> Result<Command, Error> {
         let mut command = system::launcher(self.spec, layout)?;
-        let inside = Inside {
-            report: pipe.descriptor(),
-            block_sockets: self.spec.backend.capabilities.blocks_new_sockets,
-            port_sockets: self.port_sockets.clone(),
-            guard,
-            argv,
-        };
         command.arg(&self.dirs.program).args(inside.arguments()).env_clear();
         command.envs(environment::confined(self.dirs, self.spec, layout, &self.cache));
         Ok(command)
@@ -156,7 +178,7 @@ impl<'a> Sandbox<'a> {
                 input_wait: Some(self.spec.input_wait),
                 ..Job::new(command)
             };
-            Ok(job.run()?)
+            Ok(self.gates.while_running(|| job.run())?)
         })?;
         let report = pipe.read();
         if !report.started {
@@ -181,6 +203,7 @@ impl<'a> Sandbox<'a> {
             variables.filter(|(name, value)| environment::is_withheld(self.spec, name, value));
         Obstacles {
             blocks,
+            refusals: self.gates.refusals(),
             findings,
             secret_files,
             unsaved_files: self.spec.files.unsaved.clone(),

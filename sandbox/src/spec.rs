@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use approvald_base::gates::Need;
 use approvald_undo::{Gap, Inventory};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,12 @@ pub struct SandboxSpec {
     pub task: Task,
     /// The command only searches files, and changes none. Secrets are then left out of what it finds.
     pub only_searches: bool,
+    /// It is expected to leave something running, which then lives on as a job.
+    pub leaves_job: bool,
+    /// Its supervisor can reach the daemon, and so ask at a gate. Otherwise all gates stay shut.
+    pub has_gates: bool,
+    /// The files outside to which it redirects its output. They are made if they are missing.
+    pub outputs: Vec<PathBuf>,
     /// When the run began, just before its snapshot.
     pub began_at: Option<SystemTime>,
     /// The directory for which the command was judged.
@@ -79,9 +86,32 @@ pub struct Opened {
     pub variables: Vec<String>,
     /// It gets empty temp folders of its own.
     pub private_tmp: bool,
+    /// The other gates that are open from its start.
+    pub gates: Vec<Need>,
 }
 
 impl Opened {
+    /// Opens a gate from the start.
+    pub fn add(&mut self, need: Need) {
+        match need {
+            Need::Port { port, .. } if self.ports.contains(&port) => {}
+            Need::Port { port, .. } => self.ports.push(port),
+            Need::Variable(name) => self.variables.push(name),
+            // The daemon keeps track of these, and a spec holds no command.
+            Need::CallOut(_) => {}
+            need => self.gates.push(need),
+        }
+    }
+
+    /// Whether `need` is open from the start.
+    pub(crate) fn covers(&self, need: &Need) -> bool {
+        match need {
+            Need::Port { port, .. } => self.ports.contains(port),
+            Need::Variable(name) => self.variables.contains(name),
+            _ => self.gates.iter().any(|open| open.covers(need)),
+        }
+    }
+
     pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.read.iter().chain(&self.write)
     }

@@ -8,6 +8,7 @@ use std::{
     ffi::OsString,
     fs::File,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use approvald_base::places::is_secret_file_name;
@@ -21,6 +22,7 @@ use approvald_terminal::{Ending, Job};
 use crate::{
     classifier::Classifier,
     error::{At, Error},
+    gates::Gates,
     git::{self, Shims},
     handover, listings,
     report::{Report, ReportPipe},
@@ -113,20 +115,27 @@ impl Supervisor {
     }
 
     /// Runs the shell line that the ticket was redeemed for, in the foreground.
-    pub fn run_line(&self, line: &str, track_directory: bool) -> Result<Outcome, Error> {
+    pub fn run_line(&self, command: &str, track_directory: bool) -> Result<Outcome, Error> {
         let pipe = ReportPipe::open()?;
-        let line = if track_directory { pipe.reporting_directory(line) } else { line.into() };
+        let line = if track_directory { pipe.reporting_directory(command) } else { command.into() };
         if self.spec.task == Task::HooksOfLine {
             return self.run_outside(&line, pipe);
         }
-        let run = Sandbox::new(&self.dirs, &self.spec)?.run(Shell::bash()?.argv(&line), pipe)?;
+        let run = self.sandbox(command)?.run(Shell::bash()?.argv(&line), pipe)?;
         Ok(self.outcome(run.ending, &run.report, Some(run.obstacles)))
     }
 
     /// Runs the git hook that `argv` names, with its arguments.
     pub fn run_git_hook(&self, argv: Vec<OsString>) -> Result<Outcome, Error> {
-        let run = git::run_hook(Sandbox::new(&self.dirs, &self.spec)?, argv)?;
+        let hook = argv.first().map(|hook| hook.to_string_lossy()).unwrap_or_default();
+        let run = git::run_hook(self.sandbox(&hook)?, argv)?;
         Ok(self.outcome(run.ending, &run.report, Some(run.obstacles)))
+    }
+
+    /// The sandbox for the command that cards name as `command`.
+    fn sandbox(&self, command: &str) -> Result<Sandbox<'_>, Error> {
+        let gates = Gates::new(&self.home(), &self.spec, command);
+        Sandbox::new(&self.dirs, &self.spec, Arc::new(gates))
     }
 
     /// Runs a line that writes to git or lists processes. Each hook that git starts gets a

@@ -38,7 +38,7 @@ pub struct Asker {
 impl Asker {
     /// Connects to the daemon of `home`, starting it if need be.
     pub fn connect(home: &Home) -> Result<Self, Error> {
-        let asker = Self { home: home.clone(), deadline: None, idle: Mutex::default() };
+        let asker = Self::lazy(home);
         asker.keep(asker.open(Duration::ZERO)?);
         Ok(asker)
     }
@@ -48,6 +48,11 @@ impl Asker {
     pub fn new(home: &Home) -> Self {
         let stream = launch::try_connect(home, &home.ask_socket()).ok().flatten();
         Self { home: home.clone(), deadline: None, idle: Mutex::new(stream.map(Connection::new)) }
+    }
+
+    /// Connects, and starts the daemon if need be, only when the first call is made.
+    pub fn lazy(home: &Home) -> Self {
+        Self { home: home.clone(), deadline: None, idle: Mutex::default() }
     }
 
     /// Makes a call that still waits at `deadline` fail with [`Error::TimedOut`].

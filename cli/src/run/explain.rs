@@ -14,6 +14,7 @@ use approvald_sdk::{
 };
 use approvald_terminal::{Ending, Wait};
 
+use super::gates;
 use crate::ui;
 
 /// A longer command is not repeated.
@@ -74,6 +75,7 @@ pub(super) fn obstacles(
         paths.iter().map(|path| relative(path, &spec.cwd)).collect()
     };
     guarding(&met.findings, &spec.cwd);
+    met.refusals.iter().for_each(|refusal| say(gates::note(refusal)));
     if spec.only_searches && !met.secret_files.is_empty() {
         say(format!("Secret files were left out: {}.", some_of(&names(&met.secret_files))));
     }

@@ -3,6 +3,7 @@
 pub(crate) mod confine;
 mod credentials;
 mod explain;
+mod gates;
 mod here;
 pub(crate) mod undo;
 
@@ -106,7 +107,7 @@ pub(crate) async fn run(ui: &Ui, args: Args) -> Result<ExitCode> {
 /// Runs what was let through, in the way that the decision says.
 fn execute(ui: &Ui, decision: &Decision, line: &str, cwd: &Path, session: &str) -> Result<u8> {
     let execution = decision.execution.as_ref().context("approvald did not say how to run it")?;
-    let Execution { read_only, environment, credentials, input_wait_timeout_secs } = execution;
+    let Execution { read_only, environment, credentials, input_wait_timeout_secs, .. } = execution;
     let limit = Duration::from_secs((*input_wait_timeout_secs).into());
     let (mut turn, mut kind) = (None, Kind::Plain);
     let mut command;

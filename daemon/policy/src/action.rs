@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use approvald_base::gates::Need;
 use approvald_base::places::path::{below, join, normalise};
 
 use crate::analysis::Analysis;
@@ -21,6 +22,9 @@ pub(crate) fn analyse<'a>(request: &'a Request, context: &'a Context<'a>) -> Ana
     if analysis.steps.is_empty() {
         let effect = Effect::Plain(Cause::Unanalysed, "The call names no file.".into());
         add_step(&mut analysis, "", effect);
+    }
+    for need in &request.needs {
+        add_step(&mut analysis, "", Effect::Needs(need.clone()));
     }
     if let Some(limit) = analysis.limit {
         analysis.current = 0;
@@ -62,6 +66,12 @@ fn add_steps(analysis: &mut Analysis<'_>) {
         }
         Action::Question => add_step(analysis, "question", plain(Cause::Question)),
         Action::Bookkeeping => add_step(analysis, "bookkeeping", plain(Cause::Bookkeeping)),
+        Action::Gate(Need::Draft(paths)) => {
+            for path in paths {
+                file_access(analysis, &FileAccess::new(path.to_string_lossy(), Access::Write));
+            }
+        }
+        Action::Gate(need) => add_step(analysis, &need.describe(), Effect::Needs(need.clone())),
     }
 }
 

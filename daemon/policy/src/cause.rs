@@ -52,6 +52,8 @@ causes! {
     GitSetting     "git-setting"      Confine Medium        "could start a program that the repository names",
     GitHooks       "git-hooks"        Confine Medium        "starts the repository's hooks, which are project code",
     Listing        "process-listing"  Confine Low           "lists the arguments of processes, which may hold secrets",
+    Server         "server"           Confine Medium        "keeps running in the background or serves a port",
+    Job            "job"              Confine Low           "reaches a server that confined code has started",
 
     Redirect       "redirect"         Ask     Low           "redirects its output",
     RemoteRead     "remote-read"      Ask     Low           "queries one of the project's remotes",
@@ -68,7 +70,10 @@ causes! {
     System         "system"           Ask     Medium        "changes the system or the user's setup",
     Process        "process"          Ask     Medium        "signals or controls other processes",
     Container      "container"        Ask     Medium        "controls containers or virtual machines",
-    Server         "server"           Ask     Medium        "keeps running in the background or serves a port",
+    Port           "port"             Ask     Medium        "connects to a server on this machine",
+    SecretGate     "secret-gate"      Ask     Medium        "is given a secret, in the sandbox",
+    CallOut        "call-out"         Ask     Medium        "has a program run outside the sandbox",
+    MadeUp         "made-up"          Ask     Medium        "uses the network at the bidding of confined code",
     Typing         "typing"           Ask     High          "can type into another terminal or window",
     Tool           "tool"             Ask     Medium        "is a tool whose effect is not known",
     Computed       "computed-program" Ask     High          "runs a program whose name is computed",
@@ -92,17 +97,16 @@ impl Cause {
         let unseen = matches!(self, Self::Computed | Self::Unanalysed);
         unseen
             || (self.verdict() == Verdict::Confine
-                && !matches!(self, Self::Listing | Self::StaleProof))
+                && !matches!(self, Self::Job | Self::Listing | Self::StaleProof))
     }
 
     /// Whether its card stands whatever grants, trust keys and allow rules say.
     pub(crate) fn is_unanswerable(self) -> bool {
         use Cause::{
-            AskRule, Computed, Credential, Hook, Irrecoverable, Question, Typing, Unanalysed,
+            AskRule, Computed, Credential, Hook, Irrecoverable, MadeUp, Question, Typing,
+            Unanalysed,
         };
-        matches!(
-            self,
-            AskRule | Computed | Credential | Hook | Irrecoverable | Question | Typing | Unanalysed
-        )
+        let by_rule = matches!(self, AskRule | Credential | Hook | MadeUp | Question);
+        by_rule || matches!(self, Computed | Irrecoverable | Typing | Unanalysed)
     }
 }

@@ -61,6 +61,8 @@ pub enum Sandbox {
         capabilities: Capabilities,
         /// Confined code is running in the workspace, and may change its files at any moment.
         code_is_running: bool,
+        /// What the session's confined commands have running.
+        jobs: Jobs,
     },
     /// The person turned it off.
     Off,
@@ -71,7 +73,24 @@ pub enum Sandbox {
     },
 }
 
+/// The confined commands that are still running for one session, or in its workspace.
+#[derive(Clone, Debug, Default)]
+pub struct Jobs {
+    /// There are some.
+    pub any: bool,
+    /// The loopback ports that they serve.
+    pub ports: Vec<u16>,
+}
+
 impl Context<'_> {
+    pub(crate) fn jobs(&self) -> &Jobs {
+        static NONE: Jobs = Jobs { any: false, ports: Vec::new() };
+        match self.sandbox {
+            Sandbox::Works { jobs, capabilities, .. } if capabilities.holds_calls => jobs,
+            _ => &NONE,
+        }
+    }
+
     /// Whether a rule asks about or denies some path, so that harmless uses of paths count too.
     pub(crate) fn guards_paths(&self) -> bool {
         let mut rules = self.settings.rules.iter().chain(self.project.rules());
@@ -86,9 +105,22 @@ pub struct Capabilities {
     pub hides_secrets: bool,
     /// It can confine the hooks of a git command that itself runs outside.
     pub confines_git_hooks: bool,
+    /// Its supervisor can ask while the command runs, so the gateway and call-outs work.
+    pub has_gates: bool,
+    /// It can hold a system call while a card waits, so ports and secret files are gates too, and a
+    /// command can leave a server running.
+    pub holds_calls: bool,
 }
 
 impl Capabilities {
-    /// Those of approvald's own sandbox.
-    pub const ALL: Self = Self { hides_secrets: true, confines_git_hooks: true };
+    /// Those of approvald's own sandbox at its best.
+    pub const ALL: Self =
+        Self { hides_secrets: true, confines_git_hooks: true, has_gates: true, holds_calls: true };
+    /// Those of an agent's own.
+    pub const NONE: Self = Self {
+        hides_secrets: false,
+        confines_git_hooks: false,
+        has_gates: false,
+        holds_calls: false,
+    };
 }

@@ -1,7 +1,9 @@
 //! What the judge says of a request.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use approvald_base::gates::Need;
 
 use crate::cause::Cause;
 use crate::impact::Impact;
@@ -66,7 +68,7 @@ pub struct Part {
     pub risk: Risk,
     /// Why.
     pub reasons: Vec<Reason>,
-    /// It runs code that the judge cannot check, which an allow would run unconfined.
+    /// It runs code that the judge cannot check.
     pub opaque: bool,
 }
 
@@ -96,15 +98,47 @@ pub struct Conditions {
     pub edits: bool,
     /// What to save first.
     pub snapshot: Snapshot,
-    /// With [`Verdict::Confine`]: the line runs outside the sandbox, because it writes to git or
-    /// lists processes. The repository's hooks run inside, and the listings are masked.
+    /// It runs by a ticket, whoever allows it. The rest of these fields hold only then.
+    pub confined: bool,
+    /// The line itself runs outside the sandbox, because it writes to git or lists processes. The
+    /// repository's hooks run inside, and the listings are masked.
     pub hooks_only: bool,
-    /// With [`Verdict::Confine`]: the line searches files, changes none and runs no unknown code. The
-    /// sandbox is only to leave the secrets out.
+    /// The line searches files, changes none and runs no unknown code. The sandbox is only to leave
+    /// the secrets out.
     pub only_searches: bool,
-    /// With [`Verdict::Confine`]: the files that the line was proved to read freely, and that the
-    /// sandbox would otherwise hide.
-    pub proved_reads: Vec<PathBuf>,
+    /// It is expected to leave something running.
+    pub leaves_job: bool,
+    /// The gates that are open from its start.
+    pub opens: Vec<Need>,
+    /// The files that it was proved or allowed to read, and that the sandbox would otherwise hide.
+    pub reads: Vec<PathBuf>,
+    /// The files outside the sandbox to which it may redirect its output.
+    pub outputs: Vec<PathBuf>,
+    /// Its commands that will run as call-outs.
+    pub call_outs: Vec<CallOut>,
+    /// For a call-out, confined or not: the files that it reads and that confined code could
+    /// replace, each as it is written and where it really is.
+    pub pinned_files: Vec<(String, String)>,
+}
+
+/// A command of a confined line that will run outside the sandbox.
+#[derive(Clone, Debug)]
+pub struct CallOut {
+    /// Its words. `None` stands for one that is computed.
+    pub argv: Vec<Option<String>>,
+    /// The directory in which it starts.
+    pub cwd: PathBuf,
+    /// The reasons for which it would ask, which are answered along with the line.
+    pub answered: Vec<String>,
+}
+
+impl CallOut {
+    /// Whether `argv` in `cwd` is this command.
+    pub fn is(&self, argv: &[String], cwd: &Path) -> bool {
+        let fits =
+            |(own, word): (&Option<String>, &String)| own.as_ref().is_none_or(|it| it == word);
+        self.cwd == cwd && self.argv.len() == argv.len() && self.argv.iter().zip(argv).all(fits)
+    }
 }
 
 /// What to save before a call runs.

@@ -40,18 +40,19 @@ mod syntax;
 mod verdict;
 mod zone;
 
+pub use approvald_base::gates::Need;
 pub use catalogue::Program;
 pub use cause::Cause;
-pub use context::{Capabilities, Context, Machine, Sandbox, Workspace};
+pub use context::{Capabilities, Context, Jobs, Machine, Sandbox, Workspace};
 pub use facts::{
     ChangedPaths, Discovery, Entry, EntryKind, Facts, File, GitQuery, GitSetting, Listing, Node,
     Repository, Tracked,
 };
 pub use impact::Impact;
-pub use judgement::{Conditions, Judgement, Offers, Part, Reason, Snapshot};
+pub use judgement::{CallOut, Conditions, Judgement, Offers, Part, Reason, Snapshot};
 pub use mode::{Mode, UnknownMode};
 pub use pattern::CommandPattern;
-pub use request::{Access, Action, CredentialKind, FileAccess, Finding, Request};
+pub use request::{Access, Action, CredentialKind, FileAccess, Finding, Origin, Request};
 pub use rule::{Rule, RuleAccess, RuleAction, RuleError, Scope, Subject, Switch};
 pub use settings::{ProjectRules, Settings};
 pub use verdict::{Risk, Verdict};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use approvald_base::hosts::Host;
+use approvald_base::{gates::Need, hosts::Host};
 use serde::Deserialize;
 
 /// One tool call.
@@ -28,6 +28,27 @@ pub struct Request {
     pub timed_grant: bool,
     /// What the user's hook programs and the daemon have found out about it.
     pub findings: Vec<Finding>,
+    /// What the same command wanted when it last ran, with nobody there to answer.
+    pub needs: Vec<Need>,
+    /// Who makes the call.
+    pub origin: Origin,
+}
+
+/// Who makes a call.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub enum Origin {
+    /// An agent, or the person.
+    #[default]
+    Agent,
+    /// Confined code, by a call-out that stands in the line which was judged.
+    Line {
+        /// The reasons that have been answered for it, as [`CallOut`](crate::CallOut) lists them.
+        answered: Vec<String>,
+    },
+    /// Confined code, by a call-out that the line's card has named as a [`Need::CallOut`].
+    Card,
+    /// Confined code, by a call-out of its own making.
+    Script,
 }
 
 impl Request {
@@ -44,6 +65,8 @@ impl Request {
             can_confine: true,
             timed_grant: false,
             findings: Vec::new(),
+            needs: Vec::new(),
+            origin: Origin::Agent,
         }
     }
 }
@@ -78,6 +101,8 @@ pub enum Action {
     Question,
     /// Only touches the host's own state.
     Bookkeeping,
+    /// Opens a gate for a command that is running confined.
+    Gate(Need),
 }
 
 /// One access to one path.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use approvald_base::gates::Need;
 use approvald_base::places::Reading;
 
 use crate::arg::Arg;
@@ -33,6 +34,10 @@ pub(crate) struct Step {
     pub indirect: bool,
     /// It reads the files below a folder, to search them.
     pub searches: bool,
+    /// For a program that confined code can call out to, the directory in which it starts.
+    pub call_out_dir: Option<String>,
+    /// The loopback ports that it contacts.
+    pub ports: Vec<u16>,
     /// What it does.
     pub effects: Vec<Effect>,
 }
@@ -48,6 +53,8 @@ pub(crate) enum Effect {
     MeetsSecret(String),
     /// It contacts a host, and perhaps sends it data.
     Host { host: String, sends: bool },
+    /// Confined, it would want this gate opened.
+    Needs(Need),
     /// It calls a tool, named as `server/name`.
     Tool(String),
     /// It may change any file of the workspace.

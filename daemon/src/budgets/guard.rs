@@ -37,7 +37,8 @@ pub(crate) struct CardWaits(Option<Arc<RunBudget>>);
 impl Budgets {
     /// The guard for `call`, with its session's usage brought up to date.
     pub(crate) async fn guard(self: &Arc<Self>, call: &Call) -> Result<BudgetGuard> {
-        if !call.session.is_named() {
+        // A gate or a call-out is part of a call that has been counted.
+        if !call.session.is_named() || call.parent.is_some() {
             return Ok(BudgetGuard { budgets: self.clone(), run: None });
         }
         let run = self.run(&call.session.key.id, IfMissing::Create)?;

@@ -107,7 +107,8 @@ fn build(call: &Call, judged: &Judged, on_disk: &OnDisk, warnings: &[String]) ->
         let variables = set.map(|(variable, _)| variable.0.clone()).collect();
         CredentialSet { name: shown(name), variables }
     };
-    let opaque_parts = judgement.parts.iter().filter(|part| part.opaque).map(|part| &part.text);
+    let is_unconfined = |part: &&Part| part.opaque && !judgement.conditions.confined;
+    let opaque_parts = judgement.parts.iter().filter(is_unconfined).map(|part| &part.text);
     let agent = shown(&call.session.state.lock().agent);
     Card {
         agent,

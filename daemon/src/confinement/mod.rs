@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use approvald_policy::{Capabilities, Sandbox, Workspace};
+use approvald_policy::{Capabilities, Jobs, Sandbox, Workspace};
 use approvald_proto::{Facility, Nesting};
 use approvald_sandbox::{Backend, Opened};
 
@@ -30,6 +30,8 @@ pub(crate) struct Placement {
     pub(crate) backend: Backend,
     /// The host's own sandbox has to do, because ours cannot work within it.
     pub(crate) host_stands_in: bool,
+    /// Its supervisor will reach the daemon, and so can ask while the command runs.
+    pub(crate) has_gates: bool,
     /// The work trees that the call may change, the one that it runs in first.
     pub(crate) work_trees: Vec<PathBuf>,
     /// What the person has opened to this project.
@@ -43,6 +45,7 @@ impl Placement {
             sandbox: Sandbox::Unavailable { cause: "Its files do not answer.".into() },
             backend: Backend::default(),
             host_stands_in: false,
+            has_gates: false,
             work_trees: Vec::new(),
             opened: Opened::default(),
         }
@@ -89,24 +92,31 @@ impl Confinement {
             Nesting::Inside | Nesting::Impossible => nests,
         };
         let host_stands_in = call.request.host_sandbox && config.sandbox && !ours_starts;
+        let has_gates = !call.request.host_sandbox || call.request.nesting() == Nesting::LetOut;
         let sandbox = if !config.sandbox {
             Sandbox::Off
         } else if host_stands_in {
             let capabilities =
-                Capabilities { hides_secrets: false, confines_git_hooks: backend.is_some() };
-            Sandbox::Works { opened: Vec::new(), capabilities, code_is_running: false }
+                Capabilities { confines_git_hooks: backend.is_some(), ..Capabilities::NONE };
+            let jobs = Jobs::default();
+            Sandbox::Works { opened: Vec::new(), capabilities, code_is_running: false, jobs }
         } else if backend.is_none() {
             Sandbox::Unavailable { cause: self.status(config).detail }
         } else {
             let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
             let opened = opened.read.iter().chain(&opened.write).map(real).collect();
             let code_is_running = self.live_code.reaches(&workspace.roots);
-            Sandbox::Works { opened, capabilities: Capabilities::ALL, code_is_running }
+            let is_guarded = backend.as_ref().is_some_and(|it| it.capabilities.guards_files);
+            let holds_calls = has_gates && is_guarded;
+            let capabilities = Capabilities { has_gates, holds_calls, ..Capabilities::ALL };
+            let jobs = self.live_code.jobs(&call.session.key, &workspace.roots);
+            Sandbox::Works { opened, capabilities, code_is_running, jobs }
         };
         Placement {
             sandbox,
             backend: backend.unwrap_or_default(),
             host_stands_in,
+            has_gates,
             work_trees: self.work_trees(call, workspace),
             opened,
         }

@@ -118,7 +118,9 @@ impl Judge {
 
     /// Reads the circumstances of a call off the disk. It may block.
     fn look_around(&self, call: &Call, mode: Mode, config: Arc<Config>) -> Circumstances {
-        let cwd = Path::new(&call.request.cwd);
+        // Confined code chooses the directory of a call-out, which must not choose its workspace.
+        let start = call.parent.as_ref().and_then(|_| call.session.start_dir());
+        let cwd = start.as_deref().unwrap_or(Path::new(&call.request.cwd));
         let workspace = call.session.workspace(cwd, &self.installation.machine.home);
         Circumstances {
             mode,
@@ -158,6 +160,7 @@ impl Judge {
             Some(action) => {
                 let search_path = call.search_path(&self.installation.search_path);
                 let timed_grant = call.session.state.lock().grants.has_timed(call.exactly());
+                let needs = call.session.state.lock().foreseen(&call.fingerprint);
                 let request = policy::Request {
                     credential_sets: call.request.credential_sets.clone(),
                     unconfined: call.request.unconfined,
@@ -166,6 +169,8 @@ impl Judge {
                     timed_grant,
                     agent: approvald_base::hosts::named(&call.session.state.lock().agent),
                     findings,
+                    needs,
+                    origin: call.parent.as_ref().map(|it| it.origin.clone()).unwrap_or_default(),
                     ..policy::Request::new(action, &call.request.cwd, search_path)
                 };
                 self.apply_policy(call, &circumstances, &request)

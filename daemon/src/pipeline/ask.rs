@@ -60,7 +60,7 @@ impl Asking {
             resolution
         } else if judged.verdict() != Verdict::Ask {
             judged.resolution()
-        } else if host_can_ask(call) {
+        } else if host_can_ask(call, &judged) {
             delegation(&self.cards.of_call(call, &judged, &advice.warnings).await?)
         } else {
             let _not_working = budget.card_waits();
@@ -189,13 +189,17 @@ fn card_request(call: &Call) -> CardRequest {
         },
         timeout_secs: call.request.timeout_secs,
         is_remote: matches!(call.action, action::Kind::Remote(_)),
+        holds_command: call.parent.is_some(),
         ..CardRequest::new(kind(call), call.session.key.clone(), call.peer.process.id)
     }
 }
 
 /// Whether the host's own prompt may take the place of a card.
-fn host_can_ask(call: &Call) -> bool {
+fn host_can_ask(call: &Call, judged: &Judged) -> bool {
+    // With no ticket in it, the host's prompt would let the command run as it stands.
+    let lacks_ticket = judged.judgement.conditions.confined && judged.placement.host_stands_in;
     call.request.own_prompt() == OwnPrompt::Offered
+        && !lacks_ticket
         && kind(call) == Kind::ToolCall
         && !call.request.unconfined
 }

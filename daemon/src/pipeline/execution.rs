@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use approvald_proto::{CredentialSource, Decision, Execution, Outcome};
+use approvald_proto::{CredentialSource, Decision, Execution, Outcome, OwnPrompt};
 use approvald_sandbox::{SandboxSpec, Task};
 
 use crate::{
@@ -26,24 +26,34 @@ pub(super) fn complete(
     judged: &Judged,
     mut decision: Decision,
 ) -> Decision {
+    let conditions = &judged.judgement.conditions;
+    // An allow opens what its card named. Project code stays confined.
+    if decision.outcome() == Outcome::Allowed && conditions.confined {
+        decision.set_outcome(Outcome::Confined);
+    }
     let outcome = decision.outcome();
+    let host_is_prompting = call.request.own_prompt() == OwnPrompt::Showing;
     if outcome == Outcome::Paused {
         decision.resume = budgets::resume_line(installation, &call.session.key.id);
     }
-    if outcome == Outcome::Confined {
-        decision.argv = launcher(installation, supervision, call, judged, &decision.code);
-    } else if !outcome.goes_ahead() {
-        supervision.refused(call);
+    match outcome {
+        // The host's prompt stays up, and holds the first request's ticket.
+        Outcome::Delegated | Outcome::Lapsed if host_is_prompting => {}
+        Outcome::Confined | Outcome::Delegated if conditions.confined => {
+            decision.argv = launcher(installation, supervision, call, judged, &decision);
+        }
+        Outcome::Allowed => {}
+        _ => supervision.refused(call),
     }
     if outcome.goes_ahead() && call.command().is_some() {
-        let read_only = judged.judgement.conditions.read_only.as_ref();
-        let proved = read_only.filter(|_| outcome == Outcome::Allowed);
+        let proved = conditions.read_only.as_ref().filter(|_| outcome == Outcome::Allowed);
         let environment = proved.map(|programs| environment(installation, call, programs));
         decision.execution = Some(Execution {
             read_only: proved.is_some(),
             environment: environment.unwrap_or_default(),
             credentials: credentials(call, judged),
             input_wait_timeout_secs: judged.config.input_wait_timeout_secs,
+            pinned_files: conditions.pinned_files.iter().cloned().collect(),
         });
     }
     decision
@@ -69,19 +79,27 @@ fn launcher(
     supervision: &Arc<Supervision>,
     call: &Call,
     judged: &Judged,
-    code: &str,
+    decision: &Decision,
 ) -> Vec<String> {
     let placement = &judged.placement;
-    let task = if judged.judgement.conditions.hooks_only { Task::HooksOfLine } else { Task::Line };
+    let conditions = &judged.judgement.conditions;
+    let task = if conditions.hooks_only { Task::HooksOfLine } else { Task::Line };
     if task == Task::Line && placement.host_stands_in {
         return Vec::new();
     }
     let mut opened = placement.opened.clone();
     opened.variables.extend(credentials(call, judged).into_iter().map(|source| source.variable));
-    opened.read.extend(judged.judgement.conditions.proved_reads.iter().cloned());
+    opened.read.extend(conditions.reads.iter().cloned());
+    opened.write.extend(conditions.outputs.iter().cloned());
+    for need in &conditions.opens {
+        opened.add(need.clone());
+    }
     let spec = SandboxSpec {
         task,
-        only_searches: judged.judgement.conditions.only_searches,
+        only_searches: conditions.only_searches,
+        leaves_job: conditions.leaves_job,
+        outputs: conditions.outputs.clone(),
+        has_gates: placement.has_gates,
         cwd: call.request.cwd.clone().into(),
         input_wait: Duration::from_secs(judged.config.input_wait_timeout_secs.into()),
         user_home: installation.machine.home.clone(),
@@ -96,7 +114,9 @@ fn launcher(
         // The run's name and its files are filled in when the ticket is redeemed.
         ..SandboxSpec::default()
     };
-    supervision.issue(call, Wanted::for_command(call, judged, code, &spec), spec)
+    let snapshot = Wanted::for_command(call, judged, &decision.code, &spec);
+    let waits_for_person = decision.outcome() == Outcome::Delegated;
+    supervision.issue(call, snapshot, spec, conditions, waits_for_person)
 }
 
 fn environment(

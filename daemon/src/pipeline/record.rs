@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use approvald_proto::{Channel, Decision, Outcome};
+use approvald_proto::{Channel, Decision, Outcome, action::Kind};
 
 use super::{ask::Resolved, execution};
 use crate::{
@@ -34,15 +34,29 @@ impl Recorder {
             recorded.if_allowed(self.grants.give(call, &judged, reach, &card.preview)).await;
         }
         remember(call, recorded.decision(), recorded.seq());
+        foresee(call, recorded.decision().outcome());
 
         let decision = Decision { evidence, ..recorded.announce() };
         execution::complete(&self.installation, &self.supervision, call, &judged, decision)
     }
 }
 
+/// A gate that nobody has answered is asked before its command next starts, where the host's own
+/// prompt can show it.
+fn foresee(call: &Call, outcome: Outcome) {
+    if matches!(outcome, Outcome::Lapsed | Outcome::Unattended | Outcome::Withdrawn)
+        && let Some(command) = call.parent.as_ref().and_then(|parent| parent.fingerprint)
+        && let Some(need) = call.need()
+    {
+        call.session.state.lock().foresee(command, need);
+    }
+}
+
 /// Keeps a call that may now run, for its host's second request and for the report of its end.
 fn remember(call: &Call, decision: &Decision, seq: u64) {
-    if !decision.outcome().goes_ahead() && decision.outcome() != Outcome::Delegated {
+    let may_run = decision.outcome().goes_ahead() || decision.outcome() == Outcome::Delegated;
+    // Nothing reports the end of a gate.
+    if !may_run || matches!(call.action, Kind::Gate(_)) {
         return;
     }
     let is_second = call.first_request().is_some();

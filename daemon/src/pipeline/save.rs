@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use approvald_policy::{Mode, Verdict};
-use approvald_proto::{Nesting, Outcome};
+use approvald_proto::{Nesting, Outcome, action::Kind};
 
 use super::ask::Resolved;
 use crate::{
@@ -45,7 +45,7 @@ impl Saver {
             None => None,
         };
         // The person has said beforehand that what would ask may run.
-        let is_waived = judged.verdict() == Verdict::Allow
+        let is_waived = judged.verdict() < Verdict::Ask
             && (judged.judgement.granted || matches!(judged.mode, Mode::Trust | Mode::Always));
         match (told, shortfall) {
             (Some(told), Shortfall::Failed(cause)) if promises_undo(&told) => {
@@ -66,18 +66,16 @@ impl Saver {
 }
 
 fn is_due(call: &Call, Resolved { judged, resolution, card, .. }: &Resolved) -> bool {
+    let conditions = &judged.judgement.conditions;
+    let may_run = resolution.outcome.goes_ahead() || resolution.outcome == Outcome::Delegated;
+    // What runs in our own sandbox is saved when its ticket is redeemed.
+    let is_saved_later = conditions.confined
+        && !conditions.hooks_only
+        && !judged.placement.host_stands_in
+        && !(call.request.host_sandbox && call.request.nesting() == Nesting::Impossible);
+    if !may_run || is_saved_later || matches!(call.action, Kind::Gate(_)) {
+        return false;
+    }
     // A host's second request has been saved already, unless the person has had time to edit since.
-    if call.first_request().is_some() {
-        return resolution.outcome == Outcome::Allowed && card.is_some();
-    }
-    match resolution.outcome {
-        Outcome::Allowed | Outcome::Delegated => true,
-        // What runs in our own sandbox is saved when its ticket is redeemed.
-        Outcome::Confined => {
-            judged.placement.host_stands_in
-                || judged.judgement.conditions.hooks_only
-                || (call.request.host_sandbox && call.request.nesting() == Nesting::Impossible)
-        }
-        _ => false,
-    }
+    call.first_request().is_none() || (resolution.outcome == Outcome::Allowed && card.is_some())
 }

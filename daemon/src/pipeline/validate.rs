@@ -15,7 +15,9 @@ use crate::{
     memory::Reservation,
     peer::Peer,
     sessions::{MAX_PATH, Sessions},
+    supervision::Supervision,
     text::shown,
+    wire,
 };
 
 const MAX_NAME: usize = 200;
@@ -29,6 +31,7 @@ const MAX_SEARCH_PATH: usize = 128 << 10;
 pub(crate) struct Validator {
     pub(crate) settings: Arc<Settings>,
     pub(crate) sessions: Arc<Sessions>,
+    pub(crate) supervision: Arc<Supervision>,
     /// Its salt goes into digests.
     pub(crate) store: Arc<Store>,
 }
@@ -52,7 +55,12 @@ impl Validator {
 
         // A command that was given credentials or a way out of the sandbox is its agent's own.
         let joins = request.unconfined || !request.credential_sets.is_empty();
-        let session = self.sessions.of(&peer, request.session.as_ref(), joins)?;
+        let (session, parent) = if request.parent.is_empty() {
+            (self.sessions.of(&peer, request.session.as_ref(), joins)?, None)
+        } else {
+            let (caller, parent) = self.supervision.parent_of(&peer, &request, &action)?;
+            (self.sessions.resume(&caller), Some(parent))
+        };
 
         let mut bytes = Vec::with_capacity(size + 16);
         action.encode(&mut bytes);
@@ -70,6 +78,7 @@ impl Validator {
             digest: hex::encode(&self.store.salted_hash(&digested)[..16]),
             fingerprint,
             asked_at: now_millis(),
+            parent,
             _memory: memory,
         }))
     }
@@ -146,6 +155,9 @@ fn check_form(request: &Request, action: &Kind) -> Result<()> {
         Kind::Question(question) if question.text.trim().is_empty() => "the question is empty",
         Kind::Remote(remote) if remote.card.is_none() || remote.host.is_empty() => {
             "a remote request needs its host and its card"
+        }
+        Kind::Gate(gate) if request.parent.is_empty() || wire::to_need(gate).is_none() => {
+            "a gate needs its parent, and what it wants"
         }
         _ => return Ok(()),
     };

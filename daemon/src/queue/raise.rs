@@ -19,6 +19,8 @@ use crate::{
     sessions::SessionKey, user_hooks,
 };
 
+/// How long a command is held for a card that nothing shows.
+const UNSEEN_GATE_SECS: u32 = 10;
 const HOW_TO_BE_REACHED: &str = "Do not work around it. Ask the user to run `approvalctl \
                                  passphrase` once, and then answer with `approvalctl watch`.";
 
@@ -31,12 +33,22 @@ pub(crate) struct CardRequest {
     /// Zero: the setting.
     pub(crate) timeout_secs: u32,
     pub(crate) is_remote: bool,
+    /// A running command is held for it, so no host's prompt can show it.
+    pub(crate) holds_command: bool,
 }
 
 impl CardRequest {
     /// For a card that only the person's own channels show, and that waits for the usual time.
     pub(crate) fn new(kind: Kind, session: SessionKey, asker: ProcessId) -> Self {
-        Self { kind, session, asker, prompt: Prompt::None, timeout_secs: 0, is_remote: false }
+        Self {
+            kind,
+            session,
+            asker,
+            prompt: Prompt::None,
+            timeout_secs: 0,
+            is_remote: false,
+            holds_command: false,
+        }
     }
 }
 
@@ -85,7 +97,8 @@ impl Queue {
         request: CardRequest,
         build: impl Future<Output = Result<Card>>,
     ) -> Result<Raised> {
-        let CardRequest { kind, session, asker, prompt, timeout_secs, is_remote } = request;
+        let CardRequest { kind, session, asker, prompt, timeout_secs, is_remote, holds_command } =
+            request;
         let has_own_prompt = prompt != Prompt::None && kind == Kind::ToolCall;
         let routes = self.channels.routes(is_remote, has_own_prompt).await;
         let (id, code, digest) = (entry.id.clone(), entry.code.clone(), entry.digest.clone());
@@ -101,8 +114,11 @@ impl Queue {
         }
 
         let config = self.settings.current();
-        let seconds =
+        let mut seconds =
             if timeout_secs == 0 { config.approval.timeout_secs.get() } else { timeout_secs };
+        if holds_command && !(slot.routes.desktop || slot.routes.device || self.has_inbox()) {
+            seconds = seconds.min(UNSEEN_GATE_SECS);
+        }
         let timeout_millis = 1000 * u64::from(seconds);
         slot.deadline = uptime_millis() + timeout_millis;
         card.created_at = entry.asked_at;

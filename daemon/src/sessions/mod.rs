@@ -1,6 +1,7 @@
 //! The live agent runs. A session is an id and an owner process together, so a process that only
 //! knows the id gets none of its grants, nor its mode.
 
+mod caller;
 mod grants;
 mod handover;
 mod session;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 
 use self::grants::SessionGrants;
 pub(crate) use self::{
+    caller::Caller,
     grants::{ExactCall, TimedGrant},
     session::{Running, Session, SessionKey},
 };
@@ -79,6 +81,18 @@ impl Sessions {
         }
         drop(state);
         Ok(session)
+    }
+
+    /// The session for which a confined command runs.
+    pub(crate) fn resume(&self, caller: &Caller) -> Arc<Session> {
+        let session = self.get_or_start(caller.key());
+        let mut state = session.state.lock();
+        if state.start_dir.is_none() {
+            state.agent.clone_from(&caller.agent);
+            state.start_dir.clone_from(&caller.start_dir);
+        }
+        drop(state);
+        session
     }
 
     pub(crate) fn get_or_start(&self, key: SessionKey) -> Arc<Session> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use approvald_base::process::ProcessId;
-use approvald_policy::Workspace;
+use approvald_policy::{Need, Workspace};
 use approvald_proto::Channel;
 use parking_lot::Mutex;
 
@@ -45,6 +45,9 @@ pub(crate) struct State {
     pub(super) is_hooked: bool,
     pub(super) start_dir: Option<PathBuf>,
     workspace: Option<(Instant, Arc<Workspace>)>,
+    /// What commands have wanted while nobody was there to answer, by their fingerprints. The
+    /// newest comes first.
+    unanswered: VecDeque<([u8; 32], Need)>,
     /// Newest first.
     running: VecDeque<Running>,
 }
@@ -108,6 +111,10 @@ impl Session {
         workspace
     }
 
+    pub(crate) fn start_dir(&self) -> Option<PathBuf> {
+        self.state.lock().start_dir.clone()
+    }
+
     /// The workspace as it was last seen.
     pub(crate) fn last_workspace(&self) -> Arc<Workspace> {
         self.state.lock().workspace.as_ref().map(|(_, seen)| seen.clone()).unwrap_or_default()
@@ -124,6 +131,19 @@ impl Session {
 }
 
 impl State {
+    /// Has the command with this fingerprint ask for `need` before it next starts.
+    pub(crate) fn foresee(&mut self, command: [u8; 32], need: Need) {
+        let entry = (command, need);
+        self.unanswered.retain(|known| *known != entry);
+        self.unanswered.truncate(CALLS_REMEMBERED - 1);
+        self.unanswered.push_front(entry);
+    }
+
+    pub(crate) fn foreseen(&self, command: &[u8; 32]) -> Vec<Need> {
+        let own = self.unanswered.iter().filter(|(fingerprint, _)| fingerprint == command);
+        own.rev().map(|(_, need)| need.clone()).collect()
+    }
+
     pub(crate) fn started(&mut self, call: Running) {
         self.running.truncate(CALLS_REMEMBERED - 1);
         self.running.push_front(call);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use approvald_policy::{Impact, Verdict};
+use approvald_policy::Impact;
 use approvald_sandbox::SandboxSpec;
 use approvald_undo::{Label, Promise, Scope};
 
@@ -43,7 +43,8 @@ impl Wanted {
 
 pub(super) fn label(call: &Call, code: &str) -> Label {
     let session = call.session.key.id.to_string();
-    Label { session, ..Label::new(&call.request.id, code, &call.input()) }
+    let parent = call.parent.as_ref().map(|it| it.request_id.clone()).unwrap_or_default();
+    Label { session, parent, ..Label::new(&call.request.id, code, &call.input()) }
 }
 
 fn confined(line: &str, spec: &SandboxSpec) -> Scope {
@@ -75,7 +76,8 @@ pub(super) fn unconfined(call: &Call, judged: &Judged, temp_dirs: &[PathBuf]) ->
 
 /// Whether unknown code would run with only its host's sandbox around it, if ours does not start.
 pub(super) fn runs_in_hosts_sandbox(judged: &Judged) -> bool {
-    judged.verdict() == Verdict::Confine && !judged.judgement.conditions.hooks_only
+    let conditions = &judged.judgement.conditions;
+    conditions.confined && !conditions.hooks_only
 }
 
 fn named(call: &Call, judged: &Judged, temp_dirs: &[PathBuf]) -> Scope {

@@ -1,6 +1,7 @@
 //! The daemon's dealings with supervisors: it issues tickets, starts a run for each ticket that is
 //! redeemed, and cleans up after each run, even if its supervisor was killed.
 
+mod lineage;
 mod run;
 mod tickets;
 
@@ -14,7 +15,10 @@ use std::{
 };
 
 use approvald_base::{clock::uptime_millis, process::ProcessId};
-use approvald_proto::{Redeemed, Redemption, RunEnd, RunReport, redemption::Authority};
+use approvald_policy::{Conditions, Origin};
+use approvald_proto::{
+    Redeemed, Redemption, Request, RunEnd, RunReport, action::Kind, redemption::Authority,
+};
 use approvald_sandbox::{
     SandboxSpec, Survey, Task,
     handover::{Bell, Offer, Reply, Taker, UNKNOWN_TICKET},
@@ -29,16 +33,17 @@ use tokio::{
 };
 
 use self::{
-    run::{Run, Supervisor},
-    tickets::{Claim, Ticket, Tickets},
+    lineage::Lineage,
+    run::{Plan, Run, Supervisor},
+    tickets::{Claim, LIFETIME_MILLIS, PROMPTED_LIFETIME_MILLIS, Ticket, Tickets},
 };
 use crate::{
-    call::Call,
+    call::{Call, Parent},
     confinement::LiveCode,
     error::{Error, Result},
     installation::Installation,
     peer::Peer,
-    sessions::SessionKey,
+    sessions::{Caller, SessionKey},
     snapshots::{Snapshots, scope::Wanted},
     text::shown,
     workers::off_thread,
@@ -96,19 +101,24 @@ impl Supervision {
         call: &Call,
         snapshot: Wanted,
         spec: SandboxSpec,
+        conditions: &Conditions,
+        waits_for_person: bool,
     ) -> Vec<String> {
+        let lifetime = if waits_for_person { PROMPTED_LIFETIME_MILLIS } else { LIFETIME_MILLIS };
         let name = hex::encode(rand::random::<[u8; 8]>());
         let command = call.command().unwrap_or_default().to_owned();
         let ticket = Ticket {
             session: call.session.key.clone(),
-            below_owner: call.session.is_hooked(),
+            lineage: Lineage::of(call, &conditions.call_outs, &conditions.opens),
+            // A job's supervisor has left the agent's family.
+            below_owner: call.session.is_hooked() && call.parent.is_none(),
             call: call.key().into(),
             request_id: call.request.id.clone(),
             snapshot,
             command: command.clone(),
             offer: if spec.in_host_sandbox { self.offer(&name, &command) } else { None },
             spec,
-            issued_at: uptime_millis(),
+            ends_at: uptime_millis() + lifetime,
         };
         self.tickets.lock().insert(name.clone(), ticket);
         [self.launcher.clone(), vec![name, "--".into(), command]].concat()
@@ -131,7 +141,7 @@ impl Supervision {
     ) -> Result<Redeemed> {
         let Redemption { authority, command, cwd, temp_dir } = redemption;
         let ancestors: Vec<ProcessId> = peer.process.ancestors().map(|above| above.id).collect();
-        let (mut snapshot, mut spec) = match authority {
+        let mut plan = match authority {
             Some(Authority::Ticket(name)) => {
                 let ticket = self.take(&name, &command, &cwd, &ancestors).await?;
                 self.prepare(ticket).await
@@ -139,23 +149,45 @@ impl Supervision {
             Some(Authority::ParentRun(name)) => self.prepare_hook(&name, &command, &ancestors)?,
             None => return Err(Error::not_found(UNKNOWN_TICKET)),
         };
+        let Plan { snapshot, spec, .. } = &mut plan;
         spec.cwd = cwd.into();
         if spec.share_temp_dir(temp_dir.as_ref()) && !spec.opened.private_tmp {
             snapshot.scope.temp_dirs.clone_from(&spec.temp_dirs);
         }
         let (this, supervisor) = (self.clone(), peer.process.id.into());
-        let spec = off_thread(move || this.start(snapshot, spec, supervisor, None)).await??;
+        let spec = off_thread(move || this.start(plan, supervisor, None)).await??;
         let spec = serde_json::to_vec(&spec).map_err(|cause| Error::failed(cause.to_string()))?;
         Ok(Redeemed { spec })
     }
 
     /// Cleans up after a command whose supervisor reports its end.
     pub(crate) async fn end(self: &Arc<Self>, peer: &Peer, end: RunEnd) -> Result<RunReport> {
-        let run = self.runs.lock().get(&end.run).cloned();
-        let run = run.filter(|run| run.process().unwrap_or_default() == peer.process.id);
-        let run = run.ok_or_else(|| Error::not_found("this process supervises no such run"))?;
+        let run = self.supervised_by(peer, &end.run)?;
         let this = self.clone();
         off_thread(move || this.finish(&run, &end)).await
+    }
+
+    /// The session and the command on whose behalf a supervisor makes `request`.
+    pub(crate) fn parent_of(
+        &self,
+        peer: &Peer,
+        request: &Request,
+        action: &Kind,
+    ) -> Result<(Caller, Parent)> {
+        let run = self.supervised_by(peer, &request.parent)?;
+        let origin = match action {
+            Kind::Shell(shell) => run.lineage.origin_of(&shell.command, request.cwd.as_ref()),
+            Kind::Gate(_) => Origin::Agent,
+            _ => return Err(Error::invalid("a request with a parent is a gate or a shell line")),
+        };
+        let Lineage { caller, fingerprint, .. } = run.lineage.clone();
+        Ok((caller, Parent { request_id: run.request_id.clone(), fingerprint, origin }))
+    }
+
+    fn supervised_by(&self, peer: &Peer, run: &str) -> Result<Arc<Run>> {
+        let run = self.runs.lock().get(run).cloned();
+        let run = run.filter(|run| run.process().unwrap_or_default() == peer.process.id);
+        run.ok_or_else(|| Error::not_found("this process supervises no such run"))
     }
 
     /// Cleans up after the request with this id, if its supervisor has gone without a word.
@@ -216,21 +248,16 @@ impl Supervision {
         self.tickets.lock().take(&claim, uptime_millis()).ok_or_else(unknown)
     }
 
-    async fn prepare(&self, ticket: Ticket) -> (Wanted, SandboxSpec) {
+    async fn prepare(&self, ticket: Ticket) -> Plan {
         if ticket.spec.task == Task::Line {
             // One was taken in case the host's own sandbox stood in. It has not.
             self.snapshots.after(&ticket.request_id, None).await;
         }
-        (ticket.snapshot, ticket.spec)
+        Plan { snapshot: ticket.snapshot, spec: ticket.spec, lineage: ticket.lineage }
     }
 
     /// A git hook gets its parent's sandbox, if the parent's supervisor has started it.
-    fn prepare_hook(
-        &self,
-        parent: &str,
-        hook: &str,
-        ancestors: &[ProcessId],
-    ) -> Result<(Wanted, SandboxSpec)> {
+    fn prepare_hook(&self, parent: &str, hook: &str, ancestors: &[ProcessId]) -> Result<Plan> {
         let is_above = |run: &Arc<Run>| run.process().is_none_or(|it| ancestors.contains(&it));
         let parent = self.runs.lock().get(parent).cloned();
         let Some(parent) = parent.filter(|run| !run.confines_code()).filter(is_above) else {
@@ -238,17 +265,17 @@ impl Supervision {
         };
         let snapshot =
             Wanted::for_git_hook(hook, &parent.request_id, &parent.session, &parent.spec);
-        Ok((snapshot, SandboxSpec { task: Task::GitHook, ..parent.spec.clone() }))
+        let spec = SandboxSpec { task: Task::GitHook, ..parent.spec.clone() };
+        Ok(Plan { snapshot, spec, lineage: parent.lineage.clone() })
     }
 
     fn start(
         &self,
-        snapshot: Wanted,
-        spec: SandboxSpec,
+        plan: Plan,
         supervisor: Supervisor,
         offer: Option<Offer>,
     ) -> Result<SandboxSpec> {
-        let (run, spec) = Run::begin(self.store(), &self.survey, snapshot, spec, supervisor)?;
+        let (run, spec) = Run::begin(self.store(), &self.survey, plan, supervisor)?;
         if let Some(Err(cause)) = offer.map(|offer| offer.keep_as(&run.pipe())) {
             run.end(self.store(), &self.survey, &RunEnd::default());
             return Err(Error::failed(format!("its pipe cannot be kept: {cause}")));
@@ -259,7 +286,7 @@ impl Supervision {
 
     fn adopt(&self, run: Run) {
         if run.confines_code() && !run.spec.only_searches {
-            self.live_code.started(&run.spec.run, &run.spec.workspaces);
+            self.live_code.started(&run.spec.run, run.lineage.caller.key(), &run.spec.workspaces);
         }
         self.runs.lock().insert(run.spec.run.clone(), Arc::new(run));
         self.run_started.notify_one();
@@ -311,9 +338,9 @@ impl Supervision {
             None => None,
         };
         let start = move || -> Reply {
-            let (offer, (snapshot, mut spec)) = prepared.ok_or(UNKNOWN_TICKET)?;
-            spec.cwd = spec.cwd.canonicalize().unwrap_or(spec.cwd);
-            self.start(snapshot, spec, Supervisor::Pipe, offer).map_err(|cause| cause.to_string())
+            let (offer, mut plan) = prepared.ok_or(UNKNOWN_TICKET)?;
+            plan.spec.cwd = plan.spec.cwd.canonicalize().unwrap_or(plan.spec.cwd);
+            self.start(plan, Supervisor::Pipe, offer).map_err(|cause| cause.to_string())
         };
         // A supervisor that has gone meanwhile is cleaned up after like any other.
         let _ = off_thread(move || taker.send(&start())).await;

@@ -24,6 +24,7 @@ use approvald_sandbox::{
 use approvald_undo::Store;
 use serde::{Deserialize, Serialize};
 
+use super::lineage::Lineage;
 use crate::{
     error::{Error, Result},
     snapshots::scope::Wanted,
@@ -47,8 +48,16 @@ impl From<ProcessId> for Supervisor {
     }
 }
 
+/// A run that is about to begin.
+pub(super) struct Plan {
+    pub(super) snapshot: Wanted,
+    pub(super) spec: SandboxSpec,
+    pub(super) lineage: Lineage,
+}
+
 #[derive(Deserialize, Serialize)]
 pub(super) struct Run {
+    pub(super) lineage: Lineage,
     /// The request that it runs for.
     pub(super) request_id: String,
     /// The name of that request's session.
@@ -71,13 +80,13 @@ impl Run {
     pub(super) fn begin(
         store: &Store,
         survey: &Survey,
-        Wanted { label, scope }: Wanted,
-        mut spec: SandboxSpec,
+        Plan { snapshot: Wanted { label, scope }, mut spec, lineage }: Plan,
         supervisor: Supervisor,
     ) -> Result<(Self, SandboxSpec)> {
         spec.run = hex::encode(rand::random::<[u8; 4]>());
         spec.began_at = Some(SystemTime::now());
         let mut run = Self {
+            lineage,
             request_id: label.id.clone(),
             session: label.session.clone(),
             spec: spec.clone(),

@@ -11,15 +11,20 @@ use approvald_sandbox::{
     handover::{Offer, Taker},
 };
 
+use super::lineage::Lineage;
 use crate::{sessions::SessionKey, snapshots::scope::Wanted};
 
-const LIFETIME_MILLIS: u64 = 15 * 60 * 1000;
+pub(super) const LIFETIME_MILLIS: u64 = 15 * 60 * 1000;
+/// A host's own prompt holds its ticket until the person comes back.
+pub(super) const PROMPTED_LIFETIME_MILLIS: u64 = 24 * 60 * 60 * 1000;
 /// A session that has more loses its oldest.
 const MAX_PER_SESSION: usize = 256;
 
 /// The right to run one command in the sandbox, once.
 pub(super) struct Ticket {
     pub(super) session: SessionKey,
+    /// What its run needs to ask in that session's name.
+    pub(super) lineage: Lineage,
     /// The supervisor has to be a descendant of the session's owner. That holds for an agent with
     /// hooks. Other askers may have an editor run the command.
     pub(super) below_owner: bool,
@@ -32,8 +37,8 @@ pub(super) struct Ticket {
     pub(super) spec: SandboxSpec,
     /// For a supervisor that may be unable to use a socket.
     pub(super) offer: Option<Offer>,
-    /// When it was issued, on the clock that nobody can set.
-    pub(super) issued_at: u64,
+    /// When it ends, on the clock that nobody can set.
+    pub(super) ends_at: u64,
 }
 
 /// What a supervisor presents.
@@ -48,7 +53,7 @@ pub(super) struct Claim<'a> {
 impl Ticket {
     fn is_valid(&self, now: u64) -> bool {
         let owner = self.session.owner;
-        now < self.issued_at + LIFETIME_MILLIS && (!owner.is_known() || owner.is_alive())
+        now < self.ends_at && (!owner.is_known() || owner.is_alive())
     }
 
     fn admits(&self, claim: &Claim) -> bool {
@@ -139,6 +144,7 @@ mod tests {
     fn ticket(session: SessionKey) -> Ticket {
         Ticket {
             session,
+            lineage: Lineage::default(),
             below_owner: true,
             call: "call".into(),
             request_id: "request".into(),
@@ -146,7 +152,7 @@ mod tests {
             command: "make".into(),
             spec: SandboxSpec { cwd: "/w".into(), ..SandboxSpec::default() },
             offer: None,
-            issued_at: NOW,
+            ends_at: NOW + LIFETIME_MILLIS,
         }
     }
 

@@ -27,8 +27,11 @@ use crate::{
 
 /// bubblewrap itself, and the first process inside.
 pub(crate) const WRAPPERS: usize = 2;
-/// The sandbox has a loopback of its own, so opened ports have to be carried in.
-pub(crate) const FORWARDS_PORTS: bool = true;
+
+/// Whether the sandbox has a loopback of its own, to which ports have to be carried.
+pub(crate) fn has_own_network(spec: &SandboxSpec) -> bool {
+    !(spec.in_host_sandbox && network_is_forbidden())
+}
 
 /// The backends to try, the best first.
 pub(crate) fn candidates(named: Option<&Path>) -> Vec<Backend> {
@@ -65,7 +68,7 @@ pub(crate) fn launcher(spec: &SandboxSpec, layout: &Layout) -> Result<Command, E
     command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent"]);
     // The sandbox then ends with its first process, and nothing in it outlives the report.
     command.arg("--as-pid-1");
-    if spec.in_host_sandbox && network_is_forbidden() {
+    if !has_own_network(spec) {
         command.arg("--share-net");
     }
     command.args(["--ro-bind", "/", "/", "--dev", "/dev"]);

@@ -32,12 +32,12 @@ use self::{
     watch::{Change, Watch},
 };
 use super::{
-    descriptors,
     mounts::Mounter,
     seccomp::{self, Listener},
 };
 use crate::{
     classifier::{Classifier, read_content},
+    descriptors,
     findings::Findings,
     layout::{Access, Layout},
     quarantine,

@@ -24,16 +24,16 @@ pub(crate) fn landlock_blocks_sockets() -> bool {
 }
 
 /// Narrows the sandbox for this process and all that it starts. Their own sockets still work, and
-/// so do those in `port_sockets`.
-pub(crate) fn restrict(block_sockets: bool, port_sockets: Option<&Path>) -> io::Result<()> {
+/// so do those in `sockets`.
+pub(crate) fn restrict(block_sockets: bool, sockets: Option<&Path>) -> io::Result<()> {
     // Or the command could trace this process, and keep the sandbox alive through it.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     if !block_sockets {
         return Ok(());
     }
     let mut rules = ruleset().map_err(io::Error::other)?;
-    let port_sockets = port_sockets.map(|dir| (dir, AccessFs::ResolveUnix));
-    for (dir, right) in [(Path::new("/"), AccessFs::Refer)].into_iter().chain(port_sockets) {
+    let sockets = sockets.map(|dir| (dir, AccessFs::ResolveUnix));
+    for (dir, right) in [(Path::new("/"), AccessFs::Refer)].into_iter().chain(sockets) {
         let dir = PathFd::new(dir).map_err(io::Error::other)?;
         rules = rules.add_rule(PathBeneath::new(dir, right)).map_err(io::Error::other)?;
     }

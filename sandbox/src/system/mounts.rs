@@ -24,8 +24,10 @@ use nix::{
 };
 use rustix::fs::StatVfsMountFlags;
 
-use super::descriptors;
-use crate::layout::{Access, Layout};
+use crate::{
+    descriptors,
+    layout::{Access, Layout},
+};
 
 const SUBCOMMAND: &str = "cover-files";
 /// Asks a namespace for the user namespace that owns it.

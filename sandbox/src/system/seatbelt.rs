@@ -23,7 +23,11 @@ use crate::{
 
 /// `sandbox-exec` becomes the first process inside.
 pub(crate) const WRAPPERS: usize = 1;
-pub(crate) const FORWARDS_PORTS: bool = false;
+
+/// It shares the machine's loopback, and its profile names the ports that are open.
+pub(crate) fn has_own_network(_spec: &SandboxSpec) -> bool {
+    false
+}
 
 const LAUNCHER: &str = "/usr/bin/sandbox-exec";
 

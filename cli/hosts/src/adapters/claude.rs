@@ -19,7 +19,7 @@ use super::{WAITING, dialect, guests, surroundings::settings_dir};
 use crate::{
     hook::{
         Adapter, BadPayload, Event, Fields, HookAction, HostSession, Payload, Reply,
-        rewrite::{self, with_command},
+        rewrite::{self, Confined, with_command},
         tools::{self, BOOKKEEPING},
     },
     wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, Wiring, setting, switched},
@@ -140,6 +140,25 @@ fn has_own_sandbox(payload: Fields) -> bool {
     layers.iter().find_map(|file| setting(file, "/sandbox/enabled")) == Some(true.into())
 }
 
+/// The tool's input, with the launcher in place of its command.
+fn launching(payload: Fields, reply: &Reply, confined: &Confined) -> Value {
+    // Ours cannot start inside its sandbox, which forbids new namespaces.
+    let line = if confined.needs_stand_in() || reply.host_sandbox {
+        confined.line_standing_in(IN_SANDBOX)
+    } else {
+        confined.line_keeping_cd()
+    };
+    with_command(payload.at("tool_input"), line)
+}
+
+/// The reverse: if the tool's command is a launcher, the input with the command that it launches.
+fn launched(payload: Fields) -> Option<Value> {
+    let input = payload.at("tool_input");
+    let action = action(payload.text("tool_name"), input).ok()?;
+    let Kind::Shell(shell) = rewrite::original(&action)? else { return None };
+    Some(with_command(input, shell.command))
+}
+
 impl Adapter for Claude {
     fn host(&self) -> &'static Host {
         HOST
@@ -161,9 +180,11 @@ impl Adapter for Claude {
             "PreToolUse" | "PermissionRequest" => {
                 let action = action(payload.need("tool_name")?, input)?;
                 let again = event == "PermissionRequest";
-                if again && (action == BOOKKEEPING || rewrite::original(&action).is_some()) {
+                if again && action == BOOKKEEPING {
                     return Ok(Event::Nothing);
                 }
+                // The prompt is about the launcher, and the card about the command in it.
+                let action = rewrite::original(&action).filter(|_| again).unwrap_or(action);
                 let own_prompt = match (can_prompt(payload), again) {
                     (false, _) => OwnPrompt::None,
                     (true, false) => OwnPrompt::Offered,
@@ -218,22 +239,28 @@ impl Adapter for Claude {
                 fields
             }
             HookAction::Refuse { why, .. } => dialect::decision("deny", why),
-            HookAction::Prompt(_) | HookAction::Go { by_person: false, .. } if prompting => {
+            HookAction::Prompt { .. } | HookAction::Go { by_person: false, .. } if prompting => {
                 Value::Null
             }
-            HookAction::Prompt(why) => dialect::decision("ask", why),
-            HookAction::Go { confined: None, .. } if prompting => dialect::granted(),
+            HookAction::Prompt { why, confined } => {
+                let mut fields = dialect::decision("ask", why);
+                if let Some(confined) = confined {
+                    fields["updatedInput"] = launching(payload, reply, confined);
+                }
+                fields
+            }
+            // Whatever line the prompt shows, what runs is the command that was allowed.
+            HookAction::Go { confined: None, .. } if prompting => match launched(payload) {
+                Some(input) => {
+                    json!({ "decision": { "behavior": "allow", "updatedInput": input } })
+                }
+                None => dialect::granted(),
+            },
             HookAction::Go { confined: None, .. } => {
                 dialect::decision("allow", "approvald allows this")
             }
             HookAction::Go { confined: Some(confined), .. } => {
-                // Ours cannot start inside its sandbox, which forbids new namespaces.
-                let line = if confined.needs_stand_in() || reply.host_sandbox {
-                    confined.line_standing_in(IN_SANDBOX)
-                } else {
-                    confined.line_keeping_cd()
-                };
-                let input = with_command(payload.at("tool_input"), line);
+                let input = launching(payload, reply, confined);
                 if prompting {
                     json!({ "decision": { "behavior": "allow", "updatedInput": input } })
                 } else {

@@ -174,10 +174,10 @@ impl Adapter for Codex {
         let event = payload.need("hook_event_name").unwrap_or("PreToolUse");
         let prompting = event == "PermissionRequest";
         let specific = match &reply.action {
-            HookAction::Refuse { why, .. } | HookAction::Prompt(why) if prompting => {
+            HookAction::Refuse { why, .. } | HookAction::Prompt { why, .. } if prompting => {
                 dialect::withheld(why)
             }
-            HookAction::Refuse { why, .. } | HookAction::Prompt(why) => {
+            HookAction::Refuse { why, .. } | HookAction::Prompt { why, .. } => {
                 dialect::decision("deny", why)
             }
             HookAction::Go { by_person: true, confined: None } if prompting => dialect::granted(),

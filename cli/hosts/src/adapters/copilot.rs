@@ -170,7 +170,7 @@ impl Adapter for Copilot {
             return Claude.write(payload, reply);
         }
         let mut answer = match &reply.action {
-            HookAction::Refuse { why, .. } | HookAction::Prompt(why) => {
+            HookAction::Refuse { why, .. } | HookAction::Prompt { why, .. } => {
                 return Some(dialect::decision("deny", &reply.with_news(why)));
             }
             HookAction::Go { .. } if !may_deny(payload) => json!({ "permissionDecision": "allow" }),

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     hook::{
         Adapter, BadPayload, Event, Fields, HookAction, HostSession, Reply,
-        rewrite::with_command,
+        rewrite::{Confined, with_command},
         tools::{self, BOOKKEEPING},
     },
     wiring::{Draft, Error, Fault, HookFile, HostConfig, TIMEOUT_SECS, Wiring, setting, switched},
@@ -130,6 +130,12 @@ fn will_prompt() -> bool {
     })
 }
 
+/// The answer that has the launcher run in place of the command.
+fn rewritten(payload: Fields, confined: &Confined) -> Value {
+    let input = with_command(payload.at("tool_input"), confined.line_in_one_word());
+    json!({ "hookSpecificOutput": { "hookEventName": "BeforeTool", "tool_input": input } })
+}
+
 impl Adapter for Gemini {
     fn host(&self) -> &'static Host {
         HOST
@@ -184,14 +190,13 @@ impl Adapter for Gemini {
                 json!({ "decision": "deny", "reason": reply.with_news(why) })
             }
             // The prompt does not show a hook's reason.
-            HookAction::Prompt(why) => {
-                return Some(json!({ "decision": "ask", "systemMessage": reply.with_news(why) }));
+            HookAction::Prompt { why, confined } => {
+                let mut answer = confined.as_ref().map_or(json!({}), |it| rewritten(payload, it));
+                answer["decision"] = "ask".into();
+                answer["systemMessage"] = reply.with_news(why).into();
+                return Some(answer);
             }
-            HookAction::Go { confined: Some(confined), .. } => {
-                let input = with_command(payload.at("tool_input"), confined.line_in_one_word());
-                let specific = json!({ "hookEventName": "BeforeTool", "tool_input": input });
-                json!({ "hookSpecificOutput": specific })
-            }
+            HookAction::Go { confined: Some(confined), .. } => rewritten(payload, confined),
             HookAction::Go { .. } | HookAction::Untouched => Value::Null,
         };
         if let Some(text) = reply.for_person() {

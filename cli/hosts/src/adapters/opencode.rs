@@ -106,7 +106,7 @@ impl Adapter for Opencode {
                 let command = confined.as_ref().map(|confined| confined.line());
                 json!({ "go": true, "byPerson": by_person, "command": command })
             }
-            HookAction::Prompt(why) => json!({ "go": false, "why": why }),
+            HookAction::Prompt { why, .. } => json!({ "go": false, "why": why }),
             HookAction::Refuse { why, stop } => json!({ "go": false, "why": why, "stop": stop }),
         };
         answer["news"] = reply.news.as_deref().into();

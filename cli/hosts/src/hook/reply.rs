@@ -35,8 +35,12 @@ pub(crate) enum HookAction {
         /// What to run in its place.
         confined: Option<Confined>,
     },
-    /// The host is to ask the person, for this reason.
-    Prompt(String),
+    /// The host is to ask the person.
+    Prompt {
+        why: String,
+        /// What to run in its place, should they allow it.
+        confined: Option<Confined>,
+    },
     /// It must not run.
     Refuse {
         why: String,
@@ -73,13 +77,16 @@ impl Reply {
         let action = match outcome {
             Outcome::Allowed if request.bookkeeping => HookAction::Untouched,
             Outcome::Allowed => HookAction::Go { by_person, confined: None },
-            Outcome::Confined => match Confined::new(request, decision.argv) {
-                Some(confined) => HookAction::Go { by_person, confined: Some(confined) },
+            Outcome::Delegated if decision.argv.is_empty() => {
+                HookAction::Prompt { why: decision.message, confined: None }
+            }
+            Outcome::Confined | Outcome::Delegated => match Confined::new(request, decision.argv) {
                 None => {
                     return Self::refuse("approvald cannot confine this call, so it did not run.");
                 }
+                confined if outcome == Outcome::Confined => HookAction::Go { by_person, confined },
+                confined => HookAction::Prompt { why: decision.message, confined },
             },
-            Outcome::Delegated => HookAction::Prompt(decision.message),
             _ => HookAction::Refuse { why: decision.message, stop: outcome == Outcome::Paused },
         };
         Self { action, note, host_sandbox, ..told }

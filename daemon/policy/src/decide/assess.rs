@@ -1,18 +1,18 @@
 //! From concerns to one verdict: the mode, rules, grants and the sandbox, in that order.
 
-use std::collections::HashSet;
-
 use super::concern::{About, Concern};
 use super::matching::Matcher;
+use super::openings;
+use super::placement::{self, Place};
 use crate::analysis::Analysis;
 use crate::arg::cite;
 use crate::cause::Cause;
-use crate::context::Sandbox;
+use crate::judgement::CallOut;
 use crate::mode::Mode;
-use crate::request::{Action, CredentialKind, Finding, Request};
+use crate::request::{Action, CredentialKind, Finding, Origin, Request};
 use crate::rule::RuleAction;
-use crate::step::{Effect, Usage};
-use crate::verdict::Verdict;
+use crate::step::Effect;
+use crate::verdict::{Risk, Verdict};
 
 /// The concerns with their final verdicts, and the request's.
 pub(super) struct Assessment {
@@ -22,8 +22,10 @@ pub(super) struct Assessment {
     pub mode: Mode,
     /// A session grant answered one of the concerns.
     pub granted: bool,
-    /// Only git's hooks are to be confined, and process listings masked.
-    pub hooks_only: bool,
+    /// Where it runs.
+    pub place: Place,
+    /// The commands that would be call-outs, should it run confined.
+    pub call_outs: Vec<CallOut>,
 }
 
 pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Assessment {
@@ -40,11 +42,20 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
     add_rules(matcher, &mut concerns);
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
-    let mut assessment =
-        Assessment { verdict: Verdict::Allow, concerns, mode, granted: false, hooks_only: false };
+    heed_origin(&request.origin, &mut concerns);
+    let mut assessment = Assessment {
+        verdict: Verdict::Allow,
+        call_outs: openings::call_outs(analysis, &concerns),
+        concerns,
+        mode,
+        granted: false,
+        place: Place::Outside,
+    };
     assessment.answer(matcher, 0);
-    assessment.distrust_proofs(analysis);
-    assessment.place(matcher);
+    assessment.place = placement::place(analysis, mode, &mut assessment.concerns);
+    if assessment.place == Place::Forced {
+        assessment.answer(matcher, 0);
+    }
     // Doubts are added after the answers, so that nothing but the person answers them.
     for finding in &request.findings {
         if let Finding::Doubt(text) = finding {
@@ -91,6 +102,29 @@ fn add_rules(matcher: &Matcher<'_>, concerns: &mut Vec<Concern>) {
             Cause::DenyRule,
             "It cannot be checked against the rules that deny.".into(),
         ));
+    }
+}
+
+/// A call-out needs no second answer to what its line was allowed. One that confined code has made
+/// up could carry the project's data anywhere, so no grant lets it use the network.
+fn heed_origin(origin: &Origin, concerns: &mut Vec<Concern>) {
+    let is_remote =
+        |it: &Concern| matches!(it.cause, Cause::Network | Cause::RemoteRead | Cause::RemoteLoss);
+    if *origin == Origin::Script && concerns.iter().any(is_remote) {
+        let text = "Confined code makes this call, which the agent's command does not show.";
+        concerns.push(Concern::new(0, Cause::MadeUp, text.into()));
+    }
+    for concern in concerns.iter_mut().filter(|it| it.verdict == Verdict::Ask) {
+        let is_answered = match origin {
+            Origin::Line { answered } => answered.contains(&concern.text),
+            // That card has shown the command, and nothing of what it may destroy or disclose.
+            Origin::Card => concern.risk < Risk::High && !concern.cause.is_unanswerable(),
+            Origin::Agent | Origin::Script => false,
+        };
+        if is_answered {
+            concern.text.push_str(" That was allowed along with the whole command.");
+            concern.verdict = Verdict::Allow;
+        }
     }
 }
 
@@ -218,147 +252,5 @@ impl Assessment {
             concern.text = format!("{} {answer}", concern.text);
             concern.verdict = Verdict::Allow;
         }
-    }
-
-    /// Confines the steps that use the workspace's files while confined code is running there. That
-    /// code could put a link to a secret in a file's place, between the proof and the step.
-    fn distrust_proofs(&mut self, analysis: &Analysis<'_>) {
-        let context = analysis.context;
-        if !matches!(context.sandbox, Sandbox::Works { code_is_running: true, .. })
-            || !analysis.is_shell()
-            || !analysis.request.can_confine
-            || self.mode == Mode::Always
-            || self
-                .concerns
-                .iter()
-                .any(|it| it.verdict >= Verdict::Ask || it.cause == Cause::Unconfined)
-        {
-            return;
-        }
-        let uses_scratch = |effect: &Effect| match effect {
-            Effect::Path { usage: Usage::List, .. } => false,
-            Effect::Path { target, .. } => {
-                target.real.as_deref().is_some_and(|it| context.is_scratch(it))
-            }
-            _ => false,
-        };
-        let outside: HashSet<usize> =
-            self.concerns.iter().filter(|it| !it.fits_sandbox).map(|it| it.step).collect();
-        for (index, step) in analysis.steps.iter().enumerate() {
-            let is_exposed = step.searches || step.effects.iter().any(uses_scratch);
-            if is_exposed && !step.deferred && !outside.contains(&index) {
-                let text =
-                    "Confined code is running here, and could change the files that it uses.";
-                self.concerns.push(Concern::new(index, Cause::StaleProof, text.into()));
-            }
-        }
-    }
-
-    /// Whether all that is confined has been proved, and is confined only in case that goes stale.
-    pub fn is_proved(&self) -> bool {
-        let mut confined = self.concerns.iter().filter(|it| it.verdict == Verdict::Confine);
-        confined.all(|it| it.cause == Cause::StaleProof)
-    }
-
-    /// Decides where opaque code runs. It is confined if the whole line can be. If not, running it
-    /// outside is a card of its own.
-    fn place(&mut self, matcher: &Matcher<'_>) {
-        let analysis = matcher.analysis;
-        let opaque = |it: &&Concern| it.verdict == Verdict::Confine;
-        if !self.concerns.iter().any(|it| opaque(&it)) {
-            return;
-        }
-        let hooks_only = self
-            .concerns
-            .iter()
-            .filter(opaque)
-            .all(|it| matches!(it.cause, Cause::GitHooks | Cause::Listing));
-        let obstacle = self.obstacle(analysis, hooks_only);
-        let asks = self.concerns.iter().any(|it| it.verdict == Verdict::Ask);
-        if obstacle.is_none() && !asks {
-            self.hooks_only = hooks_only;
-            return;
-        }
-        let first = self.concerns.len();
-        for index in 0..first {
-            if self.concerns[index].verdict != Verdict::Confine {
-                continue;
-            }
-            let Some((cause, text, fits_sandbox)) = obstacle.clone() else { continue };
-            // A command that needs the network anyway gains nothing from leaving the sandbox.
-            let concern = &self.concerns[index];
-            let needs_outside = |it: &Concern| {
-                it.step == concern.step
-                    && it.cause.verdict() == Verdict::Ask
-                    && !it.fits_sandbox
-                    && it.about == About::Command
-                    && it.cause != Cause::Unconfined
-            };
-            let own = self.concerns[index.saturating_sub(16)..first.min(index + 16)]
-                .iter()
-                .any(needs_outside);
-            if cause == Cause::NotConfinable && !own {
-                let about =
-                    if analysis.is_shell() { About::Command } else { concern.about.clone() };
-
-                self.concerns.push(Concern {
-                    fits_sandbox,
-                    about,
-                    ..Concern::new(concern.step, cause, text)
-                });
-                self.concerns[index].verdict = Verdict::Allow;
-            } else {
-                self.concerns[index].verdict = Verdict::Ask;
-            }
-        }
-        self.answer(matcher, 0);
-    }
-
-    /// What keeps the line out of the sandbox, and whether it could run there for another asker.
-    fn obstacle(&self, analysis: &Analysis<'_>, hooks_only: bool) -> Option<(Cause, String, bool)> {
-        let request = analysis.request;
-        let context = analysis.context;
-        let known = |text: String| Some((Cause::NotConfinable, text, false));
-        match context.sandbox {
-            _ if self.mode == Mode::Always || request.unconfined || !analysis.is_shell() => {
-                return Some((Cause::Unconfined, String::new(), false));
-            }
-            Sandbox::Off => return known("The sandbox is off.".into()),
-            Sandbox::Unavailable { cause } => {
-                return known(format!("No sandbox works here: {cause}"));
-            }
-            Sandbox::Works { capabilities, .. }
-                if hooks_only && !capabilities.confines_git_hooks =>
-            {
-                return known("No sandbox here can confine git's hooks or mask a listing.".into());
-            }
-            Sandbox::Works { capabilities, .. }
-                if !capabilities.hides_secrets
-                    && self.concerns.iter().any(|it| it.cause == Cause::MaySeeSecret) =>
-            {
-                return known("The agent's own sandbox hides no secrets.".into());
-            }
-            Sandbox::Works { .. } => {}
-        }
-        let is_proved = self.is_proved();
-        let outside =
-            self.concerns.iter().find(|it| !it.fits_sandbox && it.cause != Cause::Answered);
-        if let Some(concern) = outside.filter(|it| !hooks_only && it.cause != Cause::Credential) {
-            let part = cite(&analysis.steps[concern.step].text);
-            return known(format!(
-                "It would run outside the sandbox, because {part} cannot run inside."
-            ));
-        }
-        for effect in analysis.steps.iter().flat_map(|step| &step.effects).filter(|_| !hooks_only) {
-            let Effect::Path { usage, target, .. } = effect else { continue };
-            let Some(path) = &target.real else { continue };
-            let is_shown = is_proved && *usage == Usage::Read;
-            if target.is_hidden && !is_shown && (*usage != Usage::Mention || path != context.home())
-            {
-                return known(format!("The sandbox hides {}.", cite(path)));
-            }
-        }
-        (!request.can_confine)
-            .then(|| (Cause::NotConfinable, "The asker cannot run it in the sandbox.".into(), true))
     }
 }

@@ -1,5 +1,7 @@
 //! One reason that bears on a verdict.
 
+use approvald_base::gates::Need;
+
 use crate::cause::Cause;
 use crate::rule::Switch;
 use crate::verdict::{Risk, Verdict};
@@ -33,6 +35,7 @@ pub(crate) enum About {
         sends: bool,
     },
     Tool(String),
+    Gate(Need),
     Setting(Switch),
 }
 

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::Path;
 
+use approvald_base::gates::Need;
 use approvald_base::places::DEPENDENCY_FOLDERS;
 use approvald_base::places::path::{below, file_name, join, normalise, parent, text};
 
@@ -168,8 +169,18 @@ impl<'m> Matcher<'m> {
                         && matches!(usage, Usage::Read | Usage::DeleteTree | Usage::MoveAway)
                         && real.as_ref().is_some_and(|dir| self.lies_below(pattern, dir));
                 }
-                (Subject::Host(pattern, access), Effect::Host { host, sends }) => {
+                (Subject::Path(pattern, access), Effect::Needs(Need::SecretFile(path))) => {
+                    sure |= access_fits(*access, false, action)
+                        && self.path_fits(pattern, text(path), action);
+                }
+                (
+                    Subject::Host(pattern, access),
+                    Effect::Host { host, sends } | Effect::Needs(Need::Host { host, sends }),
+                ) => {
                     sure |= access_fits(*access, *sends, action) && glob::matches(pattern, host);
+                }
+                (Subject::Host(pattern, _), Effect::Needs(Need::Tunnel { host, .. })) => {
+                    sure |= glob::matches(pattern, host);
                 }
                 (
                     Subject::Host(pattern, _),
@@ -237,9 +248,10 @@ impl<'m> Matcher<'m> {
         match (&rule.subject, &concern.about) {
             (Subject::Setting(switch), About::Setting(wanted)) => switch == wanted,
             (Subject::Tool(pattern), About::Tool(tool)) => tool_fits(pattern, tool),
-            (Subject::Host(pattern, access), About::Host { host, sends }) => {
-                access_fits(*access, *sends, allow) && glob::matches(pattern, host)
-            }
+            (
+                Subject::Host(pattern, access),
+                About::Host { host, sends } | About::Gate(Need::Host { host, sends }),
+            ) => access_fits(*access, *sends, allow) && glob::matches(pattern, host),
             (Subject::Path(pattern, access), About::Path { path: Some(path), writes, .. }) => {
                 // A rule for a directory does not reach the secrets and settings in it.
                 let named = || {
@@ -347,7 +359,9 @@ impl<'m> Matcher<'m> {
         let subject = match &concern.about {
             About::Setting(switch) => Subject::Setting(*switch),
             About::Tool(tool) => Subject::Tool(glob::escape(tool)),
-            About::Host { host, sends } => Subject::Host(host.clone(), access(*sends)),
+            About::Host { host, sends } | About::Gate(Need::Host { host, sends }) => {
+                Subject::Host(host.clone(), access(*sends))
+            }
             About::Path { path: Some(path), .. } if self.analysis.context.is_vital(path) => {
                 return None;
             }

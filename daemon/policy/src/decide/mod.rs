@@ -4,6 +4,8 @@ mod assess;
 mod at_risk;
 mod concern;
 mod matching;
+mod openings;
+mod placement;
 mod report;
 mod weigh;
 

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use super::assess::Assessment;
 use super::concern::Concern;
 use super::matching::Matcher;
+use super::openings;
+use super::placement::{self, Place};
 use crate::analysis::Analysis;
 use crate::cause::Cause;
 use crate::impact::Impact;
 use crate::judgement::{Conditions, Judgement, Offers, Part, Reason};
-use crate::request::Finding;
+use crate::request::{Finding, Origin};
 use crate::rule::{Rule, Scope};
 use crate::step::{Effect, Step, Usage};
 use crate::verdict::{Risk, Verdict};
@@ -54,7 +56,8 @@ pub(super) fn judgement(matcher: &Matcher<'_>, mut assessment: Assessment) -> Ju
         program_names: analysis.program_names.clone(),
     };
     if judgement.offers.timed && analysis.request.timed_grant {
-        judgement.verdict = Verdict::Allow;
+        judgement.verdict =
+            if judgement.conditions.confined { Verdict::Confine } else { Verdict::Allow };
         judgement.granted = true;
     }
     judgement.program_names.sort_unstable();
@@ -199,25 +202,36 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
         && !writes
         && analysis.request.credential_sets.is_empty()
         && assessment.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
-    Conditions {
+    let mut conditions = Conditions {
         read_only: proved.then(|| analysis.programs.clone()),
         edits: edits || work_tree,
         snapshot: super::at_risk::snapshot(analysis),
-        hooks_only: assessment.hooks_only,
-        only_searches: !writes && only_searches(analysis, assessment),
-        proved_reads: proved_reads(analysis, assessment),
+        confined: matches!(assessment.place, Place::Confined | Place::HooksOnly),
+        hooks_only: assessment.place == Place::HooksOnly,
+        ..Conditions::default()
+    };
+    if assessment.place == Place::Confined {
+        conditions.only_searches = !writes && only_searches(analysis, assessment);
+        conditions.leaves_job = assessment.concerns.iter().any(|it| it.cause == Cause::Server);
+        conditions.reads = proved_reads(analysis, assessment);
+        conditions.call_outs.clone_from(&assessment.call_outs);
+        openings::add(analysis, &assessment.concerns, &mut conditions);
     }
+    if analysis.request.origin != Origin::Agent {
+        conditions.pinned_files = openings::pinned_files(analysis);
+    }
+    conditions
 }
 
 fn only_searches(analysis: &Analysis<'_>, assessment: &Assessment) -> bool {
     let mut confined = assessment.concerns.iter().filter(|it| it.verdict == Verdict::Confine);
-    assessment.verdict == Verdict::Confine
+    !assessment.concerns.iter().any(|it| it.cause == Cause::Secret)
         && analysis.steps.iter().any(|step| step.searches)
         && confined.all(|it| matches!(it.cause, Cause::MaySeeSecret | Cause::StaleProof))
 }
 
 fn proved_reads(analysis: &Analysis<'_>, assessment: &Assessment) -> Vec<PathBuf> {
-    if assessment.verdict != Verdict::Confine || !assessment.is_proved() {
+    if !placement::is_proved(&assessment.concerns) {
         return Vec::new();
     }
     let mut paths = Vec::new();

@@ -1,5 +1,6 @@
 //! Weighs effects as mode `auto` does. This is the one path policy.
 
+use approvald_base::gates::Need;
 use approvald_base::places::path::file_name;
 use approvald_base::places::{Device, Reading};
 
@@ -41,6 +42,7 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
                     let about = About::Host { host: host.clone(), sends: *sends };
                     concerns.push(Concern { about, ..Concern::new(index, Cause::Network, text) });
                 }
+                Effect::Needs(need) => concerns.push(gate(index, need)),
                 Effect::Tool(name) => {
                     let text = format!("What the tool {} does cannot be seen.", cite(name));
                     concerns.push(Concern {
@@ -64,6 +66,18 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
         }
     }
     concerns
+}
+
+fn gate(step: usize, need: &Need) -> Concern {
+    let cause = match need {
+        Need::Packages | Need::Host { .. } | Need::Tunnel { .. } => Cause::Network,
+        Need::Port { .. } => Cause::Port,
+        Need::SecretFile(_) | Need::Variable(_) => Cause::SecretGate,
+        Need::Draft(_) => Cause::Configures,
+        Need::CallOut(_) => Cause::CallOut,
+    };
+    let concern = Concern::new(step, cause, format!("It wants {}.", need.describe()));
+    Concern { about: About::Gate(need.clone()), ..concern }
 }
 
 fn path(
@@ -104,7 +118,8 @@ fn path(
         .is_some_and(|it| matches!(context.zone(it), Zone::Workspace | Zone::Temp));
     let about = About::Path { path: target.real.clone(), writes: usage.writes(), redirect };
     let concern = Concern::new(step, cause, text);
-    let fits_sandbox = concern.fits_sandbox || (cause == Cause::Destructive && scratch);
+    let fits_sandbox = concern.fits_sandbox
+        || (cause == Cause::Destructive && scratch && target.reading != Reading::Secret);
     concerns.push(Concern { risk: risk.max(concern.risk), about, fits_sandbox, ..concern });
 }
 

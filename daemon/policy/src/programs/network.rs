@@ -1,5 +1,7 @@
 //! Which hosts a command contacts, and whether it sends them anything.
 
+use std::net::IpAddr;
+
 use crate::analysis::Analysis;
 use crate::arg::{Arg, HOLE};
 use crate::catalogue::Call;
@@ -30,6 +32,22 @@ pub(crate) fn host_of(url: &str) -> Option<String> {
         .then(|| host.trim_end_matches('.').to_ascii_lowercase())
 }
 
+/// The port of `url`, whose host is `host`, if that is this machine's loopback.
+fn loopback_port(host: &str, url: &str) -> Option<u16> {
+    let address = host.parse::<IpAddr>();
+    if host != "localhost" && !address.is_ok_and(|it| it.is_loopback() || it.is_unspecified()) {
+        return None;
+    }
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    let address = rest.split(['/', '?', '#']).next()?.rsplit(['@', ']']).next()?;
+    match (address.rsplit_once(':'), scheme) {
+        (Some((_, port)), _) => port.parse().ok(),
+        (None, "http") => Some(80),
+        (None, "https") => Some(443),
+        (None, _) => None,
+    }
+}
+
 pub(crate) fn contacts(analysis: &mut Analysis<'_>, url: &Arg, sends: bool) {
     if let Some(path) =
         url.text.get(..5).filter(|it| it.eq_ignore_ascii_case("file:")).map(|_| &url.text[5..])
@@ -43,7 +61,15 @@ pub(crate) fn contacts(analysis: &mut Analysis<'_>, url: &Arg, sends: bool) {
     match host_of(&url.text)
         .filter(|_| !url.may_be_option() && !url.text.to_ascii_lowercase().starts_with("file:"))
     {
-        Some(host) => analysis.add(Effect::Host { host, sends }),
+        Some(host) => {
+            let port = loopback_port(&host, &url.text).filter(|_| analysis.is_shell());
+            if let Some(port) = port.filter(|port| analysis.context.jobs().ports.contains(port)) {
+                let text = format!("It calls the sandbox's own server on port {port}.");
+                return analysis.say(Cause::Job, text);
+            }
+            analysis.current().ports.extend(port);
+            analysis.add(Effect::Host { host, sends });
+        }
         None => analysis.say(Cause::Network, "It contacts a host that cannot be told in advance."),
     }
 }

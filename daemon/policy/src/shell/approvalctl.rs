@@ -72,7 +72,7 @@ impl Walker<'_, '_> {
                 Cause::AsksDaemon
             }
             ["undo", ..] => Cause::Destructive,
-            ["relay", "serve"] => Cause::Server,
+            ["relay", "serve"] => Cause::System,
             ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {
                 Cause::Configures
             }

@@ -1,6 +1,7 @@
 //! One program's words. A reader in [`programs`](crate::programs) says what the program itself
 //! does, and the commands that it starts are walked in turn.
 
+use approvald_base::gates::CALL_OUT_PROGRAMS;
 use approvald_base::places::path::file_name;
 
 use super::Walker;
@@ -67,6 +68,9 @@ impl Walker<'_, '_> {
         locate::check(self.analysis, word, launch.cwd, name == lower || known_name == Some(name));
         let call = Call::parse(&lower, &entries, argv);
         naming::name_step(self.analysis, &call, argv);
+        if CALL_OUT_PROGRAMS.contains(&word.text.as_str()) {
+            self.analysis.current().call_out_dir = Some(launch.cwd.unwrap_or_default().into());
+        }
 
         if let Some(cause) = help::only_informs(&call, argv) {
             self.analysis.does(&spell(argv), cause);
@@ -82,8 +86,8 @@ impl Walker<'_, '_> {
             }
         }
         let is_opaque = |effect: &Effect| {
-            use Cause::{Code, InlineCode, UnknownFlag};
-            matches!(effect, Effect::Plain(Code | InlineCode | UnknownFlag, _))
+            use Cause::{Code, InlineCode, Server, UnknownFlag};
+            matches!(effect, Effect::Plain(Code | InlineCode | Server | UnknownFlag, _))
         };
         let effects = &self.analysis.current().effects[first_effect..];
         if !effects.iter().any(is_opaque) {

@@ -38,5 +38,6 @@ pub fn sandbox() -> Sandbox {
         opened: Vec::new(),
         capabilities: approvald_policy::Capabilities::ALL,
         code_is_running: false,
+        jobs: Default::default(),
     }
 }

@@ -106,7 +106,7 @@ fn grants_rules_and_trust_keys_lift_confinement_only_where_given_for_that() {
     sample.settings.trusted_commands = vec!["cargo test".into()];
     let unconfined = Request { unconfined: true, ..sample.request("cargo test") };
     sample.expect(Confine, &["cargo test"]);
-    sample.expect(Ask, &["cargo test && git add ."]);
+    sample.expect(Ask, &["cargo test && mkdir ~/elsewhere"]);
     let card = sample.judge(&unconfined);
     assert_eq!(card.verdict, Ask);
     sample.grants = card.offers.scope.unwrap().0;

@@ -5,6 +5,7 @@ mod corpus;
 mod failures;
 mod fake;
 mod files;
+mod gates;
 mod grants;
 mod modes;
 mod private;

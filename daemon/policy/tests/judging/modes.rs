@@ -85,8 +85,11 @@ fn in_advisory_every_command_and_edit_asks_and_no_grant_or_trust_key_applies() {
 #[test]
 fn in_trust_what_would_ask_runs_and_confined_code_stays_confined() {
     let sample = in_mode(Mode::Trust);
-    sample.expect(Allow, &["git push", "rm -rf build", "cargo test && git push"]);
-    sample.expect(Confine, &["cargo test", "cargo test > out.txt", "rm -rf build && make"]);
+    sample.expect(Allow, &["git push", "rm -rf build"]);
+    sample.expect(
+        Confine,
+        &["cargo test && git push", "cargo test > out.txt", "rm -rf build && make"],
+    );
 }
 
 #[test]
@@ -173,12 +176,8 @@ fn destruction_network_privilege_system_changes_secrets_fetches_and_tools_ask() 
         Ask,
         &["rm -rf build", "git reset --hard", "curl x.org", "sudo ls", "kill 7", "docker ps"],
     );
-    sample.expect(
-        Ask,
-        &["npm run dev", "touch ~/x", "touch .git/config", "touch .mcp.json", "cat .env"],
-    );
-    let server = Action::Shell { command: "node server.js".into(), background: true };
-    for judgement in [sample.fetch("https://x.org"), sample.tool("a", "b"), sample.call(server)] {
+    sample.expect(Ask, &["touch ~/x", "touch .git/config", "touch .mcp.json", "cat .env"]);
+    for judgement in [sample.fetch("https://x.org"), sample.tool("a", "b")] {
         assert_eq!(judgement.verdict, Ask);
     }
 }

@@ -46,10 +46,7 @@ fn a_path_that_an_earlier_part_changes_is_unresolved() {
 #[test]
 fn what_is_known_to_fail_in_the_sandbox_asks() {
     let sample = Sample::new();
-    sample.expect(
-        Ask,
-        &["make && git add .", "python3 ~/other/a.py", "cd ~/other && make", "npm install"],
-    );
+    sample.expect(Ask, &["python3 ~/other/a.py", "cd ~/other && make", "npm install"]);
     sample.expect(Confine, &["make && git status", "python3 /usr/share/a.py"]);
 }
 

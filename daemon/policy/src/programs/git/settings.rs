@@ -49,7 +49,8 @@ pub(super) fn is_cosmetic(assignment: &str) -> bool {
     is_among(KEYS, &key) && !key.contains(' ')
         || ["advice.", "color.", "column."].iter().any(|start| key.starts_with(start))
         || (idle && (matches!(&*key, "core.pager" | "core.editor") || key.starts_with("pager.")))
-        || (key == "core.fsmonitor" && value == "false")
+        || (matches!(&*key, "core.fsmonitor" | "core.usebuiltinfsmonitor" | "submodule.recurse")
+            && matches!(value, "false" | "0"))
 }
 
 /// Whether a setting holds a token, or an address with a password.

@@ -20,25 +20,28 @@ use rustix::{
 
 /// Two connected sockets, as files. A socket of Rust's is written with `send`, which Codex's sandbox
 /// forbids, and a file with `write`.
-pub(super) fn socket_pair() -> io::Result<(File, OwnedFd)> {
+pub(crate) fn socket_pair() -> io::Result<(File, OwnedFd)> {
     let (ours, theirs) = UnixStream::pair()?;
     Ok((OwnedFd::from(ours).into(), theirs.into()))
 }
 
-pub(super) fn send(socket: impl AsFd, descriptor: BorrowedFd<'_>) -> io::Result<()> {
+pub(crate) fn send(socket: impl AsFd, descriptor: BorrowedFd<'_>) -> io::Result<()> {
     let descriptors = [descriptor];
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
     Ok(())
 }
 
 /// Fails with `UnexpectedEof` if the sender has gone.
-pub(super) fn receive(socket: impl AsFd) -> io::Result<OwnedFd> {
+pub(crate) fn receive(socket: impl AsFd) -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
+    #[cfg(target_os = "linux")]
     let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
     rustix::io::retry_on_intr(|| {
         recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
     })?;

@@ -1,0 +1,139 @@
+//! What an allow opens to a confined line: what its card named, and nothing else.
+
+use std::collections::HashSet;
+
+use approvald_base::gates::Need;
+
+use super::concern::{About, Concern};
+use crate::analysis::Analysis;
+use crate::arg::Arg;
+use crate::cause::Cause;
+use crate::context::Capabilities;
+use crate::judgement::{CallOut, Conditions};
+use crate::request::Origin;
+use crate::step::{Effect, Step, Usage};
+use crate::verdict::Verdict;
+
+pub(super) fn is_redirection(concern: &Concern) -> bool {
+    matches!(concern.about, About::Path { redirect: true, .. })
+}
+
+/// The steps that would be run outside for the sandbox. A step that starts unchecked code is none.
+pub(super) fn calling_out(analysis: &Analysis<'_>, concerns: &[Concern]) -> HashSet<usize> {
+    // A call-out that cannot work as it stands, or with the variables that it is given, is judged as
+    // a line that has to leave the sandbox.
+    let sets_variables = |it: &Concern| it.cause == Cause::Environment;
+    let mut unchecked = concerns.iter().filter(|it| it.cause.is_opaque());
+    let only_sets_variables = concerns.iter().any(sets_variables)
+        && unchecked.all(|it| sets_variables(it) || it.cause == Cause::GitHooks);
+    if analysis.request.origin != Origin::Agent || only_sets_variables {
+        return HashSet::new();
+    }
+    let steps = analysis.steps.iter().enumerate();
+    let mut steps: HashSet<usize> =
+        steps.filter(|(_, step)| step.call_out_dir.is_some()).map(|(index, _)| index).collect();
+    for concern in concerns {
+        if concern.cause.is_opaque() && !matches!(concern.cause, Cause::GitHooks | Cause::Server) {
+            steps.remove(&concern.step);
+        }
+    }
+    steps
+}
+
+/// The call-outs that stand in the line, with the reasons for which each would ask.
+pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<CallOut> {
+    let mut call_outs: Vec<(usize, CallOut)> = Vec::new();
+    for concern in concerns.iter().filter(|it| it.cause.verdict() == Verdict::Ask) {
+        let step = &analysis.steps[concern.step];
+        let Some(dir) = &step.call_out_dir else { continue };
+        if step.argv.iter().any(Arg::may_be_option) {
+            continue;
+        }
+        let known = call_outs.iter().rposition(|(index, _)| *index == concern.step);
+        let at = known.unwrap_or_else(|| {
+            let argv = step.argv.iter().map(|arg| arg.literal().map(str::to_owned)).collect();
+            call_outs.push((concern.step, CallOut { argv, cwd: dir.into(), answered: Vec::new() }));
+            call_outs.len() - 1
+        });
+        call_outs[at].1.answered.push(concern.text.clone());
+    }
+    call_outs.into_iter().map(|(_, call_out)| call_out).collect()
+}
+
+/// Whether the sandbox can be opened just so far that what `concern` is about works inside.
+pub(super) fn can_be_opened(
+    analysis: &Analysis<'_>,
+    concern: &Concern,
+    capabilities: Capabilities,
+) -> bool {
+    let step = &analysis.steps[concern.step];
+    let runs_code = || step.effects.iter().any(|it| matches!(it, Effect::Plain(Cause::Code, _)));
+    match (&concern.about, concern.cause) {
+        (About::Gate(_) | About::Host { .. }, _) => capabilities.has_gates,
+        (About::Path { path: Some(_), writes: false, .. }, Cause::Secret | Cause::Private) => {
+            capabilities.hides_secrets
+        }
+        // Each secret that it meets is a gate.
+        (About::Path { path: None, writes: false, .. }, Cause::Secret) => capabilities.holds_calls,
+        (About::Path { path: Some(path), redirect: true, .. }, Cause::Outside) => {
+            capabilities.hides_secrets && !path.starts_with("/dev/")
+        }
+        // A database's reset, which reaches the database by a port.
+        (About::Command, Cause::Destructive) => capabilities.holds_calls && runs_code(),
+        _ => false,
+    }
+}
+
+/// The paths that the line's allow opens.
+pub(super) fn paths(concerns: &[Concern]) -> HashSet<&str> {
+    let opened = concerns.iter().filter_map(|concern| match (&concern.about, concern.cause) {
+        (About::Path { path, .. }, Cause::Secret | Cause::Private | Cause::Outside) => {
+            path.as_deref()
+        }
+        _ => None,
+    });
+    opened.collect()
+}
+
+/// Adds what is open to a confined line. A call-out opens nothing to the code around it.
+pub(super) fn add(analysis: &Analysis<'_>, concerns: &[Concern], conditions: &mut Conditions) {
+    let calling_out = calling_out(analysis, concerns);
+    let inside = |it: &&Concern| !calling_out.contains(&it.step) || is_redirection(it);
+    for concern in concerns.iter().filter(inside) {
+        let ports = &analysis.steps[concern.step].ports;
+        match (&concern.about, concern.cause) {
+            (About::Gate(need), _) => conditions.opens.push(need.clone()),
+            (About::Host { host, sends }, _) => {
+                let port = |&port| Need::Port { port, listener: String::new() };
+                conditions.opens.extend(ports.iter().map(port));
+                conditions.opens.push(Need::Host { host: host.clone(), sends: *sends });
+            }
+            (About::Path { path: Some(path), .. }, Cause::Secret)
+                if analysis.context.in_workspace(path).is_some() =>
+            {
+                conditions.opens.push(Need::SecretFile(path.into()));
+            }
+            (About::Path { path: Some(path), .. }, Cause::Secret | Cause::Private) => {
+                conditions.reads.push(path.into());
+            }
+            (About::Path { path: Some(path), .. }, Cause::Outside) => {
+                conditions.outputs.push(path.into());
+            }
+            _ => {}
+        }
+    }
+    conditions.opens.dedup();
+}
+
+/// The files of the workspace and the temp folders that a call-out is told to read.
+pub(super) fn pinned_files(analysis: &Analysis<'_>) -> Vec<(String, String)> {
+    let effects = analysis.steps.iter().flat_map(|step: &Step| &step.effects);
+    let pinned = effects.filter_map(|effect| {
+        let Effect::Path { usage: Usage::Read, target, .. } = effect else { return None };
+        let real = target.real.as_ref()?;
+        let mut names = target.named.iter().chain([real]);
+        let can_change = names.any(|path| analysis.context.is_scratch(path));
+        can_change.then(|| (target.written.clone(), real.clone()))
+    });
+    pinned.collect()
+}

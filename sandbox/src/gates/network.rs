@@ -1,0 +1,99 @@
+//! Sockets that belong to the sandbox's own network.
+//!
+//! A socket stays in the network in which it was made. So the sandbox's first process makes them,
+//! and the supervisor listens or connects on them from outside, with no privilege.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream},
+    os::fd::{AsFd, FromRawFd, OwnedFd, RawFd},
+    sync::{Mutex, PoisonError},
+    thread,
+};
+
+use rustix::{
+    io::FdFlags,
+    net::{AddressFamily, SocketType, sockopt},
+};
+
+use crate::descriptors;
+
+/// What asks for a socket of each family.
+const IPV4: u8 = 4;
+const IPV6: u8 = 6;
+/// Lets the command start.
+const START: u8 = 0;
+const BACKLOG: i32 = 1024;
+
+/// The supervisor's way into the sandbox's network.
+pub(crate) struct Network(Mutex<File>);
+
+impl Network {
+    /// Also returns the descriptor that the sandbox's first process has to inherit, for [`serve`].
+    pub fn new() -> io::Result<(Self, OwnedFd)> {
+        let (ours, theirs) = descriptors::socket_pair()?;
+        rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?;
+        Ok((Self(Mutex::new(ours)), theirs))
+    }
+
+    /// Lets the command start. Whatever must listen before that has to be there by now.
+    pub fn start_command(&self) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write_all(&[START])
+    }
+
+    /// Listens at `address` inside. It blocks until the sandbox has been built.
+    pub fn listen(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        let socket = self.socket(address)?;
+        sockopt::set_socket_reuseaddr(&socket, true)?;
+        rustix::net::bind(&socket, &address)?;
+        rustix::net::listen(&socket, BACKLOG)?;
+        Ok(socket.into())
+    }
+
+    /// Connects to `address` inside.
+    pub fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let socket = self.socket(address)?;
+        rustix::net::connect(&socket, &address)?;
+        Ok(socket.into())
+    }
+
+    fn socket(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        let mut link = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        link.write_all(&[if address.is_ipv4() { IPV4 } else { IPV6 }])?;
+        descriptors::receive(&*link)
+    }
+}
+
+/// Both loopback addresses, with `port`.
+pub(crate) fn loopback(port: u16) -> [SocketAddr; 2] {
+    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+}
+
+/// For the sandbox's first process: makes sockets for the supervisor, for as long as it lives. It
+/// returns once the command may start.
+pub(crate) fn serve(link: RawFd) -> io::Result<()> {
+    #[expect(unsafe_code, reason = "it was inherited for this, and nothing else here uses it")]
+    let link = unsafe { File::from_raw_fd(link) };
+    rustix::io::fcntl_setfd(&link, FdFlags::CLOEXEC)?;
+    serve_until_start(&link)?;
+    thread::spawn(move || serve_until_start(&link));
+    Ok(())
+}
+
+fn serve_until_start(mut link: &File) -> io::Result<()> {
+    loop {
+        let mut wanted = [START];
+        link.read_exact(&mut wanted)?;
+        let family = match wanted {
+            [IPV4] => AddressFamily::INET,
+            [IPV6] => AddressFamily::INET6,
+            _ => return Ok(()),
+        };
+        match rustix::net::socket(family, SocketType::STREAM, None) {
+            Ok(socket) => descriptors::send(link, socket.as_fd())?,
+            // The machine may have no IPv6. A reply with no descriptor is an error to its reader.
+            Err(_) => link.write_all(&[0])?,
+        }
+    }
+}
