@@ -273,6 +273,7 @@ fn public(device: &Device) -> Value {
         signing_key,
         safety_number,
         extended,
+        phone,
     } = device;
     // The API's own JSON writes these two as a word and as a date.
     let whole = json!(device);
@@ -285,6 +286,7 @@ fn public(device: &Device) -> Value {
         "safety_number": safety_number,
         "paired_at": whole["paired_at"],
         "extended": extended,
+        "phone": phone,
     })
 }
 

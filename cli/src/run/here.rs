@@ -24,8 +24,9 @@ pub(super) async fn decide(
             Step::Decided(decision) => return Ok(decision),
             Step::Queued(card) => card,
         };
-        // This terminal cannot allow a credential or a budget.
-        let is_ours = card.kind() == CardKind::ToolCall && card.credentials.is_empty();
+        // This terminal cannot allow a credential, a budget or what needs a passkey.
+        let is_ours =
+            card.kind() == CardKind::ToolCall && card.credentials.is_empty() && !card.needs_passkey;
         if ui.json || !is_ours {
             ask::tell_queued(ui, &card);
         }

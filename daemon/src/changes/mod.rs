@@ -115,6 +115,9 @@ impl Changes {
         if !is_named || device.encoded_len() > MAX_DEVICE_BYTES {
             return Err(Error::invalid("a device has a role and a name, and takes at most 4 KiB"));
         }
+        if device.phone.is_some() && device.role() != Role::Approver {
+            return Err(Error::invalid("a phone can only be an approver"));
+        }
         Ok(Proposal::Pairing { device, has_desktop: self.channels.may_have_desktop().await })
     }
 

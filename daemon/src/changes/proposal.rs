@@ -26,12 +26,7 @@ impl Proposal {
             Self::Sandbox { enabled: true } => "Turn the sandbox on".into(),
             Self::Sandbox { enabled: false } => "Turn the sandbox off".into(),
             Self::Passphrase { .. } => "Set a new passphrase".into(),
-            Self::Pairing { device, .. } => format!(
-                "Pair with {} through {}\nSafety number {}",
-                shown(&device.name),
-                shown(&device.relay),
-                shown(&device.safety_number)
-            ),
+            Self::Pairing { device, .. } => describe_pairing(device),
         }
     }
 
@@ -69,6 +64,17 @@ impl Proposal {
             ),
         }
     }
+}
+
+fn describe_pairing(device: &Device) -> String {
+    let mut text = format!("Pair with {} through {}", shown(&device.name), shown(&device.relay));
+    if let Some(phone) = &device.phone {
+        text += &format!("\nIts page is {}", shown(&phone.page));
+        if !phone.push_service.is_empty() {
+            text += &format!("\nPushes may go to {}", shown(&phone.push_service));
+        }
+    }
+    format!("{text}\nSafety number {}", shown(&device.safety_number))
 }
 
 fn loosening(from: Mode, to: Mode) -> Option<&'static str> {

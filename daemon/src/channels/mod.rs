@@ -85,6 +85,13 @@ impl Channels {
         Routes { desktop: self.desktop().await.available, device, passphrase }
     }
 
+    /// The ways by which a card that needs a passkey could be answered. That includes a remote
+    /// card, because a phone passes nothing on.
+    pub(crate) fn passkey_routes(&self) -> Routes {
+        let device = self.keyring.lock().devices().iter().any(|device| device.phone.is_some());
+        Routes { device, ..Routes::default() }
+    }
+
     /// Whether there is a desktop. A notifier that is slow to report is no proof that there is none.
     pub(crate) async fn may_have_desktop(&self) -> bool {
         let mut desktop = self.desktop.subscribe();
@@ -147,12 +154,9 @@ impl Channels {
             .count()
     }
 
-    pub(crate) fn is_approver(&self, name: &str) -> bool {
-        let keyring = self.keyring.lock();
-        keyring
-            .devices()
-            .iter()
-            .any(|device| device.role() == Role::Approver && device.name == name)
+    pub(crate) fn approver(&self, name: &str) -> Option<Device> {
+        let is_wanted = |device: &&Device| device.role() == Role::Approver && device.name == name;
+        self.keyring.lock().devices().iter().find(is_wanted).cloned()
     }
 
     /// A new pairing replaces one of the same role that has its key or its name.

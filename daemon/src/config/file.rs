@@ -6,6 +6,8 @@ use approvald_budget::{Limits, Prices};
 use approvald_policy::{CredentialKind, Mode, Program, Rule};
 use serde::Deserialize;
 
+use super::verify::Verify;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
@@ -47,6 +49,7 @@ impl Default for Shell {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Approval {
     pub(super) require: Vec<CredentialKind>,
+    pub(crate) verify: Verify,
     pub(crate) ttl_secs: u32,
     pub(crate) timeout_secs: NonZeroU32,
     pub(crate) remind_secs: NonZeroU32,
@@ -57,6 +60,7 @@ impl Default for Approval {
     fn default() -> Self {
         Self {
             require: CredentialKind::ALL.to_vec(),
+            verify: Verify::default(),
             ttl_secs: 900,
             timeout_secs: const { NonZeroU32::new(120).unwrap() },
             remind_secs: const { NonZeroU32::new(45).unwrap() },

@@ -8,6 +8,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod values;
+mod verify;
 mod watched;
 
 pub(crate) use self::{

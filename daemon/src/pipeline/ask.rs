@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use approvald_policy::Verdict;
+use approvald_policy::{Risk, Verdict};
 use approvald_proto::{Card, Channel, Entry, Outcome, OwnPrompt, action};
 
 use crate::{
@@ -84,7 +84,7 @@ impl Asking {
         }
         let entry = draft_entry(call, &judged).await?;
         let card = self.card(call, &judged, advice);
-        let mut waiting = match self.queue.raise(&entry, card_request(call), card).await? {
+        let mut waiting = match self.queue.raise(&entry, card_request(call, &judged), card).await? {
             Raised::Waiting(waiting) => waiting,
             Raised::Resolved(mut resolution) => {
                 if resolution.outcome == Outcome::Unattended {
@@ -171,16 +171,24 @@ async fn draft_entry(call: &Arc<Call>, judged: &Arc<Judged>) -> Result<Entry> {
     call.compute(move |call| draft::of_call(call, &judged)).await
 }
 
-fn kind(call: &Call) -> Kind {
-    let guarded = matches!(call.action, action::Kind::Credential(_) | action::Kind::Remote(_));
-    if guarded || !call.request.credential_sets.is_empty() {
+fn kind(call: &Call, judged: &Judged) -> Kind {
+    let verify = &judged.config.approval.verify;
+    if let action::Kind::Remote(remote) = &call.action {
+        let needs_passkey = remote.card.as_ref().is_some_and(|card| verify.covers_remote(card));
+        return if needs_passkey { Kind::PasskeyCall } else { Kind::GuardedCall };
+    }
+    let uses_credential = matches!(call.action, action::Kind::Credential(_))
+        || !call.request.credential_sets.is_empty();
+    if verify.covers_call(uses_credential, judged.judgement.risk == Risk::Irrecoverable) {
+        Kind::PasskeyCall
+    } else if uses_credential {
         Kind::GuardedCall
     } else {
         Kind::ToolCall
     }
 }
 
-fn card_request(call: &Call) -> CardRequest {
+fn card_request(call: &Call, judged: &Judged) -> CardRequest {
     CardRequest {
         prompt: match call.request.own_prompt() {
             OwnPrompt::Showing => Prompt::Host(call.key().into()),
@@ -190,7 +198,7 @@ fn card_request(call: &Call) -> CardRequest {
         timeout_secs: call.request.timeout_secs,
         is_remote: matches!(call.action, action::Kind::Remote(_)),
         holds_command: call.parent.is_some(),
-        ..CardRequest::new(kind(call), call.session.key.clone(), call.peer.process.id)
+        ..CardRequest::new(kind(call, judged), call.session.key.clone(), call.peer.process.id)
     }
 }
 
@@ -200,7 +208,7 @@ fn host_can_ask(call: &Call, judged: &Judged) -> bool {
     let lacks_ticket = judged.judgement.conditions.confined && judged.placement.host_stands_in;
     call.request.own_prompt() == OwnPrompt::Offered
         && !lacks_ticket
-        && kind(call) == Kind::ToolCall
+        && kind(call, judged) == Kind::ToolCall
         && !call.request.unconfined
 }
 

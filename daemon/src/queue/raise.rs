@@ -23,6 +23,8 @@ use crate::{
 const UNSEEN_GATE_SECS: u32 = 10;
 const HOW_TO_BE_REACHED: &str = "Do not work around it. Ask the user to run `approvalctl \
                                  passphrase` once, and then answer with `approvalctl watch`.";
+const HOW_TO_PAIR: &str = "Only a passkey may allow it, and no phone is paired. Do not work \
+                           around it. Ask the user to run `approvalctl pair --phone`.";
 
 /// Who waits for a card, and how.
 pub(crate) struct CardRequest {
@@ -100,7 +102,11 @@ impl Queue {
         let CardRequest { kind, session, asker, prompt, timeout_secs, is_remote, holds_command } =
             request;
         let has_own_prompt = prompt != Prompt::None && kind == Kind::ToolCall;
-        let routes = self.channels.routes(is_remote, has_own_prompt).await;
+        let routes = if kind == Kind::PasskeyCall {
+            self.channels.passkey_routes()
+        } else {
+            self.channels.routes(is_remote, has_own_prompt).await
+        };
         let (id, code, digest) = (entry.id.clone(), entry.code.clone(), entry.digest.clone());
         let mut slot = Slot { id, code, digest, kind, session, deadline: 0, prompt, routes };
         if let Some(resolution) = self.obstacle(entry, &slot) {
@@ -121,6 +127,7 @@ impl Queue {
         }
         let timeout_millis = 1000 * u64::from(seconds);
         slot.deadline = uptime_millis() + timeout_millis;
+        card.needs_passkey = kind == Kind::PasskeyCall;
         card.created_at = entry.asked_at;
         card.expires_at = now_millis() + timeout_millis.cast_signed();
         card.shown_elsewhere = has_own_prompt || self.has_inbox();
@@ -161,7 +168,8 @@ impl Queue {
         if restored(&state, slot).is_some() {
             None
         } else if !slot.is_attended() {
-            Some(Resolution::unanswered(Outcome::Unattended, HOW_TO_BE_REACHED))
+            let fix = if slot.kind == Kind::PasskeyCall { HOW_TO_PAIR } else { HOW_TO_BE_REACHED };
+            Some(Resolution::unanswered(Outcome::Unattended, fix))
         } else {
             state.room_for(&slot.session).err().map(Resolution::blocked)
         }

@@ -22,6 +22,8 @@ pub(crate) enum Kind {
     ToolCall,
     /// A tool call that uses a credential, or that another machine sent.
     GuardedCall,
+    /// A tool call that only a passkey may allow.
+    PasskeyCall,
     PolicyChange,
     Budget,
 }
@@ -53,6 +55,9 @@ impl Slot {
     /// Whether anyone could answer it.
     pub(crate) fn is_attended(&self) -> bool {
         let Routes { desktop, device, passphrase } = self.routes;
+        if self.kind == Kind::PasskeyCall {
+            return device;
+        }
         desktop
             || device
             || passphrase
@@ -69,6 +74,8 @@ pub(crate) enum Authority {
     Asker(u64),
     /// A channel that the person holds.
     Person,
+    /// The person, by a passkey that verified them.
+    Passkey,
 }
 
 pub(crate) enum Event<'a, A> {
@@ -123,6 +130,8 @@ pub(crate) enum Refusal {
     WrongDigest,
     #[error("only a channel of the person's can allow this")]
     NotAllowed,
+    #[error("only a passkey can allow this card; answer it on a paired phone")]
+    NeedsPasskey,
 }
 
 /// The cards that left, each with what was kept with it.
@@ -195,10 +204,14 @@ impl<T> State<T> {
                     Authority::Asker(own) => {
                         slot.prompt == Prompt::Terminal(own) && slot.kind == Kind::ToolCall
                     }
-                    Authority::Person => true,
+                    Authority::Person | Authority::Passkey => true,
                 };
+                let lacks_passkey =
+                    slot.kind == Kind::PasskeyCall && !matches!(by, Authority::Passkey);
                 if now >= slot.deadline {
                     return Err(Refusal::NotWaiting);
+                } else if allows && lacks_passkey {
+                    return Err(Refusal::NeedsPasskey);
                 } else if allows && !may_allow {
                     return Err(Refusal::NotAllowed);
                 } else if allows && digest != slot.digest {

@@ -79,9 +79,10 @@ impl Answering for Service {
         let Some(channel) = self.0.channels.admission(&peer) else {
             return Err(Status::permission_denied("the admission has ended"));
         };
-        if channel == Channel::Device && !self.0.channels.is_approver(&answer.device) {
-            return Err(Status::permission_denied("that device is not paired"));
-        }
+        let by = match channel {
+            Channel::Device => authority_of_device(&self.0.channels, &answer)?,
+            _ => Authority::Person,
+        };
         if answer.note.len() > MAX_NOTE {
             return Err(Status::invalid_argument("a note has at most 4,000 bytes"));
         }
@@ -92,8 +93,7 @@ impl Answering for Service {
             note: escape(answer.note.trim()).into(),
             ..Resolution::default()
         };
-        let settled =
-            self.0.queue.answer(&answer.id, &answer.digest, Authority::Person, resolution);
+        let settled = self.0.queue.answer(&answer.id, &answer.digest, by, resolution);
         Ok(Response::new(settled.await?))
     }
 
@@ -108,6 +108,18 @@ impl Answering for Service {
         self.0.queue.tell(Event::Route { id, route, open: available, why: &why_not });
         Ok(Response::new(Done {}))
     }
+}
+
+/// What an answer from the relay link counts as. A phone allows nothing without its passkey.
+fn authority_of_device(channels: &Channels, answer: &CardAnswer) -> Result<Authority, Status> {
+    let Some(device) = channels.approver(&answer.device) else {
+        return Err(Status::permission_denied("that device is not paired"));
+    };
+    Ok(match device.phone {
+        None => Authority::Person,
+        Some(_) if answer.verified => Authority::Passkey,
+        Some(_) => Authority::Anyone,
+    })
 }
 
 /// Returns when the watcher has gone, or has fallen behind.

@@ -58,8 +58,8 @@ impl Page {
         let pages = lines.len().div_ceil(LINES);
         let page = (if in_details { number - summary_pages } else { number }).min(pages - 1);
         let is_last = page + 1 == pages;
-        let on_offer =
-            |reach| matches!(reach, Reach::Once | Reach::Timed) && (in_details || is_last);
+        let can_allow = !card.needs_passkey && (in_details || is_last);
+        let on_offer = |reach| can_allow && matches!(reach, Reach::Once | Reach::Timed);
 
         let mut below = view::offers(&card, on_offer);
         if pages > 1 {
@@ -194,6 +194,13 @@ pub mod tests {
         let card = Card { warnings: vec!["padding".into(); LINES + 1], ..card(&[]) };
         let allows = |number| Page::new(card.clone(), number, false, 0).allows.len();
         assert_eq!([0, 1, 2].map(allows), [0, 2, 2]);
+    }
+
+    #[test]
+    fn a_card_that_needs_a_passkey_has_no_allow_and_says_why() {
+        let page = Page::new(Card { needs_passkey: true, ..card(&[]) }, 0, false, 0);
+        assert!(page.allows.is_empty());
+        assert!(page.text(|span| span.text().into()).contains("Only a passkey"));
     }
 
     #[test]

@@ -189,6 +189,7 @@ impl Meeting {
             safety_number: self.keys.safety_number(keys),
             paired_at: now(),
             extended: hello.approvald.is_some(),
+            phone: None,
         }
     }
 }

@@ -91,6 +91,10 @@ pub fn body(card: &Card, for_details: &str) -> Vec<Row> {
     list("Why", &card.reasons, Tone::Plain);
     list("Warning", &card.warnings, Tone::Caution);
 
+    if card.needs_passkey {
+        let text = "Only a passkey on a paired phone can allow this.";
+        rows.push(Row::labelled("Verify", text, Tone::Caution));
+    }
     if !card.remote_host.is_empty() {
         rows.push(Row::labelled("On host", clip(&card.remote_host, NAME_COLUMNS), Tone::Caution));
     }

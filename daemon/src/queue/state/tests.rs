@@ -28,6 +28,18 @@ fn answer(by: Authority, allows: bool) -> Event<'static, bool> {
 }
 
 #[test]
+fn a_card_that_needs_a_passkey_is_allowed_by_nothing_else_and_denied_by_anyone() {
+    let card = || Slot { kind: Kind::PasskeyCall, prompt: Prompt::Terminal(7), ..slot("a") };
+    for by in [Authority::Anyone, Authority::Asker(7), Authority::Person] {
+        let mut queue = queue_of([card()]);
+        assert_eq!(queue.apply(answer(by, true), 0), Err(Refusal::NeedsPasskey));
+        assert!(queue.apply(answer(by, false), 0).is_ok());
+    }
+    assert!(queue_of([card()]).apply(answer(Authority::Passkey, true), 0).is_ok());
+    assert!(!card().is_attended());
+}
+
+#[test]
 fn the_first_answer_wins() {
     let mut queue = queue_of([slot("a")]);
     assert_eq!(
