@@ -24,6 +24,9 @@ pub const CALL_OUT_PROGRAMS: &[&str] = &[
     "ss",
 ];
 
+/// Where `approvalctl relay serve` listens. Confined code may neither reach nor take that port.
+pub const DEFAULT_RELAY_PORT: u16 = 8787;
+
 /// One thing beyond the sandbox that a gate can open.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Need {

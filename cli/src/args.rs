@@ -36,6 +36,8 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Bring back what a command changed or deleted
     Undo(run::undo::Args),
+    /// List or stop the servers and other commands that are running in the sandbox
+    Jobs(run::jobs::Args),
 
     /// Answer every agent's cards in a live inbox
     Watch(watch::Args),
@@ -117,6 +119,9 @@ pub(crate) enum Command {
         #[arg(last = true)]
         argv: Vec<std::ffi::OsString>,
     },
+    /// Have the sandbox's supervisor run a program that cannot work inside
+    #[command(hide = true)]
+    CallOut(approvald_sandbox::CallOut),
     /// Add mounts to a running sandbox
     #[command(hide = true)]
     CoverFiles,

@@ -45,6 +45,7 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
         Command::Confine(args) => return run::confine::confine(&home, args),
         // It joins namespaces, and so must have started no thread.
         Command::CoverFiles => return u8::from(approvald_sandbox::cover_files().is_err()).into(),
+        Command::CallOut(call_out) => return call_out.run().into(),
         Command::ConfineHook(args) => return run::confine::confine_hook(&home, args),
         _ => {}
     }
@@ -75,6 +76,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Ask(args) => ask::ask(ui, args).await,
         Command::Run(args) => run::run(ui, args).await,
         Command::Undo(args) => run::undo::undo(ui, &args),
+        Command::Jobs(args) => run::jobs::jobs(ui, args),
         Command::ProbeSandbox(probe) => run::confine::probe(&ui.home, &probe),
         Command::InsideSandbox(inside) => Ok(inside.run()?.into()),
         Command::Watch(args) => watch::watch(ui, args).await,
@@ -111,6 +113,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         | Command::Daemon(_)
         | Command::Confine(_)
         | Command::ConfineHook(_)
+        | Command::CallOut(_)
         | Command::CoverFiles => {
             anyhow::bail!("this command does not run on the async runtime")
         }

@@ -18,6 +18,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::{
     error::{At, Error},
+    gates::call_outs::HOOK_PATH,
     layout::Access,
     report::ReportPipe,
     sandbox::{Run, Sandbox},
@@ -48,7 +49,8 @@ impl Shims {
             &quoted(&plain),
             b"\nhook=$(",
             &quoted(git.as_os_str().as_bytes()),
-            b" rev-parse --git-path hooks)/${0##*/} || exit\n[ -x \"$hook\" ] || exit 0\nexec ",
+            b" rev-parse --git-path hooks)/${0##*/} || exit\n[ -x \"$hook\" ] || exit 0\n",
+            format!("PATH=${{{HOOK_PATH}-$PATH}}; unset {HOOK_PATH}\nexec ").as_bytes(),
             &confine.join(&b' '),
             b" \"$hook\" \"$@\"\n",
         ]
@@ -100,7 +102,7 @@ pub(crate) fn run_hook(mut sandbox: Sandbox<'_>, mut argv: Vec<OsString>) -> Res
     }
     // Through a shell, as git itself runs a hook that has no `#!` line.
     argv.splice(..0, ["/bin/sh", "-c", r#"exec "$0" "$@""#].map(OsString::from));
-    let run = sandbox.run(argv, ReportPipe::open()?)?;
+    let run = sandbox.run(argv, &ReportPipe::open()?, None)?;
     if let Some((original, copy)) = message {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK;
         let (edited, mut text) = (rustix::fs::open(&copy, flags, Mode::empty()), Vec::new());

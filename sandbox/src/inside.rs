@@ -16,7 +16,7 @@ use rustix::{
     process::{Pid, Signal, WaitOptions},
 };
 
-use crate::{gates::network, report, system};
+use crate::{gates::network, leftovers::Leftovers, report, system};
 
 /// The hidden subcommand of `approvalctl` that takes these arguments.
 const SUBCOMMAND: &str = "inside-sandbox";
@@ -36,6 +36,10 @@ pub struct Inside {
     /// The descriptor on which the supervisor asks for sockets of this network.
     #[arg(long)]
     pub(crate) network: Option<RawFd>,
+    /// The descriptor on which to say that the command has left something running. Without it, such
+    /// processes are ended.
+    #[arg(long)]
+    pub(crate) leftovers: Option<RawFd>,
     /// The descriptor that leads to the guard.
     #[arg(long)]
     pub(crate) guard: Option<RawFd>,
@@ -54,6 +58,7 @@ impl Inside {
             words.extend(["--sockets".into(), dir.into()]);
         }
         words.extend(self.network.map(|link| format!("--network={link}").into()));
+        words.extend(self.leftovers.map(|pipe| format!("--leftovers={pipe}").into()));
         words.extend(self.guard.map(|socket| format!("--guard={socket}").into()));
         words.push("--".into());
         words.extend(self.argv);
@@ -78,6 +83,7 @@ impl Inside {
         if let Some(link) = self.network {
             network::serve(link)?;
         }
+        let leftovers = self.leftovers.map(Leftovers::new).transpose()?;
         let (program, arguments) = self.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let named = |error| io::Error::other(format!("{}: {error}", program.display()));
         let child = Pid::from_child(&Command::new(program).args(arguments).spawn().map_err(named)?);
@@ -95,7 +101,13 @@ impl Inside {
         for mark in system::network_marks() {
             let _ = report.write_all(&[mark, 0]);
         }
+        let status = ExitStatus::from_raw(status);
+        let code = approvald_terminal::exit_code(status);
+        // A command that was interrupted leaves nothing behind.
+        if let Some(leftovers) = leftovers.filter(|_| status.signal().is_none()) {
+            leftovers.outlast(code)?;
+        }
         system::end_leftovers();
-        Ok(approvald_terminal::exit_code(ExitStatus::from_raw(status)))
+        Ok(code)
     }
 }

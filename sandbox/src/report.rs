@@ -1,6 +1,7 @@
 //! The pipe on which the sandbox's first process, and the command's shell, report how it went.
 
 use std::{
+    cell::RefCell,
     ffi::OsStr,
     io::{self, PipeReader, PipeWriter, Read},
     os::{
@@ -26,6 +27,8 @@ const DIRECTORY: u8 = b'D';
 pub(crate) struct ReportPipe {
     reader: PipeReader,
     writer: PipeWriter,
+    /// What has been read so far.
+    said: RefCell<Vec<u8>>,
 }
 
 /// What was said on a [`ReportPipe`]. The command could have said any of it.
@@ -50,7 +53,7 @@ impl ReportPipe {
         let (reader, writer) = io::pipe()?;
         rustix::io::fcntl_setfd(&writer, FdFlags::empty())?;
         rustix::io::ioctl_fionbio(&reader, true)?;
-        Ok(Self { reader, writer })
+        Ok(Self { reader, writer, said: RefCell::default() })
     }
 
     pub(crate) fn descriptor(&self) -> RawFd {
@@ -65,7 +68,7 @@ impl ReportPipe {
 
     /// What has been said so far.
     pub fn read(&self) -> Report {
-        let (mut said, mut report) = (Vec::new(), Report::default());
+        let (mut said, mut report) = (self.said.borrow_mut(), Report::default());
         // It ends in `WouldBlock`, with all that there is.
         let _ = (&self.reader).take(1 << 20).read_to_end(&mut said);
         for record in said.split(|byte| *byte == 0) {

@@ -1,20 +1,27 @@
 //! One sandbox, from its layout to the account of a run.
 
 use std::{
-    ffi::OsString, fs::File, io, os::fd::AsRawFd, path::PathBuf, process::Command, sync::Arc,
+    ffi::OsString,
+    fs::File,
+    io::{self, PipeWriter},
+    os::fd::AsRawFd,
+    path::PathBuf,
+    process::Command,
+    sync::Arc,
     thread,
 };
 
 use approvald_base::gates::Need;
 use approvald_sdk::Outcome;
-use approvald_terminal::{Ending, Job, Kind};
+use approvald_terminal::{Ending, Job, Kind, Release};
+use rustix::io::FdFlags;
 
 use crate::{
     blocks::{Block, Signs},
     environment,
     error::{At, Error},
     findings::Findings,
-    gates::{Gates, Refusal, network::Network, ports},
+    gates::{Gates, Outward, Refusal, call_outs::CallOuts, network::Network, ports},
     inside::Inside,
     layout::{Access, Layout},
     profile,
@@ -36,8 +43,9 @@ pub(crate) struct Sandbox<'a> {
     spec: &'a SandboxSpec,
     cache: PathBuf,
     gates: Arc<Gates>,
-    /// The folder of the socket that leads to call-outs.
-    sockets: Option<PathBuf>,
+    call_outs: Option<CallOuts>,
+    /// The pipe on which the first process says that the command has left something running.
+    leftovers: Option<PipeWriter>,
 }
 
 /// How a confined command went.
@@ -83,10 +91,12 @@ impl<'a> Sandbox<'a> {
             cache = dirs.project_cache(project)?;
             layout.set(&cache, Access::Write);
         }
+        let calls_out = spec.has_gates && !spec.only_searches;
+        let call_outs = calls_out.then(|| CallOuts::install(dirs, &mut layout)).transpose()?;
         if !spec.backend.capabilities.blocks_new_sockets {
             system::cover_sockets(&mut layout);
         }
-        Ok(Self { dirs, layout, spec, cache, gates, sockets: None })
+        Ok(Self { dirs, layout, spec, cache, gates, call_outs, leftovers: None })
     }
 
     /// Gives `run` the command that builds the sandbox and runs `argv` in it, and guards that sandbox
@@ -100,18 +110,20 @@ impl<'a> Sandbox<'a> {
         let mut inside = Inside {
             report: pipe.descriptor(),
             block_sockets: self.spec.backend.capabilities.blocks_new_sockets,
-            sockets: self.sockets.clone(),
+            sockets: self.call_outs.as_ref().map(|it| it.dir.clone()),
+            leftovers: self.leftovers.as_ref().map(AsRawFd::as_raw_fd),
             network: None,
             guard: None,
             argv,
         };
         // Held open until the command has ended.
         let mut _network_link = None;
+        let mut _outward = None;
         if system::has_own_network(self.spec) {
             let (network, link) = Network::new().at("a socket pair")?;
             inside.network = Some(link.as_raw_fd());
             _network_link = Some(link);
-            self.open_network(Arc::new(network));
+            _outward = Some(self.open_network(Arc::new(network)));
         }
         if !self.spec.backend.capabilities.guards_files {
             return Ok((run(self.command(&self.layout, inside)?)?, Findings::default()));
@@ -133,9 +145,12 @@ impl<'a> Sandbox<'a> {
 
     /// Sets up what listens in the sandbox's network as soon as that exists, and then lets the
     /// command start.
-    fn open_network(&self, network: Arc<Network>) {
+    fn open_network(&self, network: Arc<Network>) -> Arc<Outward> {
+        let outward = Arc::new(Outward::new(network.clone(), self.gates.clone(), self.spec));
+        let preparing = outward.clone();
         let (gates, ports) = (self.gates.clone(), self.spec.opened.ports.clone());
         thread::spawn(move || {
+            preparing.prepare();
             for port in ports {
                 if let Err(cause) = ports::carry_in(&network, port) {
                     let need = Need::Port { port, listener: String::new() };
@@ -144,27 +159,51 @@ impl<'a> Sandbox<'a> {
             }
             network.start_command()
         });
+        outward
     }
 
     fn command(&self, layout: &Layout, inside: Inside) -> Result<Command, Error> {
         let mut command = system::launcher(self.spec, layout)?;
         command.arg(&self.dirs.program).args(inside.arguments()).env_clear();
-        command.envs(environment::confined(self.dirs, self.spec, layout, &self.cache));
+        let mut variables = environment::confined(self.dirs, self.spec, layout, &self.cache);
+        if let Some(call_outs) = &self.call_outs {
+            call_outs.serve(&mut variables, self.spec, self.gates.clone()).at(&call_outs.dir)?;
+        }
+        command.envs(variables);
         Ok(command)
     }
 
-    /// Runs `argv` in the foreground.
-    pub fn run(mut self, argv: Vec<OsString>, pipe: ReportPipe) -> Result<Run, Error> {
+    /// Runs `argv` in the foreground. If it leaves something running, `on_job` is called, and this
+    /// returns once that has ended too. Without `on_job`, such processes are ended.
+    pub fn run(
+        mut self,
+        argv: Vec<OsString>,
+        pipe: &ReportPipe,
+        on_job: Option<&dyn Fn(Ending)>,
+    ) -> Result<Run, Error> {
         // Other programs' temp files come and go, and a backend fails on a rule for one that has gone.
         loop {
-            match self.attempt(argv.clone(), &pipe) {
+            let mut release = None;
+            if let Some(then) = on_job {
+                let (status, writer) = io::pipe().at("a pipe")?;
+                rustix::io::fcntl_setfd(&writer, FdFlags::empty())
+                    .map_err(io::Error::from)
+                    .at("a pipe")?;
+                (self.leftovers, release) = (Some(writer), Some(Release { status, then }));
+            }
+            match self.attempt(argv.clone(), pipe, release) {
                 Err(Error::NotStarted(_)) if self.layout.drop_vanished() => {}
                 ran => return ran,
             }
         }
     }
 
-    fn attempt(&self, argv: Vec<OsString>, pipe: &ReportPipe) -> Result<Run, Error> {
+    fn attempt(
+        &self,
+        argv: Vec<OsString>,
+        pipe: &ReportPipe,
+        release: Option<Release<'_>>,
+    ) -> Result<Run, Error> {
         let mut signs = Signs::new(&self.layout);
         let mut first_output = Vec::new();
         let mut observe = |output: &[u8]| {
@@ -176,6 +215,7 @@ impl<'a> Sandbox<'a> {
                 kind: Kind::Wrapped(system::WRAPPERS),
                 observer: Some(&mut observe),
                 input_wait: Some(self.spec.input_wait),
+                release: release.map(|Release { status, then }| Release { status, then }),
                 ..Job::new(command)
             };
             Ok(self.gates.while_running(|| job.run())?)

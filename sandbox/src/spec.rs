@@ -25,8 +25,18 @@ pub struct SandboxSpec {
     pub task: Task,
     /// The command only searches files, and changes none. Secrets are then left out of what it finds.
     pub only_searches: bool,
-    /// It is expected to leave something running, which then lives on as a job.
+    /// It is expected to keep running, or to leave something running.
     pub leaves_job: bool,
+    /// Its session lasts, so that it can leave something running at all.
+    pub keeps_jobs: bool,
+    /// Other confined commands of its session are running, whose process ids it may have been told.
+    pub has_neighbours: bool,
+    /// The id and start time of the process that owns its session. It ends with that process.
+    pub owner: Option<(u32, u64)>,
+    /// approvald's own loopback ports, which it can neither reach nor take.
+    pub own_ports: Vec<u16>,
+    /// For a call-out: the files that it reads, each as it is written and where it was judged.
+    pub pinned_files: Vec<(String, String)>,
     /// Its supervisor can reach the daemon, and so ask at a gate. Otherwise all gates stay shut.
     pub has_gates: bool,
     /// The files outside to which it redirects its output. They are made if they are missing.

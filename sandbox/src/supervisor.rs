@@ -7,22 +7,26 @@ use std::{
     env,
     ffi::OsString,
     fs::File,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
+    time::Duration,
 };
 
-use approvald_base::places::is_secret_file_name;
+use approvald_base::{places::is_secret_file_name, process::ProcessId};
 use approvald_sdk::{
     Home, Launch,
     blocking::Asker,
     proto::{Redemption, RunEnd, RunReport, redemption::Authority},
 };
 use approvald_terminal::{Ending, Job};
+use tempfile::TempDir;
 
 use crate::{
     classifier::Classifier,
     error::{At, Error},
-    gates::Gates,
+    gates::{Gates, Refusal, call_outs},
     git::{self, Shims},
     handover, listings,
     report::{Report, ReportPipe},
@@ -32,6 +36,7 @@ use crate::{
     user_dirs::UserDirs,
 };
 
+const OWNER_CHECKED_EVERY: Duration = Duration::from_millis(500);
 /// The most that one list of paths may add to a message.
 const MAX_LIST_BYTES: usize = 2 << 20;
 
@@ -60,6 +65,17 @@ pub struct Outcome {
     pub directory: Option<PathBuf>,
     /// What the sandbox put in its way. `None` for a line that ran outside.
     pub obstacles: Option<Obstacles>,
+}
+
+/// A command that has ended, and has left something running as a job.
+#[derive(Debug)]
+pub struct LeftRunning {
+    /// Its status.
+    pub ending: Ending,
+    /// As for an [`Outcome`].
+    pub directory: Option<PathBuf>,
+    /// The gates that have stayed shut so far.
+    pub refusals: Vec<Refusal>,
 }
 
 impl Supervisor {
@@ -114,28 +130,67 @@ impl Supervisor {
         Home::split(&self.spec.config_dir, &self.spec.state_dir).for_user(&self.spec.user_home)
     }
 
-    /// Runs the shell line that the ticket was redeemed for, in the foreground.
-    pub fn run_line(&self, command: &str, track_directory: bool) -> Result<Outcome, Error> {
+    /// Runs the shell line that the ticket was redeemed for, in the foreground. If it leaves something
+    /// running, `on_job` is called, and this returns once that has ended too.
+    pub fn run_line(
+        &self,
+        command: &str,
+        track_directory: bool,
+        on_job: &dyn Fn(LeftRunning),
+    ) -> Result<Outcome, Error> {
         let pipe = ReportPipe::open()?;
+        let (command, _copies) = self.with_pinned_files(command)?;
+        let command = command.as_str();
         let line = if track_directory { pipe.reporting_directory(command) } else { command.into() };
         if self.spec.task == Task::HooksOfLine {
             return self.run_outside(&line, pipe);
         }
-        let run = self.sandbox(command)?.run(Shell::bash()?.argv(&line), pipe)?;
+        let gates = self.gates(command);
+        let on_job = |ending| {
+            let directory = self.outcome(ending, &pipe.read(), None).directory;
+            on_job(LeftRunning { ending, directory, refusals: gates.refusals() });
+        };
+        let keeps_jobs = self.spec.keeps_jobs && self.spec.backend.capabilities.guards_files;
+        let sandbox = Sandbox::new(&self.dirs, &self.spec, gates.clone())?;
+        let run = sandbox.run(Shell::bash()?.argv(&line), &pipe, keeps_jobs.then_some(&on_job))?;
         Ok(self.outcome(run.ending, &run.report, Some(run.obstacles)))
     }
 
     /// Runs the git hook that `argv` names, with its arguments.
     pub fn run_git_hook(&self, argv: Vec<OsString>) -> Result<Outcome, Error> {
         let hook = argv.first().map(|hook| hook.to_string_lossy()).unwrap_or_default();
-        let run = git::run_hook(self.sandbox(&hook)?, argv)?;
+        let run = git::run_hook(Sandbox::new(&self.dirs, &self.spec, self.gates(&hook))?, argv)?;
         Ok(self.outcome(run.ending, &run.report, Some(run.obstacles)))
     }
 
-    /// The sandbox for the command that cards name as `command`.
-    fn sandbox(&self, command: &str) -> Result<Sandbox<'_>, Error> {
-        let gates = Gates::new(&self.home(), &self.spec, command);
-        Sandbox::new(&self.dirs, &self.spec, Arc::new(gates))
+    /// The gates of the command that cards name as `command`. They stop it when its session ends.
+    fn gates(&self, command: &str) -> Arc<Gates> {
+        let gates = Arc::new(Gates::new(&self.home(), &self.spec, command));
+        // An owner that cannot be seen from here has another id, in another namespace.
+        let owner = self.spec.owner.map(|(pid, start)| ProcessId { pid, start });
+        if let Some(owner) = owner.filter(|owner| owner.is_alive()) {
+            let gates = gates.clone();
+            thread::spawn(move || {
+                while owner.is_alive() {
+                    thread::sleep(OWNER_CHECKED_EVERY);
+                }
+                gates.stop_command();
+            });
+        }
+        gates
+    }
+
+    /// For a call-out, the line with a copy in place of each file that it reads.
+    fn with_pinned_files(&self, line: &str) -> Result<(String, Option<TempDir>), Error> {
+        let files = &self.spec.pinned_files;
+        if files.is_empty() {
+            return Ok((line.into(), None));
+        }
+        let mut argv = shlex::split(line).unwrap_or_default();
+        let files = files.iter().map(|(written, real)| (written, real));
+        let copies = call_outs::pin(&mut argv, files, &self.spec.scratch_dir()).at("a call-out")?;
+        let line = shlex::try_join(argv.iter().map(String::as_str)).map_err(io::Error::other);
+        Ok((line.at("a call-out")?, copies))
     }
 
     /// Runs a line that writes to git or lists processes. Each hook that git starts gets a

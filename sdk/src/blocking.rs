@@ -25,7 +25,7 @@ use crate::{
 
 const ASK: &str = "/approvald.v1.Asking/Ask";
 const CHECK: &str = "/approvald.v1.Asking/Check";
-const REPORT: &str = "/approvald.v1.Asking/Report";
+pub(crate) const REPORT: &str = "/approvald.v1.Asking/Report";
 
 /// [`crate::Asker`], with calls that block. Calls that overlap each get a connection of their own.
 pub struct Asker {

@@ -42,5 +42,5 @@ pub(crate) fn check(request: Request, mode: Option<Mode>) -> Result<CheckRequest
 /// Usage gets an id, so that it counts once if it is sent again.
 pub(crate) fn event(session: Option<Session>, kind: event::Kind) -> Event {
     let id = if matches!(kind, event::Kind::Usage(_)) { new_id() } else { String::new() };
-    Event { session, kind: Some(kind), id }
+    Event { session, kind: Some(kind), id, parent: String::new() }
 }

@@ -2,12 +2,22 @@
 
 use std::{ffi::OsString, path::Path};
 
-use approvald_proto::{Redeemed, Redemption, RunEnd, RunReport};
+use approvald_proto::{
+    Done, Event, Job, JobQuery, Jobs, Receipt, Redeemed, Redemption, RunEnd, RunReport, RunUpdate,
+    event,
+};
 
-use crate::{Error, Home, blocking::Asker};
+use crate::{
+    Error, Home,
+    blocking::{Asker, REPORT},
+    request,
+};
 
 const REDEEM: &str = "/approvald.v1.Asking/Redeem";
 const END_RUN: &str = "/approvald.v1.Asking/EndRun";
+const UPDATE_RUN: &str = "/approvald.v1.Asking/UpdateRun";
+const LIST_JOBS: &str = "/approvald.v1.Asking/ListJobs";
+const STOP_JOBS: &str = "/approvald.v1.Asking/StopJobs";
 
 #[doc(hidden)]
 impl Asker {
@@ -19,6 +29,28 @@ impl Asker {
     /// Reports that a command has ended, and waits until the daemon has cleaned up.
     pub fn end_run(&self, end: &RunEnd) -> Result<RunReport, Error> {
         self.unary(END_RUN, end)
+    }
+
+    /// Tells the daemon what a call-out of `run` has done.
+    pub fn report_for_run(&self, run: &str, kind: event::Kind) -> Result<Receipt, Error> {
+        self.unary(REPORT, &Event { parent: run.into(), ..request::event(None, kind) })
+    }
+
+    /// Reports the ports that a command serves.
+    pub fn update_run(&self, update: &RunUpdate) -> Result<Done, Error> {
+        self.unary(UPDATE_RUN, update)
+    }
+}
+
+impl Asker {
+    /// The confined commands that are running, and what they have left running.
+    pub fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, Error> {
+        self.unary(LIST_JOBS, query).map(|list: Jobs| list.jobs)
+    }
+
+    /// Ends the jobs that `query` names, and returns them once they have gone.
+    pub fn stop_jobs(&self, query: &JobQuery) -> Result<Vec<Job>, Error> {
+        self.unary(STOP_JOBS, query).map(|list: Jobs| list.jobs)
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use approvald_base::text::escape;
-use approvald_sandbox::{Error, Outcome, Probe, Supervisor};
+use approvald_sandbox::{Error, Front, LeftRunning, Outcome, Probe, Supervisor};
 use approvald_sdk::{Home, args::HomeArgs};
 
 use super::{explain, not_run};
@@ -43,9 +43,17 @@ pub(crate) fn confine(home: &HomeArgs, args: &Args) -> ExitCode {
     let run = || {
         refuse_late_flags(env::args_os())?;
         let home = home.resolve(Home::of_launcher)?;
+        let front = Front::split()?;
         let redeemed = Supervisor::redeem(&home, &args.ticket, &args.line);
         let outcome = supervise(&home, redeemed, Some(&args.line), |supervisor| {
-            supervisor.run_line(&args.line, args.keep_cd)
+            let on_job = |left: LeftRunning| {
+                explain::job(&left, supervisor.spec());
+                if args.keep_cd {
+                    print_directory(left.directory);
+                }
+                front.release(left.ending.status);
+            };
+            supervisor.run_line(&args.line, args.keep_cd, &on_job)
         })?;
         if args.keep_cd {
             print_directory(outcome.directory);

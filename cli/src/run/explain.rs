@@ -7,7 +7,9 @@ use std::{
 };
 
 use approvald_base::text::{self, escape};
-use approvald_sandbox::{Block, Findings, Obstacles, SandboxSpec, quarantine::Quarantined};
+use approvald_sandbox::{
+    Block, Findings, LeftRunning, Obstacles, SandboxSpec, quarantine::Quarantined,
+};
 use approvald_sdk::{
     Home,
     proto::{RunReport, SetAside},
@@ -40,6 +42,16 @@ fn say(sentence: String) {
 
 fn relative(path: &Path, cwd: &Path) -> String {
     path.strip_prefix(cwd).unwrap_or(path).display().to_string()
+}
+
+/// Says that a command has ended, and has left something running.
+pub(super) fn job(left: &LeftRunning, spec: &SandboxSpec) {
+    left.refusals.iter().for_each(|refusal| say(gates::note(refusal)));
+    say(format!(
+        "What this left running goes on in the sandbox as job {0}, until the session ends or \
+         `approvalctl jobs stop {0}` is run. Output that is not redirected to a file is dropped.",
+        spec.run
+    ));
 }
 
 /// Says what the daemon found when it cleaned up.

@@ -5,6 +5,7 @@ mod credentials;
 mod explain;
 mod gates;
 mod here;
+pub(crate) mod jobs;
 pub(crate) mod undo;
 
 use std::{

@@ -71,6 +71,10 @@ fn add_steps(analysis: &mut Analysis<'_>) {
                 file_access(analysis, &FileAccess::new(path.to_string_lossy(), Access::Write));
             }
         }
+        Action::Gate(Need::Port { port, .. }) if analysis.context.jobs().ports.contains(port) => {
+            let text = format!("Port {port} is served by one of the sandbox's own jobs.");
+            add_step(analysis, "port", Effect::Plain(Cause::Answered, text));
+        }
         Action::Gate(need) => add_step(analysis, &need.describe(), Effect::Needs(need.clone())),
     }
 }

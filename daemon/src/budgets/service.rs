@@ -91,7 +91,9 @@ impl Budgets {
         mut writes: Vec<Write>,
     ) -> Result<Receipt> {
         let mut receipt = Receipt::default();
-        if let Some(kind) = event.kind.as_ref().filter(|_| session.is_named()) {
+        // A call-out is part of a call that reports for itself.
+        let counts = session.is_named() && event.parent.is_empty();
+        if let Some(kind) = event.kind.as_ref().filter(|_| counts) {
             let run = self.run(&session.key.id, IfMissing::Create)?;
             let config = self.settings.refresh().await?;
             run.read(config.clone(), event.session.as_ref()).await?;

@@ -32,7 +32,11 @@ impl Events {
         if event.id.len() > MAX_ID {
             return Err(Error::invalid("an event's id is at most 64 bytes"));
         }
-        let mut session = self.sessions.of(peer, event.session.as_ref(), false)?;
+        let mut session = if event.parent.is_empty() {
+            self.sessions.of(peer, event.session.as_ref(), false)?
+        } else {
+            self.sessions.resume(&self.supervision.caller_of(peer, &event.parent)?)
+        };
         let mut writes = Vec::new();
         match kind {
             Kind::Finished(finished) => {

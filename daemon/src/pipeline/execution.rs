@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-use approvald_proto::{CredentialSource, Decision, Execution, Outcome, OwnPrompt};
+use approvald_base::gates::DEFAULT_RELAY_PORT;
+use approvald_proto::{CredentialSource, Decision, Execution, Outcome, OwnPrompt, action::Kind};
 use approvald_sandbox::{SandboxSpec, Task};
 
 use crate::{
@@ -84,9 +85,12 @@ fn launcher(
     let placement = &judged.placement;
     let conditions = &judged.judgement.conditions;
     let task = if conditions.hooks_only { Task::HooksOfLine } else { Task::Line };
-    if task == Task::Line && placement.host_stands_in {
+    // A call-out that is to be confined runs in the sandbox that it came from.
+    if task == Task::Line && (placement.host_stands_in || call.parent.is_some()) {
         return Vec::new();
     }
+    let is_background = matches!(&call.action, Kind::Shell(shell) if shell.background);
+    let owner = call.session.key.owner;
     let mut opened = placement.opened.clone();
     opened.variables.extend(credentials(call, judged).into_iter().map(|source| source.variable));
     opened.read.extend(conditions.reads.iter().cloned());
@@ -97,7 +101,11 @@ fn launcher(
     let spec = SandboxSpec {
         task,
         only_searches: conditions.only_searches,
-        leaves_job: conditions.leaves_job,
+        leaves_job: conditions.leaves_job || is_background,
+        owner: (owner.is_known() && placement.has_gates).then_some((owner.pid, owner.start)),
+        keeps_jobs: call.session.takes_grants() && placement.has_gates,
+        pinned_files: conditions.pinned_files.clone(),
+        own_ports: vec![DEFAULT_RELAY_PORT],
         outputs: conditions.outputs.clone(),
         has_gates: placement.has_gates,
         cwd: call.request.cwd.clone().into(),

@@ -1,8 +1,8 @@
 //! The `Asking` service.
 
 use approvald_proto::{
-    self as pb, Channel, CheckRequest, Done, Event, Judgement, OwnAnswer, Progress, Reach, Receipt,
-    Redeemed, Redemption, RunEnd, RunReport, asking_server::Asking,
+    self as pb, Channel, CheckRequest, Done, Event, JobQuery, Jobs, Judgement, OwnAnswer, Progress,
+    Reach, Receipt, Redeemed, Redemption, RunEnd, RunReport, RunUpdate, asking_server::Asking,
 };
 use tonic::{Request, Response, Status};
 
@@ -57,5 +57,18 @@ impl Asking for Service {
     async fn end_run(&self, request: Request<RunEnd>) -> Returned<RunReport> {
         let peer = peer(&request)?;
         Ok(Response::new(self.0.supervision.end(&peer, request.into_inner()).await?))
+    }
+
+    async fn update_run(&self, request: Request<RunUpdate>) -> Returned<Done> {
+        self.0.supervision.update(&*peer(&request)?, request.get_ref())?;
+        Ok(Response::new(Done {}))
+    }
+
+    async fn list_jobs(&self, request: Request<JobQuery>) -> Returned<Jobs> {
+        Ok(Response::new(self.0.supervision.jobs(request.get_ref())?))
+    }
+
+    async fn stop_jobs(&self, request: Request<JobQuery>) -> Returned<Jobs> {
+        Ok(Response::new(self.0.supervision.stop_jobs(request.get_ref()).await?))
     }
 }

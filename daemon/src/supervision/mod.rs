@@ -1,6 +1,7 @@
 //! The daemon's dealings with supervisors: it issues tickets, starts a run for each ticket that is
 //! redeemed, and cleans up after each run, even if its supervisor was killed.
 
+mod jobs;
 mod lineage;
 mod run;
 mod tickets;
@@ -17,7 +18,8 @@ use std::{
 use approvald_base::{clock::uptime_millis, process::ProcessId};
 use approvald_policy::{Conditions, Origin};
 use approvald_proto::{
-    Redeemed, Redemption, Request, RunEnd, RunReport, action::Kind, redemption::Authority,
+    JobQuery, Jobs, Redeemed, Redemption, Request, RunEnd, RunReport, RunUpdate, action::Kind,
+    redemption::Authority,
 };
 use approvald_sandbox::{
     SandboxSpec, Survey, Task,
@@ -131,6 +133,32 @@ impl Supervision {
 
     pub(crate) fn session_ended(&self, session: &SessionKey) {
         self.tickets.lock().revoke_session(session);
+        let mut runs = self.all_runs();
+        runs.retain(|run| run.lineage.caller.key() == *session);
+        tokio::spawn(jobs::stop(runs));
+    }
+
+    pub(crate) fn jobs(&self, query: &JobQuery) -> Result<Jobs> {
+        Ok(jobs::describe(&jobs::choose(self.all_runs(), query)?))
+    }
+
+    pub(crate) async fn stop_jobs(&self, query: &JobQuery) -> Result<Jobs> {
+        let runs = jobs::choose(self.all_runs(), query)?;
+        let stopped = jobs::describe(&runs);
+        jobs::stop(runs).await;
+        Ok(stopped)
+    }
+
+    /// Notes the ports that a supervisor holds for its command.
+    pub(crate) fn update(&self, peer: &Peer, update: &RunUpdate) -> Result<()> {
+        let run = self.supervised_by(peer, &update.run)?;
+        let ports: Vec<u16> = update.ports.iter().filter_map(|&it| it.try_into().ok()).collect();
+        self.live_code.serves(&update.run, &ports);
+        run.set_ports(&ports).map_err(|cause| Error::failed(cause.to_string()))
+    }
+
+    fn all_runs(&self) -> Vec<Arc<Run>> {
+        self.runs.lock().values().cloned().collect()
     }
 
     /// Checks a supervisor's ticket, saves the workspace, and describes the sandbox.
@@ -184,6 +212,10 @@ impl Supervision {
         Ok((caller, Parent { request_id: run.request_id.clone(), fingerprint, origin }))
     }
 
+    pub(crate) fn caller_of(&self, peer: &Peer, run: &str) -> Result<Caller> {
+        Ok(self.supervised_by(peer, run)?.lineage.caller.clone())
+    }
+
     fn supervised_by(&self, peer: &Peer, run: &str) -> Result<Arc<Run>> {
         let run = self.runs.lock().get(run).cloned();
         let run = run.filter(|run| run.process().unwrap_or_default() == peer.process.id);
@@ -192,7 +224,7 @@ impl Supervision {
 
     /// Cleans up after the request with this id, if its supervisor has gone without a word.
     pub(crate) async fn call_finished(self: &Arc<Self>, request_id: &str) {
-        let runs: Vec<_> = self.runs.lock().values().cloned().collect();
+        let runs = self.all_runs();
         for run in runs.into_iter().filter(|it| it.request_id == request_id && it.is_abandoned()) {
             let this = self.clone();
             let _ = off_thread(move || this.finish(&run, &RunEnd::default())).await;
@@ -206,8 +238,10 @@ impl Supervision {
             if self.runs.lock().is_empty() {
                 let _ = timeout(SWEEP_EVERY, self.run_started.notified()).await;
             }
-            let mut abandoned: Vec<_> = self.runs.lock().values().cloned().collect();
+            let mut abandoned = self.all_runs();
             abandoned.retain(|run| run.is_abandoned());
+            // Their ports are free for any other program to take.
+            abandoned.iter().for_each(|run| self.live_code.serves(&run.spec.run, &[]));
             // The pause also gives the kernel time to end what their commands had started.
             sleep(CHECK_EVERY).await;
             for run in abandoned.into_iter().filter(|run| run.claim_clean_up()) {
@@ -271,10 +305,11 @@ impl Supervision {
 
     fn start(
         &self,
-        plan: Plan,
+        mut plan: Plan,
         supervisor: Supervisor,
         offer: Option<Offer>,
     ) -> Result<SandboxSpec> {
+        plan.spec.has_neighbours = self.live_code.jobs(&plan.lineage.caller.key(), &[]).any;
         let (run, spec) = Run::begin(self.store(), &self.survey, plan, supervisor)?;
         if let Some(Err(cause)) = offer.map(|offer| offer.keep_as(&run.pipe())) {
             run.end(self.store(), &self.survey, &RunEnd::default());
@@ -287,6 +322,7 @@ impl Supervision {
     fn adopt(&self, run: Run) {
         if run.confines_code() && !run.spec.only_searches {
             self.live_code.started(&run.spec.run, run.lineage.caller.key(), &run.spec.workspaces);
+            self.live_code.serves(&run.spec.run, &run.ports());
         }
         self.runs.lock().insert(run.spec.run.clone(), Arc::new(run));
         self.run_started.notify_one();

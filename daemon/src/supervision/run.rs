@@ -31,6 +31,7 @@ use crate::{
 };
 
 const RECORD: &str = "run.json";
+const PORTS: &str = "ports.json";
 const PIPE: &str = "supervisor";
 
 /// How the daemon can tell whether a run's supervisor is alive.
@@ -62,6 +63,8 @@ pub(super) struct Run {
     pub(super) request_id: String,
     /// The name of that request's session.
     pub(super) session: String,
+    /// The start of its shell line, masked.
+    pub(super) command: String,
     /// Its spec, without the lists of files.
     pub(super) spec: SandboxSpec,
     supervisor: Supervisor,
@@ -89,6 +92,7 @@ impl Run {
             lineage,
             request_id: label.id.clone(),
             session: label.session.clone(),
+            command: label.command.clone(),
             spec: spec.clone(),
             supervisor,
             snapshot: None,
@@ -139,6 +143,16 @@ impl Run {
             }
             Supervisor::Pipe => None,
         }
+    }
+
+    /// The loopback ports that it serves.
+    pub(super) fn ports(&self) -> Vec<u16> {
+        let stored = fs::read(self.spec.scratch_dir().join(PORTS)).unwrap_or_default();
+        serde_json::from_slice(&stored).unwrap_or_default()
+    }
+
+    pub(super) fn set_ports(&self, ports: &[u16]) -> io::Result<()> {
+        fs::write(self.spec.scratch_dir().join(PORTS), serde_json::to_vec(ports)?)
     }
 
     /// Where the pipe of a [`Supervisor::Pipe`] is kept.

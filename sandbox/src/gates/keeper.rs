@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -13,7 +13,7 @@ use approvald_base::gates::Need;
 use approvald_sdk::{
     Decision, Home, Launch, Outcome, Request,
     blocking::Asker,
-    proto::{Files, Gate, action::Kind},
+    proto::{Files, Gate, Mode, Verdict, action::Kind},
 };
 use rustix::process::Signal;
 
@@ -53,6 +53,7 @@ pub(crate) struct Gates {
     opened: Opened,
     state: Mutex<State>,
     command_is_running: AtomicBool,
+    has_listed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -123,6 +124,48 @@ impl Gates {
         None
     }
 
+    /// The connection to the daemon, if there can be one.
+    pub fn asker(&self) -> Option<&Asker> {
+        self.asker.as_ref()
+    }
+
+    /// The run's name.
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// Whether the command's line has this word.
+    pub fn line_names(&self, word: &str) -> bool {
+        let ends_word = |letter: char| !letter.is_alphanumeric() && !"-_".contains(letter);
+        self.command.split(ends_word).any(|own| own == word)
+    }
+
+    /// Whether `need` would be open with no card, whatever the mode. An error counts as that too.
+    pub fn is_granted(&self, need: &Need) -> bool {
+        let (Some(asker), Ok(json)) = (&self.asker, serde_json::to_string(need)) else {
+            return true;
+        };
+        let gate = Gate { need: json, ..Gate::default() };
+        let request =
+            Request { parent: self.run.clone(), ..Request::new(Kind::Gate(gate), &self.cwd) };
+        let judgement = asker.check(request, Some(Mode::Auto));
+        self.opened.covers(need) || judgement.map_or(true, |it| it.verdict() == Verdict::Allow)
+    }
+
+    /// Notes that a program outside has shown the command the machine's processes.
+    pub fn note_listing(&self) {
+        self.has_listed.store(true, Ordering::SeqCst);
+    }
+
+    pub fn has_listed(&self) -> bool {
+        self.has_listed.load(Ordering::SeqCst)
+    }
+
+    /// The directory in which the command began.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
     /// Notes a gate that stays shut, for the note at the command's end.
     pub fn refuse(&self, need: &Need, outcome: Outcome, message: &str) {
         let refusal = Refusal { need: need.clone(), outcome, message: message.into() };
@@ -131,8 +174,15 @@ impl Gates {
         if state.refusals.len() < MAX_GATES && state.refusals.iter().all(|it| it.need != *need) {
             state.refusals.push(refusal);
         }
+        if stops {
+            self.stop_command();
+        }
+    }
+
+    /// Ends the command, if it is running.
+    pub fn stop_command(&self) {
         // The supervisor takes this signal, and ends the command by it.
-        if stops && self.command_is_running.load(Ordering::SeqCst) {
+        if self.command_is_running.load(Ordering::SeqCst) {
             let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::TERM);
         }
     }

@@ -2,9 +2,31 @@
 //!
 //! Each gate is a request like any other, so rules, modes, grants and the journal apply to it.
 
+pub(crate) mod call_outs;
 mod keeper;
 pub(crate) mod network;
+#[cfg(target_os = "linux")]
+mod outward;
 pub(crate) mod ports;
 
 pub(crate) use self::keeper::Gates;
 pub use self::keeper::Refusal;
+#[cfg(target_os = "linux")]
+pub(crate) use self::outward::{Outward, OutwardCall};
+
+/// Only Linux can hold a system call.
+#[cfg(not(target_os = "linux"))]
+pub(crate) struct Outward;
+
+#[cfg(not(target_os = "linux"))]
+impl Outward {
+    pub fn new(
+        _: std::sync::Arc<network::Network>,
+        _: std::sync::Arc<Gates>,
+        _: &crate::SandboxSpec,
+    ) -> Self {
+        Self
+    }
+
+    pub fn prepare(&self) {}
+}

@@ -24,6 +24,8 @@ const IPV4: u8 = 4;
 const IPV6: u8 = 6;
 /// Lets the command start.
 const START: u8 = 0;
+/// Asks for the sandbox's namespace of process ids.
+const PROCESS_IDS: u8 = 1;
 const BACKLOG: i32 = 1024;
 
 /// The supervisor's way into the sandbox's network.
@@ -58,9 +60,18 @@ impl Network {
         Ok(socket.into())
     }
 
+    /// The namespace of the sandbox's process ids.
+    pub fn process_ids(&self) -> io::Result<OwnedFd> {
+        self.fetch(PROCESS_IDS)
+    }
+
     fn socket(&self, address: SocketAddr) -> io::Result<OwnedFd> {
+        self.fetch(if address.is_ipv4() { IPV4 } else { IPV6 })
+    }
+
+    fn fetch(&self, wanted: u8) -> io::Result<OwnedFd> {
         let mut link = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        link.write_all(&[if address.is_ipv4() { IPV4 } else { IPV6 }])?;
+        link.write_all(&[wanted])?;
         descriptors::receive(&*link)
     }
 }
@@ -85,13 +96,15 @@ fn serve_until_start(mut link: &File) -> io::Result<()> {
     loop {
         let mut wanted = [START];
         link.read_exact(&mut wanted)?;
-        let family = match wanted {
-            [IPV4] => AddressFamily::INET,
-            [IPV6] => AddressFamily::INET6,
+        let socket = |family| Ok(rustix::net::socket(family, SocketType::STREAM, None)?);
+        let made: io::Result<OwnedFd> = match wanted {
+            [IPV4] => socket(AddressFamily::INET),
+            [IPV6] => socket(AddressFamily::INET6),
+            [PROCESS_IDS] => File::open("/proc/self/ns/pid").map(OwnedFd::from),
             _ => return Ok(()),
         };
-        match rustix::net::socket(family, SocketType::STREAM, None) {
-            Ok(socket) => descriptors::send(link, socket.as_fd())?,
+        match made {
+            Ok(descriptor) => descriptors::send(link, descriptor.as_fd())?,
             // The machine may have no IPv6. A reply with no descriptor is an error to its reader.
             Err(_) => link.write_all(&[0])?,
         }

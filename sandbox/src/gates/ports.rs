@@ -19,7 +19,7 @@ pub(crate) fn carry_in(network: &Network, port: u16) -> io::Result<()> {
 }
 
 /// Joins each client of `listener` to what `dial` reaches, until the listener is shut down.
-fn forward(
+pub(super) fn forward(
     listener: TcpListener,
     dial: impl Fn() -> io::Result<TcpStream> + Clone + Send + 'static,
 ) {

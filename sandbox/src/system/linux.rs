@@ -6,9 +6,14 @@ use landlock::{
     AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, Scope,
 };
-use rustix::process::DumpableBehavior;
+use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{backend::Capabilities, error::Error, report};
+
+/// When memory runs out, the kernel ends confined code before the person's own programs.
+const FIRST_TO_GO: &str = "900";
+/// The most processes and threads in one sandbox.
+const MAX_THREADS: u64 = 16_384;
 
 fn ruleset() -> Result<RulesetCreated, RulesetError> {
     Ruleset::default()
@@ -26,6 +31,10 @@ pub(crate) fn landlock_blocks_sockets() -> bool {
 /// Narrows the sandbox for this process and all that it starts. Their own sockets still work, and
 /// so do those in `sockets`.
 pub(crate) fn restrict(block_sockets: bool, sockets: Option<&Path>) -> io::Result<()> {
+    // Both only tighten. Where one is not permitted, the limits that were inherited hold.
+    let _ = fs::write("/proc/self/oom_score_adj", FIRST_TO_GO);
+    let most = getrlimit(Resource::Nproc).current.map_or(MAX_THREADS, |it| it.min(MAX_THREADS));
+    let _ = setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) });
     // Or the command could trace this process, and keep the sandbox alive through it.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     if !block_sockets {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal, PipeReader, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
         unix::process::ExitStatusExt,
@@ -60,6 +60,17 @@ pub struct Job<'a> {
     pub observer: Option<Observer<'a>>,
     /// How long it may wait at the terminal. Zero: it only gets the hint. `None`: not even that.
     pub input_wait: Option<Duration>,
+    /// How it can end and leave processes running.
+    pub release: Option<Release<'a>>,
+}
+
+/// Lets a wrapped command's caller go, while what the command has left running is still attended.
+pub struct Release<'a> {
+    /// The wrapper writes the command's status here, as one byte.
+    pub status: PipeReader,
+    /// Is called once the command's output has been passed on, and the caller's streams are no
+    /// longer in use. Later output is dropped.
+    pub then: &'a dyn Fn(Ending),
 }
 
 /// How a job ended.
@@ -79,7 +90,14 @@ pub fn exit_code(status: ExitStatus) -> u8 {
 impl Job<'_> {
     /// A job with nothing to mask, observe or limit.
     pub fn new(command: Command) -> Self {
-        Self { command, kind: Kind::Plain, secrets: &[], observer: None, input_wait: None }
+        Self {
+            command,
+            kind: Kind::Plain,
+            secrets: &[],
+            observer: None,
+            input_wait: None,
+            release: None,
+        }
     }
 
     /// Runs the command to its end. From then on this process ignores the usual ending signals.
@@ -103,7 +121,11 @@ impl Job<'_> {
             }
         }
         let shared = if pseudo.is_some() { None } else { standard.terminal() };
+        // What is left running would go on reading the person's keys.
+        let keeps_keyboard = pseudo.is_none() && ends[0].is_terminal();
         let running = Running {
+            release: self.release,
+            may_release: !keeps_keyboard,
             child: spawn(self.command, ends, pts)?,
             kind: self.kind,
             watch: self.input_wait.filter(|_| pseudo.is_some() || shared.is_some()).map(Watch::new),
@@ -134,7 +156,9 @@ fn spawn(mut command: Command, ends: [OwnedFd; 3], terminal: Option<Pts>) -> Res
     spawned.map_err(|cause| Error::Start { program, cause })
 }
 
-struct Running {
+struct Running<'a> {
+    release: Option<Release<'a>>,
+    may_release: bool,
     child: Child,
     kind: Kind,
     standard: Standard,
@@ -149,9 +173,13 @@ struct Running {
     interrupted: Option<Wait>,
 }
 
-impl Running {
+impl<'a> Running<'a> {
     fn attend(mut self, observe: &mut dyn FnMut(&[u8])) -> Result<Ending, Error> {
         let mut buffer = vec![0; 1 << 16];
+        if let Some(release) = &self.release {
+            rustix::io::ioctl_fionbio(&release.status, true)?;
+        }
+        let mut own_status = None;
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break exit_code(status);
@@ -165,20 +193,53 @@ impl Running {
                 watch.note_activity();
             }
             self.on_time();
+            if let Some((status, then)) = self.released() {
+                own_status = Some(status);
+                self.pass_last_output(&mut buffer, observe);
+                if self.may_release && self.escalation.is_none() {
+                    self.let_go_of_caller()?;
+                    then(Ending { status, interrupted: None });
+                } else {
+                    self.end_with(Signal::KILL);
+                }
+            }
         };
+        self.pass_last_output(&mut buffer, observe);
+        let status = own_status.unwrap_or(status);
+        let status = if self.interrupted.is_some() { INTERRUPTED } else { status };
+        Ok(Ending { status, interrupted: self.interrupted })
+    }
+
+    fn pass_last_output(&mut self, buffer: &mut [u8], observe: &mut dyn FnMut(&[u8])) {
         for _ in 0..LAST_READS {
-            if !self.pass_output(&mut buffer, observe) {
+            if !self.pass_output(buffer, observe) {
                 break;
             }
         }
-        let status = if self.interrupted.is_some() { INTERRUPTED } else { status };
-        Ok(Ending { status, interrupted: self.interrupted })
+    }
+
+    /// The command's status, if it has just ended and left something running.
+    fn released(&mut self) -> Option<(u8, &'a dyn Fn(Ending))> {
+        let mut status = [0];
+        let count = self.release.as_mut()?.status.read(&mut status).ok()?;
+        let release = self.release.take().filter(|_| count == 1)?;
+        Some((status[0], release.then))
+    }
+
+    /// Closes every copy of the caller's streams, whose reader waits for that.
+    fn let_go_of_caller(&mut self) -> io::Result<()> {
+        self.watch = None;
+        self.shared = None;
+        self.pseudo = None;
+        self.standard = Standard::null()?;
+        self.outlets.iter_mut().try_for_each(Outlet::discard)
     }
 
     /// Waits until there is something to do. Returns whether keys have come.
     fn sleep(&self) -> Result<bool, Errno> {
         let mut fds = vec![PollFd::new(&self.signals, PollFlags::IN)];
         fds.extend(self.outlets.iter().map(|outlet| PollFd::new(&outlet.source, PollFlags::IN)));
+        fds.extend(self.release.iter().map(|release| PollFd::new(&release.status, PollFlags::IN)));
         let mut keys = None;
         match &self.pseudo {
             Some(pseudo) if !pseudo.typed.is_empty() => {

@@ -17,7 +17,7 @@ mod waiting;
 
 use std::io;
 
-pub use job::{Ending, Job, Kind, Observer, exit_code};
+pub use job::{Ending, Job, Kind, Observer, Release, exit_code};
 pub use mask::{Masker, Secret};
 pub use prompt::{Prompt, Question};
 pub use source::{SourceError, fetch};

@@ -31,6 +31,11 @@ impl Standard {
         Ok(Self { input, output, errors: own(io::stderr().as_fd())? })
     }
 
+    /// Streams that lead nowhere.
+    pub fn null() -> io::Result<Self> {
+        Ok(Self { input: null()?, output: null()?, errors: null()? })
+    }
+
     /// Whether the keyboard is this process's alone. In a pipeline it is not: the next program may
     /// be a pager.
     pub fn owns_terminal(&self) -> bool {
@@ -75,6 +80,10 @@ impl Standard {
     }
 }
 
+fn null() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/null")
+}
+
 pub(crate) fn is_foreground(terminal: &File) -> bool {
     termios::tcgetpgrp(terminal).is_ok_and(|group| group == rustix::process::getpgrp())
 }
@@ -116,6 +125,16 @@ impl Outlet {
             screen.feed(&shown);
         }
         self.write(&shown).map_or(Flow::Ended, |()| Flow::Passed)
+    }
+
+    /// Passes on what the masker has held back, and drops all that comes later.
+    pub fn discard(&mut self) -> io::Result<()> {
+        let rest = self.masker.finish();
+        // With the reader gone there is nobody to tell.
+        let _ = self.write(&rest);
+        self.screen = None;
+        self.sink = null()?;
+        Ok(())
     }
 
     /// Writes everything, also to a stream that the caller has made non-blocking.

@@ -1,9 +1,13 @@
 //! Confined commands, on the real bubblewrap. `APPROVALD_TEST_BWRAP` names another build of it.
 
+mod agent;
 mod agreement;
+mod call_outs;
 mod config;
 mod git;
+mod jobs;
 mod listings;
+mod ports;
 mod rewriting;
 mod secrets;
 mod streams;

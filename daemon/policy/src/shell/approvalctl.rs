@@ -63,7 +63,8 @@ impl Walker<'_, '_> {
                 ..,
             ]
             | ["replay" | "sessions" | "show" | "status", ..]
-            | ["devices" | "grants" | "mode" | "sandbox"]
+            | ["devices" | "grants" | "jobs" | "mode" | "sandbox"]
+            | ["jobs", "stop", _, ..]
             | ["audit", "show" | "verify"]
             | ["budget", "show" | "report"] => Cause::AsksDaemon,
             // It can show the old files of any project, and of any folder that was a workspace.
@@ -72,6 +73,7 @@ impl Walker<'_, '_> {
                 Cause::AsksDaemon
             }
             ["undo", ..] => Cause::Destructive,
+            ["jobs", ..] => Cause::Process,
             ["relay", "serve"] => Cause::System,
             ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {
                 Cause::Configures

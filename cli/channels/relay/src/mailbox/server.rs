@@ -39,7 +39,7 @@ use crate::{
 };
 
 /// The port on which a relay usually listens.
-pub const DEFAULT_PORT: u16 = 8787;
+pub const DEFAULT_PORT: u16 = approvald_base::gates::DEFAULT_RELAY_PORT;
 /// The memory for messages, stored and on their way, unless another limit is given.
 pub const DEFAULT_MEMORY_MIB: usize = 128;
 
