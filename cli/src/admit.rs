@@ -3,7 +3,10 @@
 use std::io::{self, BufRead, IsTerminal};
 
 use anyhow::{Context, Result, bail};
-use approvald_sdk::{Answerer, Decision, Error, Reach, Step, proto::change};
+use approvald_sdk::{
+    Answerer, Decision, Error, Reach, Step,
+    proto::{Line, change},
+};
 use zeroize::Zeroizing;
 
 use crate::{
@@ -75,7 +78,9 @@ impl Admit {
                 && io::stdin().is_terminal()
                 && !status.desktop.is_some_and(|desktop| desktop.available)
             {
-                ui::note(format_args!("{} (code {})", card.preview, card.code));
+                let whole = answerer.card(&card.id).await.map(|it| it.details).unwrap_or_default();
+                let lines: Vec<_> = whole.iter().map(Line::text).collect();
+                ui::note(format_args!("{} (code {})", lines.join("\n  "), card.code));
                 card.reasons.iter().filter(|reason| **reason != card.preview).for_each(ui::note);
                 self.admit(answerer).await?;
                 match answerer.allow(&card, Reach::Once).await {

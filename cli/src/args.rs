@@ -6,8 +6,8 @@ use approvald_sdk::args::{DaemonArgs, HomeArgs};
 use clap::{Parser, Subcommand};
 
 use crate::{
-    acp, ask, budget, cards, check, manual, records, remote, replay, run, sessions, settings,
-    setup, watch,
+    acp, allow, ask, budget, cards, check, manual, records, remote, replay, run, sessions,
+    settings, setup, watch,
 };
 
 /// Decides your coding agents' tool calls: proves them harmless, confines them, or asks you.
@@ -58,6 +58,8 @@ pub(crate) enum Command {
     Sandbox(settings::SandboxArgs),
     /// List the live agent sessions
     Sessions,
+    /// Stop asking about one kind of thing
+    Allow(allow::Args),
     /// List or revoke grants
     Grants(sessions::GrantsArgs),
     /// Show, report to or extend a session's budget

@@ -2,6 +2,7 @@
 
 mod acp;
 mod admit;
+mod allow;
 mod args;
 mod ask;
 mod budget;
@@ -88,6 +89,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Mode(args) => settings::mode(ui, args).await,
         Command::Sandbox(args) => settings::sandbox(ui, args).await,
         Command::Sessions => sessions::sessions(ui).await,
+        Command::Allow(args) => allow::allow(ui, args).await,
         Command::Grants(args) => sessions::grants(ui, args).await,
         Command::Budget(command) => budget::budget(ui, command).await,
         Command::Pair(args) => remote::pair(ui, args).await,

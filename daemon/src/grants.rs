@@ -9,7 +9,7 @@ use approvald_base::{
     clock::{now_millis, uptime_millis},
     text::duration,
 };
-use approvald_policy::{Rule, RuleAction};
+use approvald_policy::{Rule, RuleAction, Scope, Subject};
 use approvald_proto::{Grant, Offer, Reach};
 use approvald_redact::Secrets;
 use approvald_store::Store;
@@ -44,26 +44,16 @@ pub(crate) fn offers(call: &Call, judged: &Judged) -> Vec<Offer> {
     }
     // What holds a secret cannot be spelled out on a card, and must not be written to the config.
     let secrets = Secrets::of(&call.input());
-    if let Some(scope) = possible
-        .scope
-        .as_ref()
-        .map(ToString::to_string)
-        .filter(|scope| secrets.mask(scope) == *scope)
-    {
-        if call.session.takes_grants() {
-            offers.push(offer(
-                Reach::Session,
-                "Allow for the session",
-                format!("{scope}, until this session ends"),
-            ));
-        }
-        if let Some(root) = judged.workspace.root() {
-            offers.push(offer(
-                Reach::Project,
-                "Allow in this project",
-                format!("{scope}, in {}, until revoked", root.display()),
-            ));
-        }
+    let is_clean = |scope: &&Scope| secrets.mask(&scope.to_string()) == scope.to_string();
+    let scope = possible.scope.as_ref().filter(is_clean);
+    if let Some(scope) = scope.filter(|_| call.session.takes_grants()) {
+        let covers = format!("{scope}, until this session ends");
+        offers.push(offer(Reach::Session, "Allow for the session", covers));
+    }
+    let lasting = scope.filter(|scope| scope.0.iter().all(Rule::may_last));
+    if let Some((scope, root)) = lasting.zip(judged.workspace.root()) {
+        let covers = format!("{scope}, in {}, until revoked", root.display());
+        offers.push(offer(Reach::Project, "Allow in this project", covers));
     }
     if possible.trust_key.is_some() && secrets.is_empty() {
         offers.push(offer(
@@ -71,6 +61,11 @@ pub(crate) fn offers(call: &Call, judged: &Judged) -> Vec<Offer> {
             "Always allow",
             "exactly this command, in every project, until revoked".into(),
         ));
+    }
+    if let Some(permissions) = lasting.and_then(Scope::permissions) {
+        let names: Vec<_> = permissions.iter().map(ToString::to_string).collect();
+        let covers = format!("{}, in every project, until revoked", names.join("; "));
+        offers.push(offer(Reach::Everywhere, "Allow everywhere", covers));
     }
     offers
 }
@@ -101,19 +96,16 @@ impl Grants {
                 deadline: uptime_millis() + 1000 * u64::from(judged.config.approval.ttl_secs),
                 covers: preview.into(),
             }),
-            Reach::Session => {
-                let granted = &mut call.session.state.lock().grants.rules;
-                for rule in rules {
-                    if !granted.contains(&rule) {
-                        granted.push(rule);
-                    }
-                }
-            }
+            Reach::Session => call.session.state.lock().grants.add(rules),
             Reach::Project => {
                 let root = judged.workspace.root();
                 let root = root.ok_or_else(|| Error::failed("this session has no project"))?;
-                let add = |rule| Edit::AddRule(Rule { project: Some(root.into()), ..rule });
-                self.settings.edit(rules.map(add).collect()).await?;
+                self.settings
+                    .edit(rules.map(|it| Edit::granting(it, Some(root))).collect())
+                    .await?;
+            }
+            Reach::Everywhere => {
+                self.settings.edit(rules.map(|it| Edit::granting(it, None)).collect()).await?;
             }
             Reach::Always => {
                 let keys = possible.trust_key.iter().cloned();
@@ -188,6 +180,11 @@ impl Grants {
                 None => self.describe(Reach::Always, &rule.to_string(), rule),
             };
             grants.push((grant, Edit::RemoveRule(rule.clone())));
+        }
+        for permission in &config.policy.permissions {
+            let covers = Rule::allowing(Subject::Permission(permission.clone())).to_string();
+            let grant = self.describe(Reach::Everywhere, &covers, permission);
+            grants.push((grant, Edit::Withdraw(permission.clone())));
         }
         for key in &config.policy.trusted_commands {
             grants.push((self.describe(Reach::Always, key, key), Edit::Distrust(key.clone())));

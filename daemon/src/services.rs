@@ -128,6 +128,7 @@ impl Services {
             budgets: budgets.clone(),
         };
         let changes = Changes {
+            installation: installation.clone(),
             settings: settings.clone(),
             sessions: sessions.clone(),
             channels: channels.clone(),

@@ -94,6 +94,8 @@ pub(crate) fn judgement(judgement: &Judgement, judged_under: Mode) -> pb::Judgem
         causes: part.reasons.iter().map(|reason| reason.cause.name().into()).collect(),
     };
     let rules = judgement.offers.scope.iter().flat_map(|scope| &scope.0);
+    let permissions = judgement.offers.scope.as_ref().and_then(policy::Scope::permissions);
+    let permissions = permissions.unwrap_or_default();
     pb::Judgement {
         verdict: verdict(judgement.verdict),
         risk: risk(judgement.risk),
@@ -101,6 +103,7 @@ pub(crate) fn judgement(judgement: &Judgement, judged_under: Mode) -> pb::Judgem
         parts: judgement.parts.iter().map(part).collect(),
         remedies: judgement.remedies.iter().map(|remedy| shown(remedy)).collect(),
         mode: mode(judged_under),
+        permissions: permissions.iter().map(|name| shown(&name.to_string())).collect(),
         scopes: rules.map(|rule| shown(&rule.to_string())).collect(),
     }
 }

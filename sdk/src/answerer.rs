@@ -98,7 +98,12 @@ impl Answerer {
         Ok(self.answering().list_cards(Done {}).await?.into_inner().cards)
     }
 
-    /// One waiting card with its details, by id or code.
+    /// The missed cards that can still be allowed, oldest first.
+    pub async fn missed_cards(&self) -> Result<Vec<Card>, Error> {
+        Ok(self.answering().list_missed_cards(Done {}).await?.into_inner().cards)
+    }
+
+    /// One waiting or missed card with its details, by id or code.
     pub async fn card(&self, id: &str) -> Result<Card, Error> {
         Ok(self.answering().get_card(CardName { id: id.into() }).await?.into_inner())
     }

@@ -10,7 +10,7 @@ use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::cause::Cause;
 use crate::context::Context;
 use crate::facts::Node;
-use crate::fs::{FsView, Hazard, Purpose, Sweep};
+use crate::fs::{Deleted, FsView, Hazard, Purpose, Sweep};
 use crate::impact::Impact;
 use crate::request::{Action, Request};
 use crate::step::{Effect, Step, Target, Usage};
@@ -101,6 +101,16 @@ impl<'a> Analysis<'a> {
         self.add(Effect::Impact(impact));
     }
 
+    /// Notes whether the current step, which works in `cwd`, does so outside the session's project.
+    pub fn works_in(&mut self, cwd: Option<&str>) {
+        let is_own = cwd.is_some_and(|cwd| {
+            let real = self.fs.resolve("/", cwd, true).map_or_else(|| cwd.into(), |it| it.path);
+            let start = self.context.workspace.start.as_ref().unwrap_or(&self.request.cwd);
+            self.context.is_scratch(&real) || Path::new(&real) == start
+        });
+        self.current().is_elsewhere = !is_own;
+    }
+
     /// Resolves a path argument. A link in last place is followed only if `follow`.
     pub fn target(&mut self, cwd: Option<&str>, arg: &Arg, follow: bool) -> (Target, Node) {
         let cwd = cwd.or(arg.text.starts_with('/').then_some("/"));
@@ -115,6 +125,7 @@ impl<'a> Analysis<'a> {
             reading: Reading::Free,
             is_hidden: false,
             is_own_note: false,
+            holds_guarded: false,
         };
         (target, node)
     }
@@ -143,6 +154,9 @@ impl<'a> Analysis<'a> {
         target.is_hidden =
             target.real.as_ref().is_some_and(|it| self.fs.is_hidden(it, target.exists));
         let real = target.real.clone();
+        if let Some(real) = real.as_deref().filter(|_| usage == Usage::DeleteTree) {
+            target.holds_guarded = self.fs.holds_guarded(real, Deleted::All);
+        }
         if let Some(real) = real.as_deref().filter(|_| usage.writes()) {
             let leaves_gap = removes && matches!(node, Node::Link(_) | Node::Directory);
             self.fs.change(real, leaves_gap);

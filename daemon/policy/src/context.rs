@@ -7,8 +7,8 @@ use crate::mode::Mode;
 use crate::rule::{Rule, RuleAction, Subject};
 use crate::settings::{ProjectRules, Settings};
 
-use approvald_base::places::MovedDir;
 pub use approvald_base::places::Workspace;
+use approvald_base::places::{MovedDir, Places};
 
 /// The circumstances of one request.
 #[derive(Clone, Copy)]
@@ -48,6 +48,15 @@ pub struct Machine {
     pub tokenless_data_dir: Option<PathBuf>,
     /// The daemon's process id.
     pub daemon_pid: u32,
+}
+
+impl Machine {
+    /// Whether `folder`, which is absolute or starts with `~/`, is too wide to be allowed as a whole.
+    pub fn is_too_wide(&self, folder: &str) -> bool {
+        let path = folder.strip_prefix("~/").map_or(folder.into(), |rest| self.home.join(rest));
+        let workspace = Workspace::default();
+        Places { moved: &self.moved, ..Places::new(&self.home, &workspace) }.is_too_wide(&path)
+    }
 }
 
 /// Whether code can be confined.

@@ -146,6 +146,8 @@ pub enum Discovery {
 pub struct Repository {
     /// Its work tree.
     pub work_tree: PathBuf,
+    /// The directory that holds its `HEAD`.
+    pub git_dir: PathBuf,
     /// The directory that holds its objects and its config.
     pub common_dir: PathBuf,
     /// Every setting that may apply, those of conditional includes too.
@@ -172,6 +174,11 @@ pub trait Tracked: Debug + Send + Sync {
 }
 
 impl Repository {
+    /// The value that counts for `key`: the last one.
+    pub(crate) fn setting(&self, key: &str) -> Option<&str> {
+        self.settings.iter().rfind(|setting| setting.key == key).map(|it| it.value.as_str())
+    }
+
     /// Whether it tracks the file at the absolute `path`.
     pub(crate) fn tracks(&self, path: &str) -> bool {
         let name = below(path, text(&self.work_tree));

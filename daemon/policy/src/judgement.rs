@@ -19,6 +19,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// The highest risk of any part.
     pub risk: Risk,
+    /// The same, should undo turn out not to cover it.
+    pub risk_without_undo: Risk,
     /// Why, the deciding reason first. Never empty.
     pub reasons: Vec<Reason>,
     /// The input, part by part, in its own order.
@@ -43,6 +45,7 @@ impl Judgement {
         Self {
             verdict,
             risk,
+            risk_without_undo: risk,
             reasons: vec![reason],
             parts: Vec::new(),
             remedies: Vec::new(),
@@ -96,6 +99,8 @@ pub struct Conditions {
     pub read_only: Option<Vec<PathBuf>>,
     /// It may change the workspace.
     pub edits: bool,
+    /// It was let through as `undoable`, and so must not run unless all of it is saved.
+    pub needs_undo: bool,
     /// What to save first.
     pub snapshot: Snapshot,
     /// It runs by a ticket, whoever allows it. The rest of these fields hold only then.

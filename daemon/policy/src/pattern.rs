@@ -6,6 +6,7 @@ use approvald_base::places::path::{file_name, join};
 use rable::NodeKind;
 
 use crate::arg::{Arg, Doubt, spell};
+use crate::catalogue::spellings::{Meaning, use_usual_names};
 use crate::glob;
 use crate::syntax::{Piece, word};
 
@@ -16,6 +17,8 @@ pub struct CommandPattern {
     text: String,
     /// Each word as a wildcard pattern.
     words: Vec<String>,
+    /// For Claude Code's spelling `git tag:*`, the words of `git tag *`.
+    prefix: Option<Vec<String>>,
 }
 
 /// How a pattern and a command are compared.
@@ -23,8 +26,8 @@ pub struct CommandPattern {
 pub(crate) enum Fit {
     /// Word for word, as an allow needs.
     Exact,
-    /// Also under any path to the program, with flags that the pattern leaves out, and with its
-    /// own flags in any place.
+    /// Also under any path or other name, with flags that the pattern leaves out, and with its own
+    /// flags in any place and spelling.
     Wide,
     /// As `Wide`, and a computed word may be anything.
     Possible,
@@ -53,8 +56,13 @@ impl CommandPattern {
             };
             word::scan(value)?.iter().map(piece).collect::<Option<String>>()
         };
-        let words = assignments.iter().chain(words).map(word).collect::<Option<_>>()?;
-        Some(Self { text: text.trim().to_owned(), words })
+        let words: Vec<String> =
+            assignments.iter().chain(words).map(word).collect::<Option<_>>()?;
+        let prefix = words.split_last().and_then(|(last, others)| {
+            let start = last.strip_suffix(":*").filter(|start| !start.is_empty())?;
+            Some([others, &[start.to_owned(), "*".to_owned()]].concat())
+        });
+        Some(Self { text: text.trim().to_owned(), words, prefix })
     }
 
     /// The pattern for `words`, followed by any others if `open`.
@@ -75,16 +83,23 @@ impl CommandPattern {
     }
 
     pub(crate) fn fits(&self, argv: &[Arg], fit: Fit, home: &str) -> bool {
-        let is_flag = |word: &&String| word.starts_with('-') && !word.trim_matches('-').is_empty();
-        let mut flags = self.words.iter().filter(is_flag).peekable();
-        if fit != Fit::Exact && flags.peek().is_some() && flags.all(|flag| is_given(flag, argv)) {
-            let others: Vec<_> = self.words.iter().filter(|it| !is_flag(it)).cloned().collect();
-            if fits_in_order(&others, argv, fit, home) {
-                return true;
-            }
-        }
-        fits_in_order(&self.words, argv, fit, home)
+        [&self.words].into_iter().chain(&self.prefix).any(|words| {
+            fits_in_order(words, argv, fit, home)
+                || (fit != Fit::Exact && means_the_same(words, argv, fit, home))
+        })
     }
+}
+
+fn means_the_same(words: &[String], argv: &[Arg], fit: Fit, home: &str) -> bool {
+    let is_flag = |word: &String| word.starts_with('-') && !word.trim_matches('-').is_empty();
+    let (flags, others): (Vec<_>, Vec<_>) = words.iter().cloned().partition(is_flag);
+    let meaning = Meaning::of(argv);
+    let mut usual = others.clone();
+    use_usual_names(&mut usual);
+    let has_path = others.first().is_some_and(|program| program.contains('/'));
+    flags.iter().all(|flag| is_given(flag, argv) || meaning.has_flag(flag))
+        && (fits_in_order(&others, argv, fit, home)
+            || (!has_path && fits_in_order(&usual, &meaning.words, fit, home)))
 }
 
 /// Whether a command has `flag` anywhere. A short bundle's letters may be reordered or given apart.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::CommandPattern;
+use crate::pattern::CommandPattern;
+use crate::permission::{Permission, PermissionError};
 
 /// A `[[rule]]` table.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -56,6 +57,8 @@ pub enum Subject {
     Tool(String),
     /// What one of the settings would allow.
     Setting(Switch),
+    /// What a named permission covers.
+    Permission(Permission),
 }
 
 /// The kind of use that a rule is about.
@@ -83,7 +86,9 @@ pub enum Switch {
 #[non_exhaustive]
 pub enum RuleError {
     /// It has no subject, or several.
-    #[error("a rule needs exactly one of command, path, host, tool and setting, not empty")]
+    #[error(
+        "a rule needs exactly one of command, path, host, tool, permission and setting, not empty"
+    )]
     Subject,
     /// Its command is not one simple command.
     #[error("{0:?} is not one command made of plain words; write one rule for each command")]
@@ -91,6 +96,9 @@ pub enum RuleError {
     /// Its host is a URL or has a port.
     #[error("{0:?} is not a host name; leave out the scheme, port and path")]
     Host(String),
+    /// It names a permission wrongly.
+    #[error(transparent)]
+    Permission(#[from] PermissionError),
     /// A key does not go with its subject or action.
     #[error("{0}")]
     Misplaced(&'static str),
@@ -105,6 +113,7 @@ struct Table {
     host: Option<String>,
     tool: Option<String>,
     setting: Option<Switch>,
+    permission: Option<Permission>,
     access: Option<RuleAccess>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     routine: bool,
@@ -114,6 +123,47 @@ struct Table {
     unconfined: bool,
 }
 
+impl Rule {
+    /// The rule that allows `subject`, in every project.
+    pub fn allowing(subject: Subject) -> Self {
+        Self { action: RuleAction::Allow, subject, message: None, project: None, unconfined: false }
+    }
+
+    /// The allow rule for a permission's name, or else for a command's pattern. A lone word is taken
+    /// for a permission, so that a slip in one is not stored as a command.
+    pub fn allowing_named(text: &str) -> Result<Self, RuleError> {
+        let first = text.split_whitespace().next().unwrap_or_default();
+        let subject = match text.parse() {
+            Ok(permission) => Subject::Permission(permission),
+            Err(error) if first == text.trim() && !text.ends_with('*') => {
+                return Err(RuleError::Permission(error));
+            }
+            Err(error @ PermissionError::Value { .. }) if first.contains(':') => {
+                return Err(RuleError::Permission(error));
+            }
+            Err(_) => Subject::Command {
+                pattern: CommandPattern::parse(text).ok_or(RuleError::Command(text.into()))?,
+                access: None,
+                routine: false,
+            },
+        };
+        Ok(Self::allowing(subject))
+    }
+
+    /// The permission that it gives, if it is a rule for one.
+    pub fn permission(&self) -> Option<&Permission> {
+        match &self.subject {
+            Subject::Permission(permission) => Some(permission),
+            _ => None,
+        }
+    }
+
+    /// Whether it may outlast a session.
+    pub fn may_last(&self) -> bool {
+        self.permission().is_none_or(Permission::may_last)
+    }
+}
+
 impl TryFrom<Table> for Rule {
     type Error = RuleError;
 
@@ -121,6 +171,10 @@ impl TryFrom<Table> for Rule {
         let Table { action, access, routine, message, project, unconfined, .. } = table;
         let is_url = |host: &str| host.contains(['/', ' ']) || host.matches(':').count() == 1;
         let subject = match (table.command, table.path, table.host, table.tool, table.setting) {
+            (None, None, None, None, None) => {
+                Subject::Permission(table.permission.ok_or(RuleError::Subject)?)
+            }
+            _ if table.permission.is_some() => return Err(RuleError::Subject),
             (Some(text), None, None, None, None) => {
                 let pattern = CommandPattern::parse(&text).ok_or(RuleError::Command(text))?;
                 Subject::Command { pattern, access, routine }
@@ -138,10 +192,12 @@ impl TryFrom<Table> for Rule {
         };
         let allows = action == RuleAction::Allow;
         let fault = match subject {
-            Subject::Tool(_) | Subject::Setting(_) if access.is_some() => {
+            Subject::Tool(_) | Subject::Setting(_) | Subject::Permission(_) if access.is_some() => {
                 "access goes with a command, a path or a host"
             }
             Subject::Setting(_) if !allows => "a rule for a setting can only allow",
+            Subject::Permission(_) if !allows => "a rule for a permission can only allow",
+            Subject::Permission(_) if unconfined => "no permission lets code leave the sandbox",
             _ if !allows && (routine || unconfined) => "routine and unconfined go with allow",
             _ if project.as_ref().is_some_and(|it| !it.is_absolute() && !it.starts_with("~")) => {
                 "project must be an absolute path"
@@ -161,6 +217,7 @@ impl From<Rule> for Table {
             host: None,
             tool: None,
             setting: None,
+            permission: None,
             access: None,
             routine: false,
             message,
@@ -175,6 +232,7 @@ impl From<Rule> for Table {
             Subject::Host(host, access) => Self { host: Some(host), access, ..bare },
             Subject::Tool(tool) => Self { tool: Some(tool), ..bare },
             Subject::Setting(switch) => Self { setting: Some(switch), ..bare },
+            Subject::Permission(name) => Self { permission: Some(name), ..bare },
         }
     }
 }
@@ -194,6 +252,7 @@ impl fmt::Display for Rule {
             Subject::Host(host, Some(Read)) => write!(f, "fetching from {host}"),
             Subject::Host(host, _) => write!(f, "requests to {host}"),
             Subject::Tool(tool) => write!(f, "the tool {tool}"),
+            Subject::Permission(name) => write!(f, "{name} ({})", name.covers()),
             Subject::Setting(Switch::RemoteReads) => {
                 f.write_str("read-only queries to this project's remotes")
             }
@@ -209,6 +268,13 @@ impl fmt::Display for Rule {
 /// [`project`](Rule::project) and write it to the user's config.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Scope(pub Vec<Rule>);
+
+impl Scope {
+    /// Its permissions, if it is made of nothing else.
+    pub fn permissions(&self) -> Option<Vec<&Permission>> {
+        self.0.iter().map(Rule::permission).collect()
+    }
+}
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{CredentialKind, Program, Rule, RuleAction};
+use crate::{CredentialKind, Permission, Program, Rule, RuleAction, Subject, Switch};
 
 /// The user's settings, gathered from the tables of `config.toml`.
 #[derive(Clone, Debug)]
@@ -13,10 +13,14 @@ pub struct Settings {
     pub workspace_redirects: bool,
     /// Allow read-only queries to the project's remotes.
     pub remote_reads: bool,
+    /// The permissions that hold everywhere.
+    pub permissions: Vec<Permission>,
     /// The kinds of credential use that ask.
     pub require: Vec<CredentialKind>,
     /// The `[[rule]]` tables.
     pub rules: Vec<Rule>,
+    /// The rules that the `[[sandbox.project]]` tables stand for.
+    pub openings: Vec<Rule>,
     /// The `[[program]]` tables.
     pub programs: Vec<Program>,
 }
@@ -27,10 +31,25 @@ impl Default for Settings {
             trusted_commands: Vec::new(),
             workspace_redirects: false,
             remote_reads: false,
+            permissions: Vec::new(),
             require: CredentialKind::ALL.to_vec(),
             rules: Vec::new(),
+            openings: Vec::new(),
             programs: Vec::new(),
         }
+    }
+}
+
+impl Settings {
+    /// The allow rules that the other settings stand for.
+    pub(crate) fn implied_rules(&self) -> Vec<Rule> {
+        let switches = [
+            (self.remote_reads, Switch::RemoteReads),
+            (self.workspace_redirects, Switch::WorkspaceRedirects),
+        ];
+        let switches = switches.into_iter().filter(|it| it.0).map(|it| Subject::Setting(it.1));
+        let permissions = self.permissions.iter().cloned().map(Subject::Permission);
+        switches.chain(permissions).map(Rule::allowing).chain(self.openings.clone()).collect()
     }
 }
 

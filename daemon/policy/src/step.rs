@@ -8,6 +8,7 @@ use approvald_base::places::Reading;
 use crate::arg::Arg;
 use crate::cause::Cause;
 use crate::impact::Impact;
+use crate::permission::Permission;
 
 /// One command, redirection, file access, fetch or tool call.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,18 @@ pub(crate) struct Step {
     pub plain_argv: Vec<Arg>,
     /// How many of its words name what it does, as `cargo test` does. Zero: all of them.
     pub name_words: usize,
+    /// The catalogue knows each of its words, so a grant for its name can take any further ones.
+    pub is_described: bool,
+    /// It works outside the session's project, or in another repository.
+    pub is_elsewhere: bool,
+    /// The permission that covers what its command does, apart from the paths that it names.
+    pub permission: Option<Permission>,
+    /// What it runs on another machine.
+    pub remote: Option<Remote>,
+    /// For git, what it does to the branches.
+    pub git: Option<GitUse>,
+    /// It is `git worktree add`.
+    pub adds_work_tree: bool,
     /// Its trust key, if its words are fixed.
     pub key: Option<String>,
     /// The step that runs this one, as `timeout` or `sh -c` does.
@@ -40,6 +53,26 @@ pub(crate) struct Step {
     pub ports: Vec<u16>,
     /// What it does.
     pub effects: Vec<Effect>,
+}
+
+/// A script that is run on another machine.
+#[derive(Clone, Debug)]
+pub(crate) struct Remote {
+    pub host: String,
+    pub script: String,
+    /// The way in which it is started leaves it a mere read, if the script is one.
+    pub may_be_read: bool,
+}
+
+/// What a git command does to the branches that a later push on its line would send.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum GitUse {
+    KeepsBranches,
+    /// It makes a branch where `HEAD` is, and switches to it.
+    StartsBranch,
+    /// It commits the work tree's changes, or takes in what a remote already has.
+    Commits,
+    Other,
 }
 
 /// One thing that a step does.
@@ -109,4 +142,6 @@ pub(crate) struct Target {
     pub is_hidden: bool,
     /// An agent's file tool writes it, and it is one of that agent's plans or notes.
     pub is_own_note: bool,
+    /// It is a tree that is deleted, and may hold a secret or a file that configures programs.
+    pub holds_guarded: bool,
 }

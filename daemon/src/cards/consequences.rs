@@ -23,6 +23,15 @@ pub(crate) fn promises_undo(told: &str) -> bool {
     told.contains(CAN)
 }
 
+/// Whether the measured `consequences` say that undo misses something.
+pub(super) fn has_gap(consequences: &[String]) -> bool {
+    let is_gap = |line: &String| {
+        let of_undo = line.starts_with("undo ");
+        line == NO_ANSWER || (of_undo && (!line.starts_with(CAN) || line.contains(", but not ")))
+    };
+    consequences.iter().any(is_gap)
+}
+
 /// Measures what a call would destroy. It looks at the call's files, so it may block.
 pub(super) fn measure(
     installation: &Installation,

@@ -121,7 +121,11 @@ fn build(call: &Call, judged: &Judged, on_disk: &OnDisk, warnings: &[String]) ->
             ("ask_user", _) => call.action_name().into(),
             (tool, _) => shown(tool),
         },
-        risk: wire::risk(judgement.risk),
+        risk: wire::risk(if consequences::has_gap(&on_disk.consequences) {
+            judgement.risk_without_undo
+        } else {
+            judgement.risk
+        }),
         reasons: judged.reasons(),
         consequences: items(&on_disk.consequences, MAX_ITEMS),
         warnings: items(warnings.iter().chain(&request.warnings), MAX_ITEMS),

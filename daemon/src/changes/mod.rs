@@ -1,6 +1,7 @@
 //! Changes to approvald's own settings. One that tightens them is made at once, and one that
 //! loosens them is a card.
 
+mod allowance;
 mod proposal;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use approvald_proto::{
 };
 use prost::Message;
 
-use self::proposal::Proposal;
+use self::{allowance::Allowance, proposal::Proposal};
 use crate::{
     budgets::Budgets,
     call::checked_id,
@@ -22,6 +23,7 @@ use crate::{
     config::{Edit, OwnMode, Settings},
     error::{Error, Result},
     grants,
+    installation::Installation,
     journal::{Journal, draft},
     peer::Peer,
     queue::{CardRequest, Kind, Queue, Raised},
@@ -34,6 +36,7 @@ use crate::{
 const MAX_DEVICE_BYTES: usize = 4096;
 
 pub(crate) struct Changes {
+    pub(crate) installation: Arc<Installation>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) channels: Arc<Channels>,
@@ -60,6 +63,9 @@ impl Changes {
                 hash: hash_passphrase(passphrase).await?,
                 has_desktop: self.channels.may_have_desktop().await,
             },
+            change::Kind::Allow(asked) => {
+                Proposal::Allow(Allowance::check(asked, &self.installation, &self.sessions).await?)
+            }
             change::Kind::Pair(device) => self.of_pairing(device).await?,
             change::Kind::ExtendBudget(session) => {
                 let admitted_as = self.channels.admission(peer);
@@ -150,6 +156,7 @@ impl Changes {
                 }
             }
             Proposal::Sandbox { enabled } => self.set_sandbox(enabled).await?,
+            Proposal::Allow(allowance) => allowance.give(&self.settings).await?,
             Proposal::Passphrase { hash, .. } => self.channels.set_passphrase(hash)?,
             Proposal::Pairing { device, .. } => {
                 self.channels.pair(Device { paired_at: now_millis(), ..device })?;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use approvald_policy::Mode;
 use approvald_proto::{Device, Role};
 
+use super::allowance::Allowance;
 use crate::{channels::Channels, config::Config, sessions::Session, text::shown};
 
 pub(super) enum Proposal {
     Mode(Mode),
     SessionMode { id: String, sessions: Vec<Arc<Session>>, mode: Mode },
     Sandbox { enabled: bool },
+    Allow(Allowance),
     Passphrase { hash: String, has_desktop: bool },
     Pairing { device: Device, has_desktop: bool },
 }
@@ -25,6 +27,7 @@ impl Proposal {
             }
             Self::Sandbox { enabled: true } => "Turn the sandbox on".into(),
             Self::Sandbox { enabled: false } => "Turn the sandbox off".into(),
+            Self::Allow(allowance) => allowance.describe(),
             Self::Passphrase { .. } => "Set a new passphrase".into(),
             Self::Pairing { device, .. } => describe_pairing(device),
         }
@@ -46,6 +49,7 @@ impl Proposal {
             Self::Sandbox { .. } => Some(
                 "Tests, builds and scripts that are let through would run with your full rights.",
             ),
+            Self::Allow(allowance) => Some(allowance.warning()),
             // Nobody could answer a card for the very first channel.
             Self::Passphrase { has_desktop: false, .. }
             | Self::Pairing { has_desktop: false, .. }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use approvald_base::file::write_atomically;
-use approvald_policy::{Mode, Rule};
+use approvald_policy::{Mode, Permission, Rule};
 use serde::Deserialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, Value};
 
@@ -18,11 +18,21 @@ pub(crate) enum Edit {
     Sandbox(bool),
     Trust(String),
     Distrust(String),
+    Permit(Permission),
+    Withdraw(Permission),
     AddRule(Rule),
     RemoveRule(Rule),
 }
 
 impl Edit {
+    /// The edit that gives `rule` in `project`, or else everywhere.
+    pub(crate) fn granting(rule: Rule, project: Option<&Path>) -> Self {
+        match (rule.permission(), project) {
+            (Some(permission), None) => Self::Permit(permission.clone()),
+            _ => Self::AddRule(Rule { project: project.map(Into::into), ..rule }),
+        }
+    }
+
     /// Makes all of `edits`, or leaves the file alone and says why.
     pub(super) fn apply(path: &Path, edits: impl IntoIterator<Item = Self>) -> Result<(), Fault> {
         let before = parse::read(path)?;
@@ -53,15 +63,14 @@ impl Edit {
                 set(setting(document, "shell", "approval_mode")?, mode.name().into())
             }
             Self::Sandbox(enabled) => set(setting(document, "sandbox", "enabled")?, enabled.into()),
-            Self::Trust(key) => {
-                let keys = trusted_commands(document)?;
-                if !keys.iter().any(|known| known.as_str() == Some(&key)) {
-                    keys.push(key);
-                }
-            }
+            Self::Trust(key) => add(trusted_commands(document)?, key),
             Self::Distrust(key) => {
                 trusted_commands(document)?.retain(|known| known.as_str() != Some(&key))
             }
+            Self::Permit(permission) => add(permissions(document)?, permission.into()),
+            Self::Withdraw(permission) => permissions(document)?.retain(|known| {
+                known.as_str().and_then(|name| name.parse().ok()).as_ref() != Some(&permission)
+            }),
             Self::AddRule(rule) => {
                 let rules = rules(document)?;
                 if !rules.iter().any(|table| is(table, &rule)) {
@@ -84,6 +93,16 @@ fn set(item: &mut Item, mut value: Value) {
         *value.decor_mut() = old.decor().clone();
     }
     *item = Item::Value(value);
+}
+
+fn add(list: &mut Array, text: String) {
+    if !list.iter().any(|known| known.as_str() == Some(&text)) {
+        list.push(text);
+    }
+}
+
+fn permissions(document: &mut DocumentMut) -> Option<&mut Array> {
+    setting(document, "approval", "permissions")?.as_array_mut()
 }
 
 fn trusted_commands(document: &mut DocumentMut) -> Option<&mut Array> {

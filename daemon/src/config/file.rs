@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
 use approvald_budget::{Limits, Prices};
-use approvald_policy::{CredentialKind, Mode, Program, Rule};
+use approvald_policy::{CredentialKind, Mode, Permission, Program, Rule, Subject};
 use serde::Deserialize;
 
 use super::verify::Verify;
@@ -16,7 +16,7 @@ pub(super) struct File {
     pub(super) sandbox: Sandbox,
     pub(super) run_budget: Limits,
     pub(super) audit: Audit,
-    pub(super) rule: Vec<Rule>,
+    pub(super) rule: Vec<LastingRule>,
     pub(super) program: Vec<Program>,
     pub(super) hook: Vec<Hook>,
     pub(super) credentials: BTreeMap<String, CredentialSet>,
@@ -50,6 +50,7 @@ impl Default for Shell {
 pub(crate) struct Approval {
     pub(super) require: Vec<CredentialKind>,
     pub(crate) verify: Verify,
+    pub(super) permissions: Vec<Lasting>,
     pub(crate) ttl_secs: u32,
     pub(crate) timeout_secs: NonZeroU32,
     pub(crate) remind_secs: NonZeroU32,
@@ -61,11 +62,43 @@ impl Default for Approval {
         Self {
             require: CredentialKind::ALL.to_vec(),
             verify: Verify::default(),
+            permissions: Vec::new(),
             ttl_secs: 900,
             timeout_secs: const { NonZeroU32::new(120).unwrap() },
             remind_secs: const { NonZeroU32::new(45).unwrap() },
             notify_command: None,
         }
+    }
+}
+
+/// A permission that may outlast a session.
+#[derive(Deserialize)]
+#[serde(try_from = "Permission")]
+pub(super) struct Lasting(pub(super) Permission);
+
+impl TryFrom<Permission> for Lasting {
+    type Error = String;
+
+    fn try_from(permission: Permission) -> Result<Self, String> {
+        if permission.may_last() {
+            Ok(Self(permission))
+        } else {
+            Err(format!("{permission} can only be given for a session"))
+        }
+    }
+}
+
+/// A rule that may outlast a session.
+#[derive(Deserialize)]
+#[serde(try_from = "Rule")]
+pub(super) struct LastingRule(pub(super) Rule);
+
+impl TryFrom<Rule> for LastingRule {
+    type Error = String;
+
+    fn try_from(rule: Rule) -> Result<Self, String> {
+        rule.permission().cloned().map(Lasting::try_from).transpose()?;
+        Ok(Self(rule))
     }
 }
 
@@ -96,6 +129,20 @@ pub(crate) struct Opening {
     pub(crate) variables: Vec<String>,
     #[serde(default)]
     pub(crate) private_tmp: bool,
+}
+
+impl Opening {
+    /// The permissions that it gives to its project.
+    pub(super) fn rules(&self) -> impl Iterator<Item = Rule> {
+        let ports = self.ports.iter().copied().map(Permission::Port);
+        let variables = self.variables.iter().cloned().map(Permission::Variable);
+        let permissions =
+            ports.chain(variables).chain(self.env_files.then_some(Permission::EnvFiles));
+        permissions.map(|permission| Rule {
+            project: Some(self.path.clone()),
+            ..Rule::allowing(Subject::Permission(permission))
+        })
+    }
 }
 
 #[derive(Deserialize)]

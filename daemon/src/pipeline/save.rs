@@ -46,6 +46,7 @@ impl Saver {
         };
         // The person has said beforehand that what would ask may run.
         let is_waived = judged.verdict() < Verdict::Ask
+            && !judged.judgement.conditions.needs_undo
             && (judged.judgement.granted || matches!(judged.mode, Mode::Trust | Mode::Always));
         match (told, shortfall) {
             (Some(told), Shortfall::Failed(cause)) if promises_undo(&told) => {

@@ -41,6 +41,10 @@ impl Answering for Service {
         Ok(Response::new(Cards { cards }))
     }
 
+    async fn list_missed_cards(&self, _: Request<Done>) -> Returned<Cards> {
+        Ok(Response::new(Cards { cards: Vec::new() }))
+    }
+
     async fn get_card(&self, request: Request<CardName>) -> Returned<Card> {
         Ok(Response::new(self.0.queue.card(&request.get_ref().id).await?))
     }

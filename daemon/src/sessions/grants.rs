@@ -25,6 +25,14 @@ pub(crate) struct SessionGrants {
 }
 
 impl SessionGrants {
+    pub(crate) fn add(&mut self, rules: impl IntoIterator<Item = Rule>) {
+        for rule in rules {
+            if !self.rules.contains(&rule) {
+                self.rules.push(rule);
+            }
+        }
+    }
+
     pub(crate) fn has_timed(&mut self, call: ExactCall) -> bool {
         self.timed().iter().any(|grant| grant.call == call)
     }

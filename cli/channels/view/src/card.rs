@@ -118,6 +118,7 @@ pub fn offers(card: &Card, can_give: impl Fn(Reach) -> bool) -> Vec<Row> {
             Reach::Session => "Session",
             Reach::Project => "Project",
             Reach::Always => "Always",
+            Reach::Everywhere => "Everywhere",
         };
         Some(Row::labelled(label, &offer.covers, Tone::Plain))
     });

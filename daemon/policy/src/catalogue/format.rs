@@ -97,6 +97,8 @@ pub enum Trait {
     Standalone,
     /// Its first operand says what it does, like a subcommand.
     Runner,
+    /// With the listed flags it only shows something, and no secret, so `reads:PROGRAM` covers it.
+    Shows,
 }
 
 /// Code for a program whose arguments a table cannot describe.
@@ -108,6 +110,7 @@ pub enum Reader {
     Awk,
     Cargo,
     Chmod,
+    Cloud,
     Compress,
     Copy,
     Curl,
@@ -138,6 +141,7 @@ pub enum Reader {
     Sed,
     Service,
     Shell,
+    Ssh,
     Tar,
     Tee,
     Tmux,

@@ -2,6 +2,7 @@
 
 pub(crate) mod format;
 mod options;
+pub(crate) mod spellings;
 
 use serde::Deserialize;
 

@@ -5,7 +5,6 @@ use super::matching::Matcher;
 use super::openings;
 use super::placement::{self, Place};
 use crate::analysis::Analysis;
-use crate::arg::cite;
 use crate::cause::Cause;
 use crate::judgement::CallOut;
 use crate::mode::Mode;
@@ -22,6 +21,8 @@ pub(super) struct Assessment {
     pub mode: Mode,
     /// A session grant answered one of the concerns.
     pub granted: bool,
+    /// The permission `undoable` answered one.
+    pub needs_undo: bool,
     /// Where it runs.
     pub place: Place,
     /// The commands that would be call-outs, should it run confined.
@@ -49,9 +50,11 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
         concerns,
         mode,
         granted: false,
+        needs_undo: false,
         place: Place::Outside,
     };
     assessment.answer(matcher, 0);
+    assessment.lift_confinement(matcher);
     assessment.place = placement::place(analysis, mode, &mut assessment.concerns);
     if assessment.place == Place::Forced {
         assessment.answer(matcher, 0);
@@ -208,11 +211,8 @@ impl Assessment {
         self.mode > Mode::Advisory && !has_doubt && open.all(can_be_timed)
     }
 
-    /// Answers the cards of the concerns from `first` on, where the mode or the person already has.
+    /// Answers the open concerns, where the mode or the person already has.
     fn answer(&mut self, matcher: &Matcher<'_>, first: usize) {
-        let analysis = matcher.analysis;
-        let context = analysis.context;
-        let mut keys = None;
         for concern in self.concerns[first..].iter_mut().filter(|it| it.verdict == Verdict::Ask) {
             let cause = concern.cause;
             let by_mode = match self.mode {
@@ -221,35 +221,43 @@ impl Assessment {
                     let leaves_sandbox = cause == Cause::Unconfined
                         || (cause == Cause::NotConfinable && concern.fits_sandbox);
                     !(cause.is_unanswerable()
-                        || analysis.steps[concern.step].indirect
+                        || matcher.analysis.steps[concern.step].indirect
                         || leaves_sandbox)
                 }
                 _ => false,
             };
-            let mut rules = context
-                .settings
-                .rules
-                .iter()
-                .filter(|it| it.action == RuleAction::Allow && matcher.applies(it));
             let answer = if by_mode {
                 format!("Mode `{}` lets it run.", self.mode)
             } else if self.mode <= Mode::Advisory || cause.is_unanswerable() {
                 continue;
-            } else if let Some(rule) = rules.find(|rule| matcher.answers(rule, concern)) {
-                format!("A rule allows {}.", cite(&rule.to_string()))
-            } else if matcher
-                .is_trusted(keys.get_or_insert_with(|| matcher.trusted_keys()), concern)
-            {
-                "It is one of the `trusted_commands`.".to_owned()
-            } else if let Some(rule) =
-                context.grants.iter().find(|rule| matcher.answers(rule, concern))
-            {
-                self.granted = true;
-                format!("The session's grant covers {}.", cite(&rule.to_string()))
+            } else if let Some(answer) = matcher.answer_to(concern) {
+                self.granted |= answer.is_session_grant;
+                self.needs_undo |= answer.needs_undo;
+                answer.text
             } else {
                 continue;
             };
             concern.text = format!("{} {answer}", concern.text);
+            concern.verdict = Verdict::Allow;
+        }
+    }
+
+    /// Lets the line out of the sandbox if the person has allowed that for all of its code, so that
+    /// a grant for `--unconfined` applies to the plain command too.
+    fn lift_confinement(&mut self, matcher: &Matcher<'_>) {
+        let request = matcher.analysis.request;
+        if self.mode <= Mode::Advisory || request.origin != Origin::Agent || request.unconfined {
+            return;
+        }
+        let is_code = |it: &Concern| it.verdict == Verdict::Confine && it.cause != Cause::Listing;
+        let lifting = |concern: &Concern| {
+            matcher.answer_to(&Concern::new(concern.step, Cause::Unconfined, String::new()))
+        };
+        let code = self.concerns.iter().filter(|it| is_code(it));
+        let Some(answers) = code.map(lifting).collect::<Option<Vec<_>>>() else { return };
+        for (concern, answer) in self.concerns.iter_mut().filter(|it| is_code(it)).zip(answers) {
+            self.granted |= answer.is_session_grant;
+            concern.text = format!("{} {}", concern.text, answer.text);
             concern.verdict = Verdict::Allow;
         }
     }

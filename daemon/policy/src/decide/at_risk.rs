@@ -2,9 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use approvald_base::places::path::text;
+
 use crate::{
     analysis::Analysis,
     cause::Cause,
+    context::Context,
+    impact::Impact,
     judgement::Snapshot,
     step::{Effect, Step, Target, Usage},
 };
@@ -26,6 +30,10 @@ pub(super) fn snapshot(analysis: &Analysis<'_>) -> Snapshot {
                 snapshot.git = true;
             }
             Effect::Plain(cause, _) => snapshot.whole |= cause.is_opaque() && analysis.is_shell(),
+            Effect::Impact(Impact::Delete { paths, .. }) => {
+                let saved = paths.iter().filter(|path| is_saved(analysis.context, text(path)));
+                snapshot.deleted.extend(saved.cloned());
+            }
             Effect::Path { usage, target, .. } if usage.writes() => {
                 add_path(&mut snapshot, analysis, *usage, target);
             }
@@ -56,16 +64,8 @@ fn add_path(snapshot: &mut Snapshot, analysis: &Analysis<'_>, usage: Usage, targ
         snapshot.whole |= target.exists;
         return;
     };
-    let context = analysis.context;
-    let path = Path::new(real);
-    let holds_workspace = context.workspace.root().is_some_and(|root| root.starts_with(path));
-    // A home or a workspace may lie in a temp directory.
-    let is_temp = context.machine.temp_dirs.iter().any(|dir| {
-        let home = &context.machine.home;
-        let is_home = home.starts_with(path) || (path.starts_with(home) && !dir.starts_with(home));
-        path.starts_with(dir) && path != dir && !is_home && !holds_workspace
-    });
-    if context.in_workspace(real).is_none() && !is_temp {
+    let holds_workspace = holds_workspace(analysis.context, Path::new(real));
+    if !is_saved(analysis.context, real) {
         snapshot.whole |= holds_workspace;
         return;
     }
@@ -77,4 +77,20 @@ fn add_path(snapshot: &mut Snapshot, analysis: &Analysis<'_>, usage: Usage, targ
         _ if holds_workspace => snapshot.whole = true,
         _ => snapshot.written.push(PathBuf::from(real)),
     }
+}
+
+/// Whether a snapshot can hold the resolved `path`: it lies in the workspace or in a temp directory.
+pub(super) fn is_saved(context: &Context<'_>, real: &str) -> bool {
+    let path = Path::new(real);
+    // A home or a workspace may lie in a temp directory.
+    let is_temp = context.machine.temp_dirs.iter().any(|dir| {
+        let home = &context.machine.home;
+        let is_home = home.starts_with(path) || (path.starts_with(home) && !dir.starts_with(home));
+        path.starts_with(dir) && path != dir && !is_home && !holds_workspace(context, path)
+    });
+    is_temp || context.in_workspace(real).is_some()
+}
+
+fn holds_workspace(context: &Context<'_>, path: &Path) -> bool {
+    context.workspace.root().is_some_and(|root| root.starts_with(path))
 }

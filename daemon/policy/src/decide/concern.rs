@@ -3,6 +3,7 @@
 use approvald_base::gates::Need;
 
 use crate::cause::Cause;
+use crate::permission::Permission;
 use crate::rule::Switch;
 use crate::verdict::{Risk, Verdict};
 
@@ -17,6 +18,8 @@ pub(crate) struct Concern {
     pub risk: Risk,
     /// What a rule would have to name to answer it, besides the command.
     pub about: About,
+    /// The narrowest permission that covers it.
+    pub permission: Option<Permission>,
     /// What it is about can happen inside the sandbox.
     pub fits_sandbox: bool,
 }
@@ -40,6 +43,11 @@ pub(crate) enum About {
 }
 
 impl Concern {
+    /// Its risk where undo does not cover it.
+    pub fn risk_without_undo(&self) -> Risk {
+        self.risk.max(self.cause.risk())
+    }
+
     pub fn new(step: usize, cause: Cause, text: String) -> Self {
         use Cause::{AskRule, Delete, Edit, Hook, Mode, ReadOnly, Redirect};
         let about = match cause {
@@ -56,6 +64,7 @@ impl Concern {
             verdict: cause.verdict(),
             risk: cause.risk(),
             about,
+            permission: None,
             fits_sandbox,
         }
     }

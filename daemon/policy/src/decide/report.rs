@@ -1,26 +1,23 @@
 //! Words a decision as a [`Judgement`]: parts, conditions, offers, impacts and remedies.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::assess::Assessment;
 use super::concern::Concern;
 use super::matching::Matcher;
-use super::openings;
 use super::placement::{self, Place};
+use super::{offers, openings};
 use crate::analysis::Analysis;
 use crate::cause::Cause;
 use crate::impact::Impact;
 use crate::judgement::{Conditions, Judgement, Offers, Part, Reason};
 use crate::request::{Finding, Origin};
-use crate::rule::{Rule, Scope};
 use crate::step::{Effect, Step, Usage};
 use crate::verdict::{Risk, Verdict};
 
 /// The most reasons that are given for one part, or for the whole.
 const MAX_REASONS: usize = 12;
-/// A grant of more rules than this could not be read on a card.
-const MAX_RULES: usize = 8;
 
 pub(super) fn judgement(matcher: &Matcher<'_>, mut assessment: Assessment) -> Judgement {
     let analysis = matcher.analysis;
@@ -37,15 +34,16 @@ pub(super) fn judgement(matcher: &Matcher<'_>, mut assessment: Assessment) -> Ju
         reasons.retain(|other| *other != reason);
         reasons.insert(0, reason);
     }
-    let open: Vec<&Concern> = concerns.iter().filter(|it| it.verdict == Verdict::Ask).collect();
-    let offers = if verdict == Verdict::Ask {
-        offers(matcher, &assessment, &open)
-    } else {
-        Offers::default()
-    };
+    let offers =
+        if verdict == Verdict::Ask { offers::of(matcher, &assessment) } else { Offers::default() };
     let mut judgement = Judgement {
         verdict,
         risk: concerns.iter().map(|it| it.risk).max().unwrap_or(Risk::Low),
+        risk_without_undo: concerns
+            .iter()
+            .map(Concern::risk_without_undo)
+            .max()
+            .unwrap_or(Risk::Low),
         reasons,
         parts: parts(analysis, concerns),
         remedies: remedies(&assessment, &offers),
@@ -137,41 +135,6 @@ impl Group<'_> {
     }
 }
 
-fn offers(matcher: &Matcher<'_>, assessment: &Assessment, open: &[&Concern]) -> Offers {
-    let analysis = matcher.analysis;
-    let forced = |it: &&Concern| it.cause.is_unanswerable();
-    let timed = assessment.allows_timed_grant(analysis.request);
-    let unusual = |it: &Concern| it.risk >= Risk::High && it.verdict == Verdict::Ask;
-    if !timed || open.iter().any(forced) || assessment.concerns.iter().any(unusual) {
-        return Offers { timed, ..Offers::default() };
-    }
-    let asking: HashSet<usize> = open.iter().map(|it| it.step).collect();
-    let inline = assessment
-        .concerns
-        .iter()
-        .any(|it| it.cause == Cause::InlineCode && asking.contains(&it.step));
-    let scope = if inline { None } else { scope(matcher, open) };
-    Offers { timed, scope, trust_key: matcher.trust_key(open) }
-}
-
-/// The rules that together answer all of the `open` concerns, if a few do.
-fn scope(matcher: &Matcher<'_>, open: &[&Concern]) -> Option<Scope> {
-    // A rule that lifts confinement answers the command's other concerns too, so it comes first.
-    let mut ordered = open.to_vec();
-    ordered.sort_by_key(|it| !matches!(it.cause, Cause::Unconfined | Cause::NotConfinable));
-    let mut rules: Vec<Rule> = Vec::new();
-    for concern in ordered {
-        if rules.iter().any(|rule| matcher.answers(rule, concern)) {
-            continue;
-        }
-        if rules.len() == MAX_RULES {
-            return None;
-        }
-        rules.push(matcher.rule_for(concern)?);
-    }
-    Some(Scope(rules))
-}
-
 fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
     let mut writes = false;
     let mut edits = false;
@@ -204,6 +167,7 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
         && assessment.concerns.iter().all(|it| it.cause == Cause::ReadOnly);
     let mut conditions = Conditions {
         read_only: proved.then(|| analysis.programs.clone()),
+        needs_undo: assessment.needs_undo,
         edits: edits || work_tree,
         snapshot: super::at_risk::snapshot(analysis),
         confined: matches!(assessment.place, Place::Confined | Place::HooksOnly),

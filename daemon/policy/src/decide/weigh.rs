@@ -4,14 +4,15 @@ use approvald_base::gates::Need;
 use approvald_base::places::path::file_name;
 use approvald_base::places::{Device, Reading};
 
+use super::at_risk::is_saved;
 use super::concern::{About, Concern};
 use crate::analysis::Analysis;
 use crate::arg::cite;
 use crate::cause::Cause;
 use crate::context::Context;
-use crate::rule::Switch;
+use crate::permission::Permission;
 use crate::step::{Effect, Target, Usage};
-use crate::verdict::{Risk, Verdict};
+use crate::verdict::Risk;
 use crate::zone::Zone;
 
 pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
@@ -20,7 +21,9 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
         for effect in &step.effects {
             match effect {
                 Effect::Plain(cause, text) => {
-                    concerns.push(Concern::new(index, *cause, text.clone()))
+                    let permission = (*cause == Cause::Redirect).then_some(Permission::Undoable);
+                    concerns
+                        .push(Concern { permission, ..Concern::new(index, *cause, text.clone()) })
                 }
                 Effect::Path { usage, target, redirect } => {
                     path(analysis, index, *usage, target, *redirect, &mut concerns);
@@ -44,7 +47,8 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
                 }
                 Effect::Needs(need) => concerns.push(gate(index, need)),
                 Effect::Tool(name) => {
-                    let text = format!("What the tool {} does cannot be seen.", cite(name));
+                    let text =
+                        format!("It calls the tool {}, which approvald cannot check.", cite(name));
                     concerns.push(Concern {
                         about: About::Tool(name.clone()),
                         ..Concern::new(index, Cause::Tool, text)
@@ -52,17 +56,6 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
                 }
                 Effect::ChangesWorkTree | Effect::Impact(_) => {}
             }
-        }
-    }
-    let settings = analysis.context.settings;
-    for concern in &mut concerns {
-        let switched_on = match concern.about {
-            About::Setting(Switch::RemoteReads) => settings.remote_reads,
-            About::Setting(Switch::WorkspaceRedirects) => settings.workspace_redirects,
-            _ => false,
-        };
-        if switched_on {
-            concern.verdict = Verdict::Allow;
         }
     }
     concerns
@@ -102,15 +95,15 @@ fn path(
         _ => cite(&target.written),
     };
     let text = format!("{name} {predicate}.");
+    let permission =
+        (usage.writes() && is_undoable(analysis, target, cause)).then_some(Permission::Undoable);
     if redirect
         && cause == Cause::Edit
         && !matches!(target.real.as_deref(), Some("/dev/stderr" | "/dev/stdout"))
     {
-        concerns.push(Concern::new(
-            step,
-            Cause::Redirect,
-            format!("It redirects output to {}.", cite(&target.written)),
-        ));
+        let text = format!("It redirects output to {}.", cite(&target.written));
+        let permission = permission.clone();
+        concerns.push(Concern { permission, ..Concern::new(step, Cause::Redirect, text) });
     }
     let scratch = target
         .real
@@ -120,7 +113,25 @@ fn path(
     let concern = Concern::new(step, cause, text);
     let fits_sandbox = concern.fits_sandbox
         || (cause == Cause::Destructive && scratch && target.reading != Reading::Secret);
-    concerns.push(Concern { risk: risk.max(concern.risk), about, fits_sandbox, ..concern });
+    concerns.push(Concern {
+        risk: risk.max(concern.risk),
+        about,
+        permission,
+        fits_sandbox,
+        ..concern
+    });
+}
+
+/// Whether undo takes back a write to `target`, which is weighed as `cause`.
+fn is_undoable(analysis: &Analysis<'_>, target: &Target, cause: Cause) -> bool {
+    let context = analysis.context;
+    let Some(path) = target.real.as_deref() else { return false };
+    let keeps_nothing = cause == Cause::Edit && matches!(context.zone(path), Zone::Device(_));
+    let is_plain = matches!(cause, Cause::Edit | Cause::Delete | Cause::Destructive)
+        && target.reading != Reading::Secret
+        && !target.holds_guarded
+        && context.in_workspace(path) != Some("");
+    keeps_nothing || (is_plain && is_saved(context, path))
 }
 
 type Weight = (Cause, Risk, &'static str);

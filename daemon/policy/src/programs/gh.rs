@@ -1,6 +1,4 @@
-//! `gh`: which calls only read from a repository that the project already uses.
-
-use approvald_base::places::path::text;
+//! `gh` and `glab`: which calls only read, and which only write on the project's pull requests.
 
 use super::network::host_of;
 use super::small::filter_reaches;
@@ -10,85 +8,192 @@ use crate::arg::{Arg, Doubt, HOLE};
 use crate::catalogue::{Call, Does};
 use crate::cause::Cause;
 use crate::facts::Discovery;
-use crate::step::Usage;
+use crate::permission::Permission;
+use crate::step::{Effect, Usage};
 use crate::stream::{Launch, Stream};
 
 const FIELDS: &str = "-f --raw-field -F --field";
+const PULL_REQUEST_VERBS: &[&str] = &[
+    "mr create",
+    "mr note",
+    "mr update",
+    "pr comment",
+    "pr create",
+    "pr edit",
+    "pr ready",
+    "pr review",
+];
 
-pub(crate) fn analyse(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
-    let mut does = call.entry.does;
-    if call.name == "gh api" {
-        analysis.current().name_words = 0;
-        for field in call.values("-F --field") {
-            match field.text.split_once("=@") {
-                Some((_, file)) => {
-                    analysis.uses(launch.cwd, &field.part(file), Usage::Read);
-                }
-                None if field.doubt >= Doubt::Word => does = Does::Network,
-                None => {}
-            }
-        }
-        if call.values("-X --method").any(|method| method.text.eq_ignore_ascii_case("delete")) {
-            does = Does::RemoteLoss;
-        } else if !api_only_reads(call) {
-            does = Does::Network;
-        }
-    }
-    if does == Does::RemoteRead
-        && (call.unexplained.is_some() || !stays_with_remotes(analysis, call, launch.cwd))
-    {
+/// One call of a forge's client.
+struct Forge<'f> {
+    call: &'f Call<'f>,
+    /// The subcommands, such as `pr view`.
+    verb: &'f str,
+    /// The host that it uses unless it is given another.
+    usual_host: &'static str,
+}
+
+pub(crate) fn analyse(
+    analysis: &mut Analysis<'_>,
+    call: &Call<'_>,
+    argv: &[Arg],
+    launch: &Launch<'_>,
+) -> Stream {
+    let (program, verb) = call.name.split_once(' ').unwrap_or((&call.name, ""));
+    let usual_host = if program == "glab" { "gitlab.com" } else { "github.com" };
+    let forge = Forge { call, verb, usual_host };
+    let mut does = if verb == "api" { api(analysis, call, launch) } else { call.entry.does };
+    let only_reads = does == Does::RemoteRead;
+    let named = forge.named_repositories();
+    let remotes = own_remotes(analysis, launch.cwd);
+    let stays = named.as_ref().zip(remotes.as_ref()).is_some_and(|(named, remotes)| {
+        named.iter().all(|repository| remotes.contains(repository))
+    });
+    if only_reads && (call.unexplained.is_some() || !stays) {
         does = Does::Network;
     }
     if call.values("-q --jq").any(filter_reaches) {
         analysis.say(Cause::Secret, "The filter can see the environment.");
     }
-    table::by_class(analysis, call, does);
+    if only_reads && does == Does::Network && call.unexplained.is_none() {
+        analysis
+            .say(Cause::Network, "It reads from a repository that is not one of the project's.");
+    } else {
+        table::by_class(analysis, call, does);
+    }
     table::by_flags(analysis, call, launch);
+
+    let is_plain = call.unexplained.is_none() && argv.iter().all(|word| word.literal().is_some());
+    let is_in_other_repository =
+        remotes.is_none() && !matches!(git::repository(analysis, launch.cwd), Discovery::Absent);
+    let permission = if !is_plain || is_in_other_repository {
+        None
+    } else if only_reads {
+        forge.stays_on_own_hosts(analysis, named).then_some(Permission::ForgeReads)
+    } else {
+        let is_covered =
+            stays && forge.writes_on_pull_request() && sends_own_text(analysis, call, launch);
+        is_covered.then_some(Permission::Branches)
+    };
+    let step = analysis.current();
+    step.permission = permission;
+    step.is_described &= stays && verb != "api";
+    step.is_elsewhere |= is_in_other_repository;
     Stream::Unknown
 }
 
-/// Whether every repository that the call names is one of the project's remotes.
-fn stays_with_remotes(analysis: &mut Analysis<'_>, call: &Call<'_>, cwd: Option<&str>) -> bool {
-    let mut named: Vec<String> = Vec::new();
-    for repo in call
-        .flags
-        .iter()
-        .filter(|it| matches!(&*it.name, "-R" | "--repo"))
-        .filter_map(|it| it.value.as_ref())
-    {
-        named.push(repo.text.clone());
-    }
-    for operand in &call.operands {
-        let text = operand.text.trim_start_matches('/');
-        let repository = |path: &str| path.split(['/', '?']).take(2).collect::<Vec<_>>().join("/");
-        if text.contains("://")
-            || text.contains("..") && !text.contains("...")
-            || text.contains("/../")
-        {
-            named.push(text.to_owned());
-        } else if call.name == "gh api" {
-            named.extend(text.strip_prefix("repos/").map(repository));
-            if operand.text.starts_with(HOLE) {
-                return false;
+/// What a raw request to the forge's API does.
+fn api(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> Does {
+    let mut only_reads = api_only_reads(call) && !call.has("--input");
+    analysis.current().name_words = 0;
+    for field in call.values("-F --field") {
+        match field.text.split_once("=@") {
+            Some((_, file)) => {
+                analysis.uses(launch.cwd, &field.part(file), Usage::Read);
             }
-        } else if call.name.starts_with("gh repo") && text.contains('/') {
-            named.push(text.to_owned());
+            None => only_reads &= field.doubt < Doubt::Word,
         }
     }
-    named.retain(|name| !matches!(name.as_str(), "{owner}/{repo}" | ":owner/:repo"));
-    let remotes: Vec<String> = match git::repository(analysis, cwd) {
-        Discovery::Found(repository)
-            if analysis.context.in_workspace(text(&repository.work_tree)).is_some() =>
-        {
-            super::git::remote_urls(&repository).filter_map(|(_, url)| identity(url)).collect()
+    if call.values("-X --method").any(|method| method.text.eq_ignore_ascii_case("delete")) {
+        Does::RemoteLoss
+    } else if only_reads {
+        Does::RemoteRead
+    } else {
+        Does::Network
+    }
+}
+
+/// The remotes of the repository in `cwd`, as `host/owner/name`. `None`: it is not the project's.
+fn own_remotes(analysis: &mut Analysis<'_>, cwd: Option<&str>) -> Option<Vec<String>> {
+    let Discovery::Found(repository) = git::repository(analysis, cwd) else { return None };
+    let remotes = git::remote_urls(&repository).filter_map(|(_, url)| identity(url, ""));
+    git::is_own(analysis, &repository).then(|| remotes.collect())
+}
+
+/// Whether all the files that the call sends lie in the workspace, and its input is on the line.
+fn sends_own_text(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) -> bool {
+    let reads_input = call
+        .values("-F --body-file --field")
+        .any(|value| value.is("-") || value.text.ends_with("=@-"));
+    let context = analysis.context;
+    let is_outside = |effect: &Effect| match effect {
+        Effect::Path { target, .. } => {
+            target.real.as_deref().is_none_or(|path| context.in_workspace(path).is_none())
         }
-        _ => return false,
+        _ => false,
     };
-    named.iter().all(|name| identity(name).is_some_and(|name| remotes.contains(&name)))
+    (!reads_input || launch.input.literal().is_some())
+        && !analysis.current().effects.iter().any(is_outside)
+}
+
+impl Forge<'_> {
+    /// The repositories that the call names, as `host/owner/name`. `None`: they cannot be told.
+    fn named_repositories(&self) -> Option<Vec<String>> {
+        let flags = self.call.flags.iter().filter(|it| matches!(&*it.name, "-R" | "--repo"));
+        let mut named: Vec<String> = flags.filter_map(|it| Some(it.value.clone()?.text)).collect();
+        for operand in &self.call.operands {
+            let text = operand.text.trim_start_matches('/');
+            let repository =
+                |path: &str| path.split(['/', '?']).take(2).collect::<Vec<_>>().join("/");
+            if text.contains("://")
+                || text.contains("..") && !text.contains("...")
+                || text.contains("/../")
+            {
+                named.push(text.to_owned());
+            } else if self.verb == "api" {
+                named.extend(text.strip_prefix("repos/").map(repository));
+                if operand.text.starts_with(HOLE) {
+                    return None;
+                }
+            } else if self.verb.starts_with("repo") && text.contains('/') {
+                named.push(text.to_owned());
+            }
+        }
+        named.retain(|name| !matches!(name.as_str(), "{owner}/{repo}" | ":owner/:repo"));
+        named.iter().map(|name| identity(name, self.usual_host)).collect()
+    }
+
+    fn stays_on_own_hosts(&self, analysis: &mut Analysis<'_>, named: Option<Vec<String>>) -> bool {
+        let Some(named) = named else { return false };
+        let hosts = git::forge_hosts(analysis);
+        let is_own = |host: &str| hosts.iter().any(|own| own == host);
+        // Most verbs find their host in the remotes.
+        let uses_usual_host = self.verb == "api" || self.verb.starts_with("search");
+        !hosts.is_empty()
+            && (!uses_usual_host || is_own(self.usual_host))
+            && named.iter().all(|name| name.split('/').next().is_some_and(is_own))
+    }
+
+    /// Whether it opens a pull request, changes its description or comments on it.
+    fn writes_on_pull_request(&self) -> bool {
+        let call = self.call;
+        if self.verb != "api" {
+            return PULL_REQUEST_VERBS.contains(&self.verb);
+        }
+        let [endpoint] = &call.operands[..] else { return false };
+        let path: Vec<&str> = endpoint.text.trim_start_matches('/').split('/').collect();
+        let ["repos", _, _, path @ ..] = &path[..] else { return false };
+        let is_number = |word: &str| word.parse::<u64>().is_ok();
+        let method = call.value("-X --method").map_or("POST", |method| &method.text);
+        let is_text = match (method.to_ascii_uppercase().as_str(), path) {
+            ("POST", ["pulls"]) => true,
+            ("POST", ["pulls" | "issues", number, "comments"])
+            | ("PATCH", ["pulls", number] | ["pulls", "comments", number]) => is_number(number),
+            ("POST", ["pulls", number, "comments", id, "replies"]) => {
+                is_number(number) && is_number(id)
+            }
+            _ => false,
+        };
+        let sets_state = |field: &Arg| field.text.starts_with("state");
+        is_text
+            && !call.has("--input")
+            && !call.values(FIELDS).any(sets_state)
+            && has_plain_headers(call)
+    }
 }
 
 /// `host/owner/name` in lower case, from a URL or from the forms that `--repo` takes.
-fn identity(address: &str) -> Option<String> {
+fn identity(address: &str, usual_host: &str) -> Option<String> {
     let address = address.to_ascii_lowercase();
     let (host, path) = match address.split_once("://") {
         Some((_, rest)) => (host_of(&address)?, rest.split_once('/')?.1),
@@ -96,7 +201,7 @@ fn identity(address: &str) -> Option<String> {
         None if address.matches('/').count() == 2 => {
             address.split_once('/').map(|it| (it.0.to_owned(), it.1))?
         }
-        None => ("github.com".to_owned(), address.as_str()),
+        None => (usual_host.to_owned(), address.as_str()),
     };
     let mut names = path.split('/');
     let owner = names.next()?;
@@ -104,15 +209,17 @@ fn identity(address: &str) -> Option<String> {
     (!path.contains("/../")).then(|| format!("{host}/{owner}/{name}"))
 }
 
+fn has_plain_headers(call: &Call<'_>) -> bool {
+    call.values("-H --header").all(|header| {
+        let header = header.text.to_ascii_lowercase();
+        ["accept:", "x-github-api-version:"].iter().any(|name| header.starts_with(name))
+    })
+}
+
 /// A GET, or a GraphQL query with no mutation.
 fn api_only_reads(call: &Call<'_>) -> bool {
     let get = |method: &Arg| method.literal().is_some_and(|it| it.eq_ignore_ascii_case("get"));
-    let plain_header = |it: &Arg| {
-        ["accept:", "x-github-api-version:"]
-            .iter()
-            .any(|name| it.text.to_ascii_lowercase().starts_with(name))
-    };
-    if !call.values("-H --header").all(plain_header) || call.operands.len() != 1 {
+    if !has_plain_headers(call) || call.operands.len() != 1 {
         return false;
     }
     if call.operands[0].is("graphql") {

@@ -19,6 +19,8 @@ pub(crate) mod processes;
 pub(crate) mod search;
 pub(crate) mod sed;
 pub(crate) mod small;
+pub(crate) mod ssh;
 pub(crate) mod table;
 pub(crate) mod tar;
 pub(crate) mod transfer;
+pub(crate) mod views;

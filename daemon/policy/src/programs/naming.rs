@@ -10,6 +10,7 @@ pub(crate) fn name_step(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Ar
     let more = match call.entry.does {
         _ if call.entry.has(Trait::Runner) => 1,
         does if does.needs_proof()
+            || is_described(call) && does != Does::Code
             || does == Does::Install
             || call.entry.reader == Some(Reader::Git) =>
         {
@@ -20,10 +21,24 @@ pub(crate) fn name_step(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Ar
     };
     let step = analysis.current();
     step.name_words = name_words(argv, named, more);
+    step.is_described = is_described(call);
     if named > call.subcommands.len() + 1 {
         let kept = [0].into_iter().chain(call.subcommands.iter().copied()).chain(named..argv.len());
         step.plain_argv = kept.map(|index| argv[index].clone()).collect();
     }
+}
+
+/// Whether the entry explains every word of the call. A word that is an address or a script for
+/// another machine explains nothing of what happens there.
+fn is_described(call: &Call<'_>) -> bool {
+    let takes_addresses = matches!(
+        call.entry.reader,
+        Some(Reader::Cloud | Reader::Curl | Reader::Rsync | Reader::Ssh)
+    );
+    !takes_addresses
+        && !call.entry.operands.is_empty()
+        && call.unexplained.is_none()
+        && (0..call.operands.len()).all(|index| call.entry.operand(index).is_some())
 }
 
 /// `named` words, and up to `more` operands after them with the flags that come between.

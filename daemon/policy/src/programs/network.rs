@@ -32,10 +32,15 @@ pub(crate) fn host_of(url: &str) -> Option<String> {
         .then(|| host.trim_end_matches('.').to_ascii_lowercase())
 }
 
+/// Whether `host` is this machine's loopback.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    let address = host.parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|it| it.is_loopback() || it.is_unspecified())
+}
+
 /// The port of `url`, whose host is `host`, if that is this machine's loopback.
 fn loopback_port(host: &str, url: &str) -> Option<u16> {
-    let address = host.parse::<IpAddr>();
-    if host != "localhost" && !address.is_ok_and(|it| it.is_loopback() || it.is_unspecified()) {
+    if !is_loopback(host) {
         return None;
     }
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));

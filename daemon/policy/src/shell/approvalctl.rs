@@ -75,7 +75,7 @@ impl Walker<'_, '_> {
             ["undo", ..] => Cause::Destructive,
             ["jobs", ..] => Cause::Process,
             ["relay", "serve"] => Cause::System,
-            ["audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {
+            ["allow" | "audit" | "budget" | "devices" | "grants" | "mode" | "sandbox", ..] => {
                 Cause::Configures
             }
             _ => Cause::Tampers,

@@ -12,7 +12,7 @@ use crate::catalogue::{Call, Does, Reader, Role};
 use crate::cause::Cause;
 use crate::programs::{
     awk, control, files, gh, git, help, locate, naming, network, opaque, processes, search, sed,
-    small, table, tar, transfer,
+    small, ssh, table, tar, transfer, views,
 };
 use crate::step::Effect;
 use crate::stream::{Launch, Stream};
@@ -39,6 +39,7 @@ impl Walker<'_, '_> {
 
     /// Adds what the program `argv[0]` does to the current step, and returns what it prints.
     pub(super) fn program(&mut self, argv: &[Arg], launch: &Launch<'_>) -> Stream {
+        self.analysis.works_in(launch.cwd);
         let word = &argv[0];
         let name = file_name(&word.text);
         if word.literal().is_none() && (name.contains(HOLE) || word.doubt == Doubt::Words) {
@@ -79,6 +80,8 @@ impl Walker<'_, '_> {
         let first_effect = self.analysis.current().effects.len();
         let cwd = table::working_directory(self.analysis, &call, launch.cwd);
         let launch = &Launch { cwd: cwd.as_deref(), input: launch.input };
+        self.analysis.works_in(launch.cwd);
+        self.analysis.current().permission = views::permission(&call, argv);
         let output = self.read_call(&call, argv, launch);
         for flag in call.flags.iter().filter(|flag| flag.role == Role::Script) {
             if let Some(script) = &flag.value {
@@ -106,11 +109,12 @@ impl Walker<'_, '_> {
             Some(Reader::Shell) => return self.new_shell(argv, launch),
             Some(Reader::Tar) => return tar::analyse(self.analysis, argv, launch),
             Some(Reader::Git) => return git::analyse(self.analysis, call, argv, launch),
-            Some(Reader::Gh) => return gh::analyse(self.analysis, call, launch),
+            Some(Reader::Gh) => return gh::analyse(self.analysis, call, argv, launch),
             reader => reader,
         };
         let does = match reader {
             Some(Reader::Compress) => files::compressor_class(call),
+            Some(Reader::Rsync) if ssh::is_plain_copy(call) => Does::Network,
             _ => call.entry.does,
         };
         table::by_class(self.analysis, call, does);
@@ -121,7 +125,11 @@ impl Walker<'_, '_> {
                 let start = call.before_dashes.unwrap_or(call.operands.len());
                 self.wrapped(&call.operands[start..], launch);
             }
-            Some(Reader::Rsync) => network::rsync(self.analysis, call, cwd),
+            Some(Reader::Rsync) => {
+                network::rsync(self.analysis, call, cwd);
+                ssh::copy(self.analysis, call);
+            }
+            Some(Reader::Ssh) => ssh::command(self.analysis, call, launch),
             Some(Reader::Tmux) => small::tmux(self.analysis, argv),
             Some(Reader::Awk) => awk::analyse(self.analysis, call, cwd),
             Some(Reader::Chmod) => files::chmod(self.analysis, call, cwd),

@@ -69,6 +69,7 @@ impl Fake {
             work_tree: work_tree.to_owned(),
             sources: vec![common_dir.join("config")],
             hook_dirs: vec![common_dir.join("hooks")],
+            git_dir: common_dir.clone(),
             common_dir,
             ..Repository::default()
         };

@@ -48,11 +48,11 @@ fn every_offer_answers_the_card_that_made_it_also_after_a_trip_through_the_confi
 #[test]
 fn a_scope_covers_routine_uses_and_nothing_of_high_risk() {
     let mut sample = Sample::new();
-    assert_eq!(grant(&mut sample, "git push origin main"), "git push *");
-    sample.expect(Allow, &["git push -u origin topic"]);
+    assert_eq!(grant(&mut sample, "gh issue comment 1 -b Done"), "gh issue comment *");
+    sample.expect(Allow, &["gh issue comment 2 --body Again"]);
     sample.expect(
         Ask,
-        &["git push -f", "git push https://x.org/a", "git push --receive-pack=x", "git pull"],
+        &["gh issue comment 1 -F .env", "gh issue comment 1 -R a/b", "gh issue comment 1 --web"],
     );
 }
 
@@ -60,7 +60,7 @@ fn a_scope_covers_routine_uses_and_nothing_of_high_risk() {
 fn a_grant_for_a_read_never_covers_a_write() {
     let mut sample = Sample::new();
     assert_eq!(grant(&mut sample, "gh api user"), "read-only queries to this project's remotes");
-    assert_eq!(grant(&mut sample, "curl https://x.org/a"), "fetching from x.org");
+    assert_eq!(grant(&mut sample, "curl https://x.org/a"), "host:x.org (downloading from x.org)");
     sample.expect(Allow, &["gh pr list", "curl -s https://x.org/b"]);
     sample.expect(
         Ask,
@@ -80,7 +80,7 @@ fn a_grant_for_a_read_never_covers_a_write() {
 fn high_risk_credentials_and_inline_code_get_no_scope() {
     let mut sample = Sample::new();
     sample.sandbox = Sandbox::Off;
-    for command in ["rm -rf build", "cat .env", "python3 -c 1", "sudo ls", "touch ~"] {
+    for command in ["rm -rf .git", "cat .env", "python3 -c 1", "sudo ls", "touch ~"] {
         assert_eq!(sample.shell(command).offers.scope, None, "{command}");
     }
     assert_eq!(sample.shell("rm -rf build").offers.trust_key, None);
@@ -111,7 +111,8 @@ fn grants_rules_and_trust_keys_lift_confinement_only_where_given_for_that() {
     assert_eq!(card.verdict, Ask);
     sample.grants = card.offers.scope.unwrap().0;
     assert_eq!(sample.judge(&unconfined).verdict, Allow);
-    sample.expect(Confine, &["cargo test"]);
+    sample.expect(Allow, &["cargo test"]);
+    sample.expect(Confine, &["cargo build", "cargo test && cargo build"]);
     sample.grants.clear();
     sample.settings.trusted_commands.extend(card.offers.trust_key);
     assert_eq!(sample.judge(&unconfined).verdict, Allow);

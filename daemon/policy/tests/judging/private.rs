@@ -51,7 +51,10 @@ fn a_card_offers_the_folder_for_reading_and_its_secrets_still_ask() {
     sample.write("../Documents/specs/a.md", "");
     sample.write("../Documents/specs/old/.env", "");
     let scope = sample.shell("cat ~/Documents/specs/a.md").offers.scope.unwrap();
-    assert_eq!(scope.to_string(), "reading /home/user/Documents/specs");
+    assert_eq!(
+        scope.to_string(),
+        "folder:/home/user/Documents/specs (reading /home/user/Documents/specs, secrets aside)"
+    );
     sample.grants = scope.0;
     sample.expect(Allow, &["head ~/Documents/specs/old/b.md", "rg a ~/Documents/specs"]);
     sample.expect(

@@ -213,3 +213,33 @@ fn no_rule_skips_an_irrecoverable_command_behind_an_unusual_wrapper() {
         ],
     );
 }
+
+#[test]
+fn a_rule_that_denies_matches_what_a_command_means() {
+    for (pattern, spellings, others) in [
+        (
+            "git push --force *",
+            &["git push -f", "git push -uf a b", "git push a +b", "git push --forc", "git pf a"][..],
+            &["git push --force-with-lease", "git push --follow-tags", "git push -o f"][..],
+        ),
+        ("git push origin main", &["git push origin HEAD:refs/heads/main"], &["git push origin a"]),
+        ("git push -d *", &["git push origin :a", "git push --del origin a"], &["git push a b"]),
+        ("git commit --no-verify *", &["git commit -anm x"], &["git commit -mn"]),
+        ("git branch -D *", &["git branch --delete --force a"], &["git branch -d a"]),
+        ("rm -rf *", &["rm -R --force a", "rm --rec -f a"], &["rm -r a", "rm -f a"]),
+        ("rm --recursive *", &["rm -fR a"], &["rm -f a"]),
+        ("npm install *", &["npm i a", "npm add a", "npm --prefix src i"], &["npm init"]),
+        ("npm i -g *", &["npm install --global a"], &["npm install a"]),
+        ("pip install *", &["pip3 install a", "python3 -m pip install a"], &["pip list"]),
+        ("docker rm *", &["docker container rm a"], &["docker container ls"]),
+        ("git tag:*", &["git tag", "git tag v1"], &["git status"]),
+        ("npm run db:*", &["npm run db:seed", "npm run db"], &["npm run build"]),
+    ] {
+        let mut sample = with_rules(&[&format!("action = 'deny'; command = '{pattern}'")]);
+        sample.set_user_git("alias.pf", "push -f");
+        sample.expect(Deny, spellings);
+        for command in others {
+            assert_ne!(sample.shell(command).verdict, Deny, "{pattern}: {command}");
+        }
+    }
+}

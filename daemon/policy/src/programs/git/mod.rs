@@ -1,10 +1,15 @@
 //! `git`: what each subcommand does here, in this repository.
 
+mod aliases;
+mod branches;
+mod permissions;
+mod refs;
 mod secrets;
 mod settings;
 mod subcommands;
+mod undoable;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +19,7 @@ use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::catalogue::{Call, Does};
 use crate::cause::Cause;
-use crate::facts::{Discovery, Node, Repository};
+use crate::facts::{Discovery, GitQuery, Node, Repository};
 use crate::fs::Sweep;
 use crate::glob;
 use crate::programs::table;
@@ -22,6 +27,7 @@ use crate::step::Effect;
 use crate::stream::{Launch, Names, Stream};
 use crate::zone::Zone;
 
+pub(super) use self::permissions::{forge_hosts, is_own};
 pub(super) use self::settings::remote_urls;
 
 /// Subcommands that put other content into the work tree, perhaps a link in place of a file.
@@ -66,7 +72,14 @@ pub(crate) fn analyse(
     };
     let git = &Git { call, verb, words, cwd: launch.cwd, repository };
     let does = subcommands::class(analysis, git);
-    table::by_class(analysis, call, does);
+    permissions::note(analysis, git, &discovery, does);
+    if let Some(words) = aliases::written_out(git) {
+        analysis.current().plain_argv = words;
+    }
+    match transfer_sentence(git).filter(|_| does == Does::Network) {
+        Some(sentence) => analysis.say(Cause::Network, sentence),
+        None => table::by_class(analysis, call, does),
+    }
     table::by_flags(analysis, call, launch);
     for flag in call.flags.iter().filter(|flag| flag.global && flag.name == "-c") {
         if !flag.value.as_ref().and_then(Arg::literal).is_some_and(settings::is_cosmetic) {
@@ -99,6 +112,35 @@ pub(crate) fn analyse(
         }
     }
     git.output()
+}
+
+/// What a push or a pull does. Its remote may be a folder on this machine.
+fn transfer_sentence(git: &Git<'_>) -> Option<String> {
+    let remote = git.call.operands.first().map_or("its remote".into(), |it| cite(&it.text));
+    match git.verb {
+        "push" => Some(format!("`git push` sends commits to {remote}.")),
+        "pull" => Some(format!("`git pull` brings in commits from {remote}.")),
+        "fetch" => Some(format!("`git fetch` downloads commits from {remote}.")),
+        _ => None,
+    }
+}
+
+/// Whether git takes a pathspec for more than one path's name.
+fn is_pattern(pathspec: &Arg) -> bool {
+    pathspec.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':'))
+}
+
+/// All the files that `git VERB ARGS` shows in `cwd`. `None`: git cannot say.
+fn changed_paths(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    cwd: Option<&str>,
+    verb: &str,
+    args: &[&str],
+) -> Option<Vec<String>> {
+    let home = &analysis.context.machine.home;
+    let query = GitQuery { repository, dir: Path::new(cwd?), home, verb, args };
+    analysis.fs.changed_paths(&query).filter(|changed| changed.complete).map(|it| it.paths)
 }
 
 /// The repository that git would use in `cwd` once the earlier parts of the line have run.
@@ -146,10 +188,7 @@ fn written_places(analysis: &mut Analysis<'_>, git: &Git<'_>, does: Does) {
         );
     }
     if git.verb == "add" {
-        let whole = git.call.operands.is_empty()
-            || git.call.operands.iter().any(|it| {
-                it.literal().is_none_or(|it| glob::has_wildcard(it) || it.starts_with(':'))
-            });
+        let whole = git.call.operands.is_empty() || git.call.operands.iter().any(is_pattern);
         let found =
             git.call.operands.iter().map(|operand| analysis.target(git.cwd, operand, false));
         let dirs: Vec<String> =

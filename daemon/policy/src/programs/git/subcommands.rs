@@ -6,7 +6,7 @@ use approvald_base::places::path::{file_name, normalise};
 
 use super::Git;
 use crate::analysis::Analysis;
-use crate::arg::{Arg, HOLE, cite};
+use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::catalogue::Does;
 use crate::cause::Cause;
 use crate::facts::Node;
@@ -71,7 +71,9 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
         "rm" => {
             let recursive = call.has("-r");
             for path in operands.iter() {
-                files::deletes(analysis, git.cwd, path, recursive);
+                // git expands a pattern itself, so the files that it takes are not known.
+                let doubt = if super::is_pattern(path) { Doubt::Word } else { Doubt::None };
+                files::deletes(analysis, git.cwd, &Arg { doubt, ..path.clone() }, recursive);
             }
             if call.has("-f --force") {
                 return Does::Destructive;
@@ -116,6 +118,14 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
                 analysis.fs.change(&dir, true);
             }
         }
+        "worktree remove" => {
+            for tree in operands {
+                let real = analysis.target(git.cwd, tree, false).0.real;
+                let paths = real.into_iter().map(PathBuf::from).collect();
+                analysis.impact(Impact::Delete { paths, recursive: true });
+            }
+        }
+        "clone" => clones_into(analysis, git),
         _ => {}
     }
     if call.entry.does == Does::Destructive
@@ -124,6 +134,21 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
         analysis.add(Effect::ChangesWorkTree);
     }
     call.entry.does
+}
+
+/// Adds the folder that `git clone` fills.
+fn clones_into(analysis: &mut Analysis<'_>, git: &Git<'_>) {
+    let dir = match &git.call.operands[..] {
+        [_, dir] => dir.clone(),
+        [address] => {
+            let name = address.text.trim_end_matches('/').trim_end_matches("/.git");
+            address.part(name.rsplit(['/', ':']).next().unwrap_or(name).trim_end_matches(".git"))
+        }
+        _ => return,
+    };
+    if let Some(dir) = analysis.uses(git.cwd, &dir, Usage::Create) {
+        analysis.fs.change(&dir, true);
+    }
 }
 
 fn add_impact(analysis: &mut Analysis<'_>, git: &Git<'_>, impact: impl FnOnce(PathBuf) -> Impact) {
@@ -239,7 +264,7 @@ fn push(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
 
 impl Git<'_> {
     /// Whether the command names no address: only a remote of the project, or none.
-    fn names_own_remote(&self) -> bool {
+    pub(super) fn names_own_remote(&self) -> bool {
         let Some(repository) = &self.repository else { return false };
         let count = if self.call.has("--multiple") || self.verb.starts_with("remote") {
             usize::MAX
