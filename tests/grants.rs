@@ -9,6 +9,7 @@ use std::{
 use approvald_harness::{Running, Runs, TestHome, eventually};
 
 const PUSH: &str = "git push origin main";
+const FETCH: &str = "curl https://example.com/a";
 const SETS: &str = "[credentials.a]\nA = { command = [\"true\"] }\n[credentials.b]\nB = { command = [\"true\"] }\n";
 
 fn grant(site: &TestHome, reach: &str, command: &str) {
@@ -143,17 +144,18 @@ fn a_one_command_session_is_offered_no_timed_or_session_grant() {
 #[test]
 fn a_session_grant_has_the_width_on_its_card_and_settles_waiting_cards() {
     let site = TestHome::with_passphrase();
-    let (covered, _) = site.queued(["--session", "s", "--", "git push origin topic"]);
-    let (_foreign, _) = site.queued(["--session", "other", "--", PUSH]);
-    site.ctl(["show", site.cards(2)[0]["code"].as_str().unwrap()]).run().ok().says("git push");
-    grant(&site, "session", PUSH);
+    let (covered, _) = site.queued(["--session", "s", "--", "curl https://example.com/b"]);
+    let (_foreign, _) = site.queued(["--session", "other", "--", FETCH]);
+    let code = site.cards(2)[0]["code"].clone();
+    site.ctl(["show", code.as_str().unwrap()]).run().ok().says("host:example.com");
+    grant(&site, "session", FETCH);
     assert_eq!(covered.finish().ok().json()["outcome"], "allowed");
     site.cards(1);
-    assert!(!is_covered(&site, "s", "git push --force origin main"));
-    assert!(!is_covered(&site, "s", &format!("{PUSH}; rm -rf sub")));
+    assert!(!is_covered(&site, "s", "curl -d a https://example.com/a"));
+    assert!(!is_covered(&site, "s", &format!("{FETCH}; rm -rf sub")));
 
     site.ctl(["grants", "revoke", grants(&site)[0]["id"].as_str().unwrap()]).run().ok();
-    assert!(!is_covered(&site, "s", PUSH));
+    assert!(!is_covered(&site, "s", FETCH));
     site.ctl(["grants", "revoke", "nothing"]).run().exits(1);
 }
 
@@ -189,7 +191,9 @@ fn project_and_permanent_grants_live_in_the_users_config_until_revoked() {
 fn nothing_lasting_is_offered_for_high_risk_and_no_trust_key_for_a_secret() {
     let site = TestHome::with_passphrase();
     for (command, refused) in [
-        ("git reset --hard", &["session", "project", "always"][..]),
+        ("git push --force", &["session", "project", "always", "everywhere"][..]),
+        ("git reset --hard", &["always"]),
+        ("ssh box.invalid ./deploy.sh", &["project", "everywhere"]),
         ("reboot", &["timed"]),
         ("curl -u ada:hunter2 https://example.com", &["always"]),
     ] {
@@ -211,4 +215,61 @@ fn sessions_lists_the_live_runs() {
         (&session["id"], &session["waiting"], &session["owner_pid"]),
         (&"s".into(), &1.into(), &std::process::id().into())
     );
+}
+
+#[test]
+fn a_permission_for_everywhere_is_written_under_approval_and_can_be_revoked() {
+    let site = TestHome::with_passphrase();
+    grant(&site, "everywhere", "rm -rf sub");
+    let config = || fs::read_to_string(site.home.config_file()).unwrap();
+    assert!(config().contains("[approval]\npermissions = [\"undoable\"]"), "{}", config());
+    assert!(is_covered(&site, "new", "echo a > notes.txt"));
+    site.ctl(["grants", "revoke", "--all"]).run().ok();
+    assert!(!is_covered(&site, "new", "echo a > notes.txt"));
+}
+
+#[test]
+fn allow_is_a_card_and_gives_a_permission_or_a_pattern_in_this_project() {
+    let site = TestHome::with_passphrase();
+    let refused = site.ctl(["allow", "undoable"]).start();
+    let card = site.cards(1).remove(0);
+    site.ctl(["deny", card["code"].as_str().unwrap()]).run().ok();
+    refused.finish().exits(1).says("nothing was changed");
+    assert_eq!(site.verdict("rm -rf sub"), "ask");
+
+    site.as_person(["allow", "undoable", "docker build *"]).ok();
+    assert_eq!([site.verdict("rm -rf sub"), site.verdict("docker build .")], ["allow", "allow"]);
+    assert!(grants(&site).iter().all(|grant| grant["reach"] == "project"));
+    site.as_person(["allow", "--everywhere", "host:example.com"]).ok();
+    assert_eq!(grants(&site).last().unwrap()["reach"], "everywhere");
+}
+
+#[test]
+fn allow_refuses_what_could_not_work_and_says_why() {
+    let site = TestHome::with_passphrase();
+    for (name, cause) in [
+        ("undoabel", "is not a permission"),
+        ("port:http", "a number from 1 to 65535"),
+        ("ssh:box", "for one session only"),
+        ("folder:~/.config", "name a folder below it"),
+        ("ls; rm *", "not one command"),
+    ] {
+        let output = site.as_person(["allow", name]);
+        assert_ne!(output.code, 0, "{name}");
+        output.says(cause);
+    }
+    assert!(grants(&site).is_empty());
+    site.config("[approval]\npermissions = [\"ssh:box\"]\n");
+    site.ctl(["status"]).run().says("can only be given for a session");
+}
+
+#[test]
+fn undoable_does_not_cover_what_turns_out_not_to_be_saved() {
+    let site = TestHome::with_passphrase();
+    grant(&site, "session", "rm -rf sub");
+    site.write("shared.txt", "mine");
+    fs::create_dir(site.user_home.join("notes")).unwrap();
+    fs::hard_link(site.project.join("shared.txt"), site.user_home.join("notes/shared")).unwrap();
+    let (_asker, code) = site.queued(["--session", "s", "--", "echo a > shared.txt"]);
+    site.ctl(["show", &code]).run().ok().says("Undo could not take it back");
 }

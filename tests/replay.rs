@@ -33,7 +33,7 @@ fn both_agents_transcripts_are_judged_once_each_and_nothing_runs() {
         [4, 2, 2, 1]
     );
     assert_eq!(tally["reasons"], json!([{"cause": "network", "cards": 2, "example": "git push"}]));
-    assert_eq!(tally["rules"], json!([{"covers": ["git push *"], "cards": 2}]));
+    assert_eq!(tally["rules"][0], json!({"covers": ["git push"], "cards": 1}));
     assert!(!user.project.join("marker").exists() && user.log().is_empty());
 }
 

@@ -12,12 +12,13 @@ use crate::{
 };
 
 /// The key for each allow. Those that last until revoked need Shift.
-pub const ALLOWS: [(char, Reach); 5] = [
+pub const ALLOWS: [(char, Reach); 6] = [
     ('y', Reach::Once),
     ('t', Reach::Timed),
     ('s', Reach::Session),
     ('P', Reach::Project),
     ('A', Reach::Always),
+    ('E', Reach::Everywhere),
 ];
 
 /// A key that is held down repeats faster than this, and so stays ignored.
