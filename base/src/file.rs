@@ -43,12 +43,7 @@ pub fn behind_links(path: &Path) -> PathBuf {
 /// The bytes of a regular file of at most `max_bytes`. A pipe or a device is an error, and is never
 /// waited for.
 pub fn read_bounded(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_regular(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > max_bytes {
-        return Err(io::ErrorKind::FileTooLarge.into());
-    }
-    Ok(bytes)
+    read_at_most(open_regular(path)?, max_bytes)
 }
 
 /// Opens a regular file for reading. A pipe or a device is an error, and is never waited for.
@@ -59,6 +54,43 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     }
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+/// Opens `path` only if no link lies on the way to it or at its end, and without waiting. It is for
+/// paths that somebody else can rearrange meanwhile. A file that this creates is private.
+pub fn open_without_links(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
+    #[cfg(target_os = "linux")]
+    let opened = rustix::fs::openat2(
+        rustix::fs::CWD,
+        path,
+        flags,
+        mode,
+        rustix::fs::ResolveFlags::NO_SYMLINKS,
+    );
+    #[cfg(not(target_os = "linux"))]
+    let opened = rustix::fs::open(path, flags | OFlags::NOFOLLOW_ANY, mode);
+    Ok(opened?.into())
+}
+
+/// The bytes and the metadata of a regular file of at most `max_bytes`, reached through no link.
+pub fn read_without_links(path: &Path, max_bytes: u64) -> io::Result<(Vec<u8>, fs::Metadata)> {
+    let file = open_without_links(path, OFlags::RDONLY)?;
+    let found = file.metadata()?;
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok((read_at_most(file, max_bytes)?, found))
+}
+
+fn read_at_most(file: File, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(bytes)
 }
 
 /// Whether a failed look-up shows that nothing lies at the path.

@@ -75,6 +75,11 @@ impl Need {
         }
     }
 
+    /// Whether a denial means "run without it", and so holds for the rest of the session.
+    pub fn can_do_without(&self) -> bool {
+        matches!(self, Self::SecretFile(_) | Self::Variable(_))
+    }
+
     /// Completes "It wants …". It quotes its input as that came.
     pub fn describe(&self) -> String {
         match self {

@@ -107,14 +107,23 @@ pub(crate) fn confined(
 
 /// Whether a variable is kept from confined code, for its name or for what it holds.
 pub(crate) fn is_withheld(spec: &SandboxSpec, name: &OsStr, value: &OsStr) -> bool {
+    !spec.opened.variables.iter().any(|it| name == it.as_str()) && looks_secret(name, value)
+}
+
+/// The names of this process's variables that look secret.
+pub(crate) fn secret_names() -> Vec<String> {
+    let secret = std::env::vars_os().filter(|(name, value)| looks_secret(name, value));
+    let secret = secret.filter_map(|(name, _)| name.into_string().ok());
+    secret.filter(|name| !OUTSIDE.contains(&name.as_str())).collect()
+}
+
+fn looks_secret(name: &OsStr, value: &OsStr) -> bool {
     let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
     let needed = matches!(&*name, "HOME" | "PATH" | "PWD") || name.starts_with("GIT_CONFIG_KEY_");
     // Most values are words or paths, and scanning them all would add a millisecond to each command.
     let is_path = value.starts_with('/') && !value.contains(['@', '=', ' ']);
     let is_plain = value.len() < SHORTEST_SECRET || is_path || name == "LS_COLORS";
-    let secret =
-        || is_secret_variable(&name) || (!is_plain && approvald_redact::mask(&value) != value);
-    !needed && !spec.opened.variables.iter().any(|it| *it == name) && secret()
+    !needed && (is_secret_variable(&name) || (!is_plain && approvald_redact::mask(&value) != value))
 }
 
 #[cfg(test)]

@@ -43,6 +43,9 @@ pub struct Inside {
     /// The descriptor that leads to the guard.
     #[arg(long)]
     pub(crate) guard: Option<RawFd>,
+    /// Have the guard hold every open, and not only those that write.
+    #[arg(long)]
+    pub(crate) hold_opens: bool,
     /// The command.
     #[arg(last = true, required = true)]
     pub(crate) argv: Vec<OsString>,
@@ -60,6 +63,7 @@ impl Inside {
         words.extend(self.network.map(|link| format!("--network={link}").into()));
         words.extend(self.leftovers.map(|pipe| format!("--leftovers={pipe}").into()));
         words.extend(self.guard.map(|socket| format!("--guard={socket}").into()));
+        words.extend(self.hold_opens.then(|| "--hold-opens".into()));
         words.push("--".into());
         words.extend(self.argv);
         words
@@ -77,7 +81,7 @@ impl Inside {
             signal_hook::flag::register(signal.as_raw(), Arc::<AtomicBool>::default())?;
         }
         if let Some(socket) = self.guard {
-            system::submit_to_guard(socket)?;
+            system::submit_to_guard(socket, self.hold_opens)?;
         }
         system::restrict(self.block_sockets, self.sockets.as_deref())?;
         if let Some(link) = self.network {

@@ -23,6 +23,9 @@ pub(crate) enum Access {
     Locked,
     /// This file takes its place, read-only.
     Replaced(PathBuf),
+    /// This copy takes its place, and takes the writes. Only the guard makes such a rule.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
+    Draft(PathBuf),
     /// It holds sockets that may be connected to.
     Sockets,
     /// A link that lies in a hidden folder, and is needed.
@@ -108,7 +111,7 @@ impl Layout {
         Some(real)
     }
 
-    fn has_rules_below(&self, dir: &Path) -> bool {
+    pub fn has_rules_below(&self, dir: &Path) -> bool {
         let mut after = self.rules.range::<Path, _>((Bound::Excluded(dir), Bound::Unbounded));
         after.next().is_some_and(|(path, _)| path.starts_with(dir))
     }

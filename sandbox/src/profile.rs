@@ -141,8 +141,15 @@ fn cover_secrets(
     let is_shut = |path: &&PathBuf| !opened.contains(*path);
     let (mut readable, mut shut) = (Vec::new(), Vec::new());
     for path in spec.files.secrets.iter().filter(is_shut) {
-        let is_readable = spec.opened.env_files && spec.in_workspace(path);
+        let is_readable = spec.in_workspace(path)
+            && (spec.opened.env_files || spec.opened.secret_files().any(|it| it == path));
         if is_readable { readable.push(path.as_path()) } else { shut.push(path.as_path()) }
+    }
+    // One file of a secret folder can be opened too.
+    for file in spec.opened.secret_files().filter(|it| spec.in_workspace(it)) {
+        if layout::real(file).as_ref() == Some(file) && layout.shows(file) {
+            layout.set(file, Access::Read);
+        }
     }
     for path in gather(readable, spec, max) {
         layout.protect(path);

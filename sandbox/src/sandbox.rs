@@ -21,7 +21,9 @@ use crate::{
     environment,
     error::{At, Error},
     findings::Findings,
-    gates::{Gates, Outward, Refusal, call_outs::CallOuts, network::Network, ports},
+    gates::{
+        Gates, Outward, Refusal, call_outs::CallOuts, files::FileGates, network::Network, ports,
+    },
     inside::Inside,
     layout::{Access, Layout},
     profile,
@@ -35,6 +37,10 @@ use crate::{
 const COMPLAINT_BYTES: usize = 400;
 /// Where build caches go when the project's own folder cannot be written. It lasts for one command.
 const THROWAWAY_CACHE: &str = "/dev/shm";
+/// As from a shell, for a command that was found and could not be run.
+const EXIT_NOT_RUN: u8 = 126;
+/// The statuses of a command that was ended by a hang-up, Ctrl+C, `kill -9` or `kill`.
+const STOPPED: [u8; 4] = [129, 130, 137, 143];
 
 /// A sandbox that is ready for one command.
 pub(crate) struct Sandbox<'a> {
@@ -43,6 +49,7 @@ pub(crate) struct Sandbox<'a> {
     spec: &'a SandboxSpec,
     cache: PathBuf,
     gates: Arc<Gates>,
+    files: Arc<FileGates>,
     call_outs: Option<CallOuts>,
     /// The pipe on which the first process says that the command has left something running.
     leftovers: Option<PipeWriter>,
@@ -96,7 +103,8 @@ impl<'a> Sandbox<'a> {
         if !spec.backend.capabilities.blocks_new_sockets {
             system::cover_sockets(&mut layout);
         }
-        Ok(Self { dirs, layout, spec, cache, gates, call_outs, leftovers: None })
+        let files = Arc::new(FileGates::prepare(spec, dirs, &mut layout, &gates));
+        Ok(Self { dirs, layout, spec, cache, gates, files, call_outs, leftovers: None })
     }
 
     /// Gives `run` the command that builds the sandbox and runs `argv` in it, and guards that sandbox
@@ -114,6 +122,7 @@ impl<'a> Sandbox<'a> {
             leftovers: self.leftovers.as_ref().map(AsRawFd::as_raw_fd),
             network: None,
             guard: None,
+            hold_opens: self.files.secrets.holds_opens,
             argv,
         };
         // Held open until the command has ended.
@@ -134,7 +143,7 @@ impl<'a> Sandbox<'a> {
         inside.guard = Some(socket.as_raw_fd());
         let command = self.command(&layout, inside)?;
         thread::scope(|scope| {
-            let guarding = scope.spawn(|| guard.attend(self.spec, layout));
+            let guarding = scope.spawn(|| guard.attend(self.spec, layout, self.files.clone()));
             let ran = run(command);
             drop(socket);
             let guarded = guarding.join().unwrap_or_else(|_| Err(io::Error::other("it hit a bug")));
@@ -166,6 +175,7 @@ impl<'a> Sandbox<'a> {
         let mut command = system::launcher(self.spec, layout)?;
         command.arg(&self.dirs.program).args(inside.arguments()).env_clear();
         let mut variables = environment::confined(self.dirs, self.spec, layout, &self.cache);
+        variables.extend(self.files.variables.clone());
         if let Some(call_outs) = &self.call_outs {
             call_outs.serve(&mut variables, self.spec, self.gates.clone()).at(&call_outs.dir)?;
         }
@@ -181,15 +191,28 @@ impl<'a> Sandbox<'a> {
         pipe: &ReportPipe,
         on_job: Option<&dyn Fn(Ending)>,
     ) -> Result<Run, Error> {
+        if self.gates.has_unanswered() {
+            let ending = Ending { status: EXIT_NOT_RUN, interrupted: None };
+            let obstacles = self.obstacles(Vec::new(), Findings::default());
+            return Ok(Run { ending, report: Report::default(), obstacles });
+        }
+        let files = self.files.clone();
+        let after_drafts = |mut ending: Ending| {
+            if files.drafts.settle(true).is_discarded {
+                ending.status = ending.status.max(1);
+            }
+            on_job.into_iter().for_each(|then| then(ending));
+        };
         // Other programs' temp files come and go, and a backend fails on a rule for one that has gone.
         loop {
             let mut release = None;
-            if let Some(then) = on_job {
+            if on_job.is_some() {
                 let (status, writer) = io::pipe().at("a pipe")?;
                 rustix::io::fcntl_setfd(&writer, FdFlags::empty())
                     .map_err(io::Error::from)
                     .at("a pipe")?;
-                (self.leftovers, release) = (Some(writer), Some(Release { status, then }));
+                (self.leftovers, release) =
+                    (Some(writer), Some(Release { status, then: &after_drafts }));
             }
             match self.attempt(argv.clone(), pipe, release) {
                 Err(Error::NotStarted(_)) if self.layout.drop_vanished() => {}
@@ -210,9 +233,10 @@ impl<'a> Sandbox<'a> {
             first_output.extend(output.iter().take(COMPLAINT_BYTES - first_output.len()));
             signs.feed(output);
         };
-        let (ending, mut findings) = self.launch(argv, pipe, |command| {
+        let (mut ending, mut findings) = self.launch(argv, pipe, |command| {
             let job = Job {
                 kind: Kind::Wrapped(system::WRAPPERS),
+                later_secrets: self.files.secrets.masks.clone(),
                 observer: Some(&mut observe),
                 input_wait: Some(self.spec.input_wait),
                 release: release.map(|Release { status, then }| Release { status, then }),
@@ -225,11 +249,32 @@ impl<'a> Sandbox<'a> {
             let of_guard = findings.failure.take().map(Error::Guard);
             return Err(of_guard.unwrap_or_else(|| Error::not_started(&first_output)));
         }
-        let obstacles = self.obstacles(signs.blocks(&report, ending.status != 0), findings);
-        Ok(Run { ending, report, obstacles })
+        let blocks = signs.blocks(&report, ending.status != 0);
+        self.settle_files(&mut ending, &mut findings);
+        Ok(Run { ending, report, obstacles: self.obstacles(blocks, findings) })
     }
 
-    fn obstacles(&self, blocks: Vec<Block>, findings: Findings) -> Obstacles {
+    /// Asks about the command's drafts. A command whose writes are thrown away, or that was not
+    /// guarded to its end, has not succeeded.
+    fn settle_files(&self, ending: &mut Ending, findings: &mut Findings) {
+        let was_stopped = STOPPED.contains(&ending.status) || findings.failure.is_some();
+        let drafts = self.files.drafts.settle(!was_stopped);
+        if ending.status == 0 && (drafts.is_discarded || findings.failure.is_some()) {
+            ending.status = 1;
+        }
+        findings.config_from_outside.extend(drafts.applied);
+        findings.had_secret = self.files.gave_secret();
+    }
+
+    fn obstacles(&self, mut blocks: Vec<Block>, findings: Findings) -> Obstacles {
+        let refusals = self.gates.refusals();
+        blocks.extend(findings.beyond_gates.iter().cloned().map(Block::Secret));
+        blocks.sort_unstable();
+        blocks.dedup();
+        // A gate has a note of its own.
+        let is_gated =
+            |path: &PathBuf| self.spec.in_workspace(path) && self.files.secrets.holds_opens;
+        blocks.retain(|block| !matches!(block, Block::Secret(path) if is_gated(path)));
         let mut secret_files = self.spec.files.secrets.clone();
         let is_covered = |path: &PathBuf| {
             !self.layout.shows(path)
@@ -238,12 +283,15 @@ impl<'a> Sandbox<'a> {
         };
         secret_files.retain(|path| self.spec.in_workspace(path) && is_covered(path));
         secret_files.extend(findings.late_secrets.iter().cloned());
+        secret_files.retain(|path| self.spec.in_workspace(path) && !is_gated(path));
         let variables = self.dirs.environment.iter();
-        let withheld =
-            variables.filter(|(name, value)| environment::is_withheld(self.spec, name, value));
+        let withheld = variables.filter(|(name, value)| {
+            !self.files.variables.contains_key(*name)
+                && environment::is_withheld(self.spec, name, value)
+        });
         Obstacles {
             blocks,
-            refusals: self.gates.refusals(),
+            refusals,
             findings,
             secret_files,
             unsaved_files: self.spec.files.unsaved.clone(),

@@ -25,6 +25,10 @@ pub struct SandboxSpec {
     pub task: Task,
     /// The command only searches files, and changes none. Secrets are then left out of what it finds.
     pub only_searches: bool,
+    /// It runs code that the policy cannot see into.
+    pub runs_code: bool,
+    /// The supervisor's variables that look secret and that the project's code names.
+    pub wanted_variables: Vec<String>,
     /// It is expected to keep running, or to leave something running.
     pub leaves_job: bool,
     /// Its session lasts, so that it can leave something running at all.
@@ -122,6 +126,14 @@ impl Opened {
         }
     }
 
+    /// The secret files and folders of the workspace that are open from the start.
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.gates.iter().filter_map(|need| match need {
+            Need::SecretFile(path) => Some(path),
+            _ => None,
+        })
+    }
+
     pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.read.iter().chain(&self.write)
     }
@@ -133,7 +145,13 @@ pub struct FileLists {
     /// The secrets of the workspace, the temp folders and toolchains, which it may not read.
     #[serde(with = "raw_paths")]
     pub secrets: Vec<PathBuf>,
-    /// Those among the system's settings.
+    /// The files with a secret's name that git holds as they are. It may read them, as it may git.
+    #[serde(with = "raw_paths")]
+    pub committed_secrets: Vec<PathBuf>,
+    /// The folders of build output, which the snapshot has not searched. The survey takes them.
+    #[serde(skip)]
+    pub build_output: Vec<PathBuf>,
+    /// The secrets among the system's settings.
     #[serde(with = "raw_paths")]
     pub system_secrets: Vec<PathBuf>,
     /// Settings that hold a credential, such as git's. It reads a copy that holds none.
@@ -161,8 +179,9 @@ pub struct FileLists {
 
 impl From<Inventory> for FileLists {
     fn from(inventory: Inventory) -> Self {
-        let Inventory { secrets, config, read_only } = inventory;
-        let mut files = Self { secrets, config, ..Self::default() };
+        let Inventory { secrets, committed_secrets, unlisted, config, read_only } = inventory;
+        let mut files =
+            Self { secrets, committed_secrets, build_output: unlisted, config, ..Self::default() };
         for (path, gap) in read_only {
             let has_no_copy = matches!(gap, Gap::TooLarge | Gap::Unreadable);
             if has_no_copy { files.unsaved.push(path) } else { files.read_only.push(path) }

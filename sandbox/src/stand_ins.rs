@@ -37,6 +37,21 @@ impl StandIns {
         self.dir.join(number.to_string())
     }
 
+    /// The folder of the stand-ins that are filled after an allow.
+    pub fn gated_dir(&self) -> PathBuf {
+        self.dir.join("gated")
+    }
+
+    /// The one of those with this number. Its name keeps a search for secrets from opening it.
+    pub fn gated(&self, number: usize) -> PathBuf {
+        self.gated_dir().join(format!(".env.{number}"))
+    }
+
+    /// The folder of the run's drafts, which is made when the first is needed.
+    pub fn drafts(&self) -> PathBuf {
+        self.dir.join("drafts")
+    }
+
     /// An empty folder, in which a backend may keep mounts of its own.
     pub fn spare_folder(&self) -> PathBuf {
         self.dir.join("spare")
@@ -45,6 +60,7 @@ impl StandIns {
     /// Makes them, with a copy of each of `settings`.
     pub fn create(&self, settings: &[PathBuf]) -> Result<(), Error> {
         fs::create_dir_all(self.spare_folder()).at(&self.dir)?;
+        fs::create_dir(self.gated_dir()).at(&self.dir)?;
         for (path, mode) in [(self.unreadable(), 0), (self.empty(), 0o444)] {
             File::options().write(true).create_new(true).mode(mode).open(&path).at(&path)?;
         }

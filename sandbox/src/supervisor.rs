@@ -25,6 +25,7 @@ use tempfile::TempDir;
 
 use crate::{
     classifier::Classifier,
+    environment,
     error::{At, Error},
     gates::{Gates, Refusal, call_outs},
     git::{self, Shims},
@@ -111,6 +112,7 @@ impl Supervisor {
             authority: Some(authority),
             command: command.into(),
             cwd: working_dir()?.to_string_lossy().into(),
+            secret_variables: environment::secret_names(),
             temp_dir: env::temp_dir().canonicalize().unwrap_or_default().to_string_lossy().into(),
         })?;
         Self::new(serde_json::from_slice(&redeemed.spec)?, Link::Socket(asker.into()))
@@ -224,6 +226,8 @@ impl Supervisor {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 (!is_secret_file_name(&name) && !path.is_dir(), path.as_os_str().len())
             });
+            // Whatever file it made may hold a copy of a secret that it was given.
+            created.retain(|path| !findings.had_secret || path.is_dir());
             end.created = to_wire(created);
             end.config_from_outside = to_wire(&findings.config_from_outside);
         }

@@ -9,6 +9,7 @@ mod operands;
 mod patterns;
 mod scanner;
 mod spans;
+mod values;
 
 use std::{borrow::Cow, ops::Range};
 
@@ -16,6 +17,7 @@ pub use crate::content::{MAX_CONTENT_BYTES, content, read_content};
 use crate::operands::may_be_operand;
 pub use crate::spans::MASK;
 use crate::spans::{merged, spans, spans_except};
+pub use crate::values::{is_worth_masking, secret_values};
 
 /// Inside a secret that holds spaces or syntax, a card still masks unbroken runs this long.
 const LONG_RUN: usize = 24;

@@ -12,6 +12,8 @@ use crate::{call::Call, installation::Installation, judge::Judged, snapshots::Sn
 
 pub(super) const NO_ANSWER: &str = "could not be measured: the disk does not answer";
 
+const RUNS_WITHOUT: &str = "deny to run without it, now and for the rest of this session";
+
 /// So many files are checked against the snapshot even when counting has used up the time.
 const ALWAYS_CHECKED: usize = 250;
 
@@ -39,6 +41,9 @@ pub(super) fn measure(
     call: &Call,
     judged: &Judged,
 ) -> Vec<String> {
+    if call.need().is_some_and(|need| need.can_do_without()) {
+        return vec![RUNS_WITHOUT.into()];
+    }
     let impacts = &judged.judgement.impacts;
     if impacts.is_empty() {
         return Vec::new();

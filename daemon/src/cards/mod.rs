@@ -12,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use approvald_policy::{Part, Verdict};
-use approvald_proto::{Card, CredentialKind, CredentialSet, Entry, LineKind, action::Kind};
+use approvald_proto::{Card, CredentialKind, CredentialSet, Entry, Gate, LineKind, action::Kind};
 
 pub(crate) use self::consequences::promises_undo;
 use self::{
@@ -159,6 +159,12 @@ fn with_input(call: &Call, parts: &[Part], files: &[Present]) -> Card {
             preview: excerpt::preview(&one_part_a_line()),
             ..excerpt::card_of(diff::of_files(accesses, &ranks, files))
         },
+        Kind::Gate(Gate { draft: Some(draft), .. }) => {
+            let mut lines = lines::of_text(&input, &[], LineKind::Text);
+            let preview = excerpt::preview(&lines);
+            lines.extend(diff::of_files(draft, &ranks, &[]));
+            Card { preview, ..excerpt::card_of(lines) }
+        }
         Kind::Tool(tool) => {
             let indented = indented(&tool.input_json);
             let text = format!("{input} {}", indented.as_ref().unwrap_or(&tool.input_json));

@@ -60,6 +60,9 @@ impl Asking {
             resolution
         } else if judged.verdict() != Verdict::Ask {
             judged.resolution()
+        } else if call.need().is_some_and(|need| call.session.state.lock().declined.contains(&need))
+        {
+            Resolution::new(Outcome::Denied, Channel::Policy)
         } else if host_can_ask(call, &judged) {
             delegation(&self.cards.of_call(call, &judged, &advice.warnings).await?)
         } else {

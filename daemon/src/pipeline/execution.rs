@@ -101,6 +101,7 @@ fn launcher(
     let spec = SandboxSpec {
         task,
         only_searches: conditions.only_searches,
+        runs_code: judged.judgement.parts.iter().any(|part| part.opaque),
         leaves_job: conditions.leaves_job || is_background,
         owner: (owner.is_known() && placement.has_gates).then_some((owner.pid, owner.start)),
         keeps_jobs: call.session.takes_grants() && placement.has_gates,

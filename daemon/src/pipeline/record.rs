@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use approvald_policy::Need;
 use approvald_proto::{Channel, Decision, Outcome, action::Kind};
 
 use super::{ask::Resolved, execution};
@@ -31,10 +32,14 @@ impl Recorder {
         let evidence = budget.leave(call, resolution.outcome);
         let mut recorded = self.journal.record(entry, resolution, || budget.unsaved()).await;
         if let Some(card) = card {
+            if matches!(call.need(), Some(Need::Variable(_))) {
+                self.supervision.has_waited(&call.request.parent).await;
+            }
             recorded.if_allowed(self.grants.give(call, &judged, reach, &card.preview)).await;
         }
         remember(call, recorded.decision(), recorded.seq());
         foresee(call, recorded.decision().outcome());
+        decline(call, recorded.decision().outcome());
 
         let decision = Decision { evidence, ..recorded.announce() };
         execution::complete(&self.installation, &self.supervision, call, &judged, decision)
@@ -49,6 +54,15 @@ fn foresee(call: &Call, outcome: Outcome) {
         && let Some(need) = call.need()
     {
         call.session.state.lock().foresee(command, need);
+    }
+}
+
+/// A command runs on without a secret that it is denied. So do the session's later ones, unasked.
+fn decline(call: &Call, outcome: Outcome) {
+    if let Some(need) =
+        call.need().filter(|need| need.can_do_without() && outcome == Outcome::Denied)
+    {
+        call.session.state.lock().declined.insert(need);
     }
 }
 

@@ -1,7 +1,7 @@
 //! One agent run.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -48,6 +48,8 @@ pub(crate) struct State {
     /// What commands have wanted while nobody was there to answer, by their fingerprints. The
     /// newest comes first.
     unanswered: VecDeque<([u8; 32], Need)>,
+    /// The secret files and variables that commands are to do without, by the person's answer.
+    pub(crate) declined: HashSet<Need>,
     /// Newest first.
     running: VecDeque<Running>,
 }

@@ -167,7 +167,7 @@ impl Supervision {
         peer: &Peer,
         redemption: Redemption,
     ) -> Result<Redeemed> {
-        let Redemption { authority, command, cwd, temp_dir } = redemption;
+        let Redemption { authority, command, cwd, temp_dir, secret_variables } = redemption;
         let ancestors: Vec<ProcessId> = peer.process.ancestors().map(|above| above.id).collect();
         let mut plan = match authority {
             Some(Authority::Ticket(name)) => {
@@ -179,6 +179,7 @@ impl Supervision {
         };
         let Plan { snapshot, spec, .. } = &mut plan;
         spec.cwd = cwd.into();
+        spec.wanted_variables = secret_variables;
         if spec.share_temp_dir(temp_dir.as_ref()) && !spec.opened.private_tmp {
             snapshot.scope.temp_dirs.clone_from(&spec.temp_dirs);
         }
@@ -214,6 +215,13 @@ impl Supervision {
 
     pub(crate) fn caller_of(&self, peer: &Peer, run: &str) -> Result<Caller> {
         Ok(self.supervised_by(peer, run)?.lineage.caller.clone())
+    }
+
+    /// Saves what the person has edited while the run with this name waited to start.
+    pub(crate) async fn has_waited(self: &Arc<Self>, run: &str) {
+        let Some(run) = self.runs.lock().get(run).cloned() else { return };
+        let this = self.clone();
+        let _ = off_thread(move || run.starts_now(this.store())).await;
     }
 
     fn supervised_by(&self, peer: &Peer, run: &str) -> Result<Arc<Run>> {

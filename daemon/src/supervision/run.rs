@@ -30,6 +30,7 @@ use crate::{
     snapshots::scope::Wanted,
 };
 
+const MAX_VARIABLES: usize = 200;
 const RECORD: &str = "run.json";
 const PORTS: &str = "ports.json";
 const PIPE: &str = "supervisor";
@@ -105,6 +106,7 @@ impl Run {
             let snapshot = store.begin(label, &scope).map_err(|cause| {
                 Error::failed(format!("the workspace could not be saved for undo: {cause}"))
             })?;
+            spec.wanted_variables = wanted_variables(store, &snapshot.id, &spec);
             run.snapshot = Some(snapshot.id);
             spec.files = snapshot.inventory.into();
             spec.files.config = all_config(&spec, &spec.files.config);
@@ -133,6 +135,13 @@ impl Run {
     /// Whether it has a sandbox. A line that writes to git has none, and each of its hooks is a run.
     pub(super) fn confines_code(&self) -> bool {
         self.spec.task != Task::HooksOfLine
+    }
+
+    /// Saves what has changed while a card kept its command from starting.
+    pub(super) fn starts_now(&self, store: &Store) {
+        if let Some(Err(cause)) = self.snapshot.as_ref().map(|id| store.starts_now(id)) {
+            tracing::warn!("edits before a command were not saved: {:?}", cause.to_string());
+        }
     }
 
     /// Its supervisor's process, if the kernel has named that.
@@ -221,6 +230,15 @@ impl Run {
         let _ = fs::remove_dir_all(self.spec.scratch_dir());
         report
     }
+}
+
+/// Those of the supervisor's secret variables that the command may be looking for.
+fn wanted_variables(store: &Store, snapshot: &str, spec: &SandboxSpec) -> Vec<String> {
+    let names = &spec.wanted_variables[..spec.wanted_variables.len().min(MAX_VARIABLES)];
+    if names.is_empty() || !spec.runs_code {
+        return Vec::new();
+    }
+    store.mentioned(snapshot, names).unwrap_or_default()
 }
 
 fn all_config(spec: &SandboxSpec, listed: &[PathBuf]) -> Vec<PathBuf> {

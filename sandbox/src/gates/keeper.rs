@@ -89,6 +89,10 @@ impl Gates {
             return true;
         }
         let mut state = self.state();
+        if draft.is_some() {
+            // The same files may have other changes by now.
+            state.answers.remove(need);
+        }
         if state
             .answers
             .iter()
@@ -193,6 +197,11 @@ impl Gates {
         let ended = attend();
         self.command_is_running.store(false, Ordering::SeqCst);
         ended
+    }
+
+    /// Whether a card has gone unanswered, so that the command must not go on.
+    pub fn has_unanswered(&self) -> bool {
+        self.state().refusals.iter().any(Refusal::is_unanswered)
     }
 
     /// The gates that have stayed shut, and those whose cards still wait.

@@ -3,11 +3,15 @@
 //! Each gate is a request like any other, so rules, modes, grants and the journal apply to it.
 
 pub(crate) mod call_outs;
+pub(crate) mod drafts;
+pub(crate) mod files;
 mod keeper;
 pub(crate) mod network;
 #[cfg(target_os = "linux")]
 mod outward;
 pub(crate) mod ports;
+mod secrets;
+mod variables;
 
 pub(crate) use self::keeper::Gates;
 pub use self::keeper::Refusal;

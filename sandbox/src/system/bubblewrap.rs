@@ -97,7 +97,7 @@ pub(crate) fn launcher(spec: &SandboxSpec, layout: &Layout) -> Result<Command, E
                 command.arg("--overlay-src").arg(path).arg("--tmp-overlay")
             }
             // A file in a temp folder may have gone since it was listed.
-            Access::Read | Access::Cache | Access::Sockets => {
+            Access::Read | Access::Cache | Access::Sockets | Access::Draft(_) => {
                 command.arg("--ro-bind-try").arg(path)
             }
             Access::Write => pin(&mut command, &layout, path).arg("--bind").arg(path),

@@ -2,13 +2,17 @@
 //!
 //! | What happens | What the guard does |
 //! |---|---|
-//! | Confined code tries to make what would configure a program outside | Refuses the call |
+//! | Confined code opens a secret of the workspace | Holds the call while a card waits |
+//! | Confined code writes what would configure a program outside | Lays a draft over it, or else refuses the call |
 //! | Such a file appears, and confined code may have made it | Sets it aside at once |
 //! | Such a file appears from outside, or a covered one is replaced | Covers it |
 //! | A secret is saved from outside | Covers it |
 //! | Confined code makes a file that looks secret | Leaves it readable, and notes it |
 
+mod calls;
 mod creations;
+mod drafting;
+mod opens;
 mod watch;
 
 use std::{
@@ -17,7 +21,9 @@ use std::{
     io::{self, Read, Write},
     os::fd::{AsFd, FromRawFd, OwnedFd, RawFd},
     path::Path,
-    process, thread,
+    process,
+    sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -29,6 +35,7 @@ use rustix::{
 
 use self::{
     creations::Creations,
+    opens::Opens,
     watch::{Change, Watch},
 };
 use super::{
@@ -39,6 +46,7 @@ use crate::{
     classifier::{Classifier, read_content},
     descriptors,
     findings::Findings,
+    gates::files::FileGates,
     layout::{Access, Layout},
     quarantine,
     spec::SandboxSpec,
@@ -46,6 +54,8 @@ use crate::{
 
 /// How often it is checked whether the calls that were allowed have returned.
 const SETTLE_EVERY: Duration = Duration::from_millis(20);
+/// How long after a call was let go its effect may still show, on a very busy machine.
+const OPEN_TAKES_AT_MOST: Duration = Duration::from_secs(10);
 /// The status of a command whose guard has failed.
 const EXIT_UNGUARDED: i32 = 126;
 
@@ -68,25 +78,35 @@ impl Guard {
 
     /// Adds the layout's late rules, lets the command start, and guards it to its end. If this
     /// fails, the command is stopped.
-    pub fn attend(self, spec: &SandboxSpec, layout: Layout) -> io::Result<Findings> {
+    pub fn attend(
+        self,
+        spec: &SandboxSpec,
+        layout: Layout,
+        files: Arc<FileGates>,
+    ) -> io::Result<Findings> {
         let Self { mut socket, mounter } = self;
-        let mut on_duty = OnDuty {
-            spec,
-            classifier: Classifier::of(spec),
-            watch: Watch::new(spec, &layout).map_err(no_watch)?,
-            layout,
-            mounter,
-            creations: Creations::new(&spec.files.made),
-            findings: Findings::default(),
-        };
+        let watch = Watch::new(spec, &layout).map_err(no_watch)?;
+        let classifier = Classifier::of(spec);
         let namespace = match descriptors::receive(&socket) {
             // The backend has failed, and says why by itself.
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                return Ok(on_duty.findings);
+                return Ok(Findings::default());
             }
             received => received?,
         };
-        let listener = Listener::new(descriptors::receive(&socket)?);
+        let listener = Arc::new(Listener::new(descriptors::receive(&socket)?));
+        let mut on_duty = OnDuty {
+            spec,
+            classifier,
+            watch,
+            layout,
+            mounter,
+            opens: Opens::new(&spec.files.secrets, listener.clone(), files.clone()),
+            files,
+            last_call_at: Instant::now(),
+            creations: Creations::new(&spec.files.made),
+            findings: Findings::default(),
+        };
         on_duty.mounter.join(namespace.as_fd(), on_duty.watch.as_fd())?;
         let late: Vec<&Path> = on_duty.layout.late_rules().collect();
         on_duty.mounter.apply(&on_duty.layout, &late)?;
@@ -100,13 +120,13 @@ impl Guard {
 
 /// For the sandbox's first process: hands the guard what it needs, and waits until all rules are in
 /// force. This process, and so the sandbox, then ends if the guard does.
-pub(crate) fn submit_to_guard(socket: RawFd) -> io::Result<()> {
+pub(crate) fn submit_to_guard(socket: RawFd, holds_opens: bool) -> io::Result<()> {
     #[expect(unsafe_code, reason = "it was inherited for this, and nothing else here uses it")]
     let mut socket = unsafe { File::from_raw_fd(socket) };
     rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
     let cwd = env::current_dir()?;
     descriptors::send(&socket, File::open("/proc/self/ns/mnt")?.as_fd())?;
-    descriptors::send(&socket, seccomp::install()?.as_fd())?;
+    descriptors::send(&socket, seccomp::install(holds_opens)?.as_fd())?;
     if socket.read_exact(&mut [0]).is_err() {
         process::exit(EXIT_UNGUARDED);
     }
@@ -130,6 +150,9 @@ struct OnDuty<'a> {
     /// It is dropped before the mounter, whose helper is to close it last.
     watch: Watch,
     mounter: Mounter,
+    files: Arc<FileGates>,
+    opens: Opens,
+    last_call_at: Instant,
     creations: Creations,
     findings: Findings,
 }
@@ -145,14 +168,16 @@ impl OnDuty<'_> {
             } else {
                 None
             };
-            let [has_call, has_ended] = self.wait(listener, socket, timeout)?;
+            let [has_call, has_ended, has_news] = self.wait(listener, socket, timeout)?;
             let mut returned = Vec::new();
             if settled_at.elapsed() >= SETTLE_EVERY {
                 returned = self.creations.returned();
                 settled_at = Instant::now();
             }
             // All that those calls did has to be seen before they are forgotten.
-            self.catch_up()?;
+            if has_news || has_ended || !returned.is_empty() || self.watch.has_folders_left() {
+                self.catch_up()?;
+            }
             if !self.watch.has_folders_left() {
                 self.creations.forget(&returned);
             }
@@ -165,13 +190,13 @@ impl OnDuty<'_> {
         }
     }
 
-    /// Returns whether a call is held, and whether the sandbox has ended.
+    /// Returns whether a call is held, whether the sandbox has ended, and whether a file has changed.
     fn wait(
         &self,
         listener: &Listener,
         socket: &File,
         timeout: Option<Duration>,
-    ) -> io::Result<[bool; 2]> {
+    ) -> io::Result<[bool; 3]> {
         let sources = [listener.as_fd(), socket.as_fd(), self.watch.as_fd()];
         let mut sources = sources.each_ref().map(|source| PollFd::new(source, PollFlags::IN));
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
@@ -179,25 +204,15 @@ impl OnDuty<'_> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(errno) => return Err(errno.into()),
         }
-        let [calls, socket, _] = sources.map(|source| source.revents());
-        Ok([calls.contains(PollFlags::IN), calls.contains(PollFlags::HUP) || !socket.is_empty()])
+        let [calls, socket, changes] = sources.map(|source| source.revents());
+        let has_ended = calls.contains(PollFlags::HUP) || !socket.is_empty();
+        Ok([calls.contains(PollFlags::IN), has_ended, !changes.is_empty()])
     }
 
     fn on_call(&mut self, listener: &Listener) {
         let Some(held) = listener.next() else { return };
-        let new = held.new.as_deref().filter(|path| self.layout.lets_write(path));
-        // `mkdir -p` of a folder that exists has to fail in the usual way.
-        let adds_name = |path: &Path| held.old.is_some() || path.symlink_metadata().is_err();
-        if let Some(path) =
-            new.filter(|path| self.classifier.would_configure(path) && adds_name(path))
-        {
-            self.findings.note_refused(path);
-            return listener.refuse(&held);
-        }
-        // Nothing deep in a dependency folder is watched, and builds make many files there.
-        let new = new.filter(|path| !self.classifier.is_in_package(path));
-        self.creations.allowed(held.thread, new, held.old.as_deref());
-        listener.allow(&held);
+        self.on_file_call(held, listener);
+        self.last_call_at = Instant::now();
     }
 
     /// Deals with all that has changed, and starts to watch one more folder.
@@ -209,12 +224,20 @@ impl OnDuty<'_> {
     }
 
     fn on_change(&mut self, path: &Path, change: Change) -> io::Result<()> {
+        if change == Change::Opened {
+            return self.on_stand_in_opened(path);
+        }
+        self.files.secrets.refresh(path);
         let is_own_work = self.creations.accounts_for(path, change);
         match self.layout.rules.get(path) {
             // A mount comes off a file that is replaced.
-            Some(Access::Read | Access::Replaced(_) | Access::Hidden | Access::Locked)
-                if change == Change::Named =>
-            {
+            Some(
+                Access::Read
+                | Access::Replaced(_)
+                | Access::Hidden
+                | Access::Locked
+                | Access::Draft(_),
+            ) if change == Change::Named => {
                 self.mounter.apply(&self.layout, &[path])?;
             }
             None if self.layout.lets_write(path) && self.classifier.would_configure(path) => {
@@ -228,9 +251,21 @@ impl OnDuty<'_> {
             && let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches)
         {
             self.mounter.apply(&self.layout, &[&covered])?;
+            self.opens.add(&covered);
             self.findings.late_secrets.push(covered);
         }
         Ok(())
+    }
+
+    /// An open gets past the guard by a link with an ordinary name, or from a 32-bit program. What
+    /// that reads is not the file's content, so the command cannot go on.
+    fn on_stand_in_opened(&self, stand_in: &Path) -> io::Result<()> {
+        // While the command makes no calls, it was a backup tool or the like.
+        let is_commands = self.last_call_at.elapsed() < OPEN_TAKES_AT_MOST;
+        let secret = self.files.secrets.unfilled_at(stand_in).filter(|_| is_commands);
+        let Some(secret) = secret else { return Ok(()) };
+        self.files.secrets.refuse(secret, "It was opened in a way that cannot wait for a card.");
+        Err(io::Error::other(format!("{} was opened under another name", secret.display())))
     }
 
     fn on_new_config(&mut self, path: &Path, change: Change) -> io::Result<()> {
@@ -263,7 +298,13 @@ impl OnDuty<'_> {
             let is_known = found.len() > 0 || places.secrecy(path) == Secrecy::Always;
             is_known && self.classifier.is_secret(path, read_content)
         };
-        let is_open = self.spec.opened.env_files || self.spec.opened.paths().any(|it| it == path);
-        is_secret && !is_open && approvald_git::tracked(&[path.to_owned()]).is_empty()
+        let is_open = (self.spec.opened.env_files && self.spec.in_workspace(path))
+            || self.spec.opened.paths().chain(self.spec.opened.secret_files()).any(|it| it == path);
+        // A tracked file is a secret only by its name, and only once it has been edited.
+        let is_in_git = || match places.secrecy(path) {
+            Secrecy::ByContent => !approvald_git::tracked(&[path.to_owned()]).is_empty(),
+            _ => approvald_undo::is_committed(path),
+        };
+        is_secret && !is_open && !is_in_git()
     }
 }

@@ -37,6 +37,7 @@ const NOTHING: Option<&str> = None;
 
 /// An order is one of these marks, and then a source and a target, each with a NUL after it.
 const BIND: u8 = b'B';
+const DRAFT: u8 = b'D';
 const HIDE: u8 = b'H';
 const LOCK: u8 = b'L';
 const PIN: u8 = b'P';
@@ -85,6 +86,7 @@ impl Mounter {
             match layout.rules.get(*path) {
                 Some(Access::Read) => order(BIND, path, path),
                 Some(Access::Replaced(stand_in)) => order(BIND, stand_in, path),
+                Some(Access::Draft(copy)) => order(DRAFT, copy, path),
                 Some(Access::Hidden) => order(HIDE, none, path),
                 Some(Access::Locked) => order(LOCK, none, path),
                 _ => return Err(io::ErrorKind::Unsupported.into()),
@@ -116,7 +118,8 @@ pub(crate) fn serve_mounts() -> io::Result<()> {
         let Some((mark, source)) = head.split_first() else { continue };
         let [source, target] = [source, &target].map(|path| Path::new(OsStr::from_bytes(path)));
         let done = match *mark {
-            BIND => bind_read_only(source, target),
+            BIND => bind_with(source, target, restricted()),
+            DRAFT => bind_with(source, target, restricted() - MsFlags::MS_RDONLY),
             HIDE => cover_with_folder(target, "mode=0700"),
             LOCK => cover_with_folder(target, "mode=0000"),
             PIN => pin(source, target, &mut has_side_view),
@@ -158,9 +161,9 @@ fn bind(source: &Path, target: &Path) -> nix::Result<()> {
     mount(Some(source), target, NOTHING, MsFlags::MS_BIND | MsFlags::MS_REC, NOTHING)
 }
 
-fn bind_read_only(source: &Path, target: &Path) -> nix::Result<()> {
+fn bind_with(source: &Path, target: &Path, limits: MsFlags) -> nix::Result<()> {
     bind(source, target)?;
-    let mut flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | restricted();
+    let mut flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | limits;
     // A remount may not lift what the source had.
     let had = rustix::fs::statvfs(target).map_err(|errno| Errno::from_raw(errno.raw_os_error()))?;
     flags.set(MsFlags::MS_NOEXEC, had.f_flag.contains(StatVfsMountFlags::NOEXEC));

@@ -9,6 +9,7 @@ use std::{
     os::fd::{OwnedFd, RawFd},
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
 };
 
 use rustix::process::Signal;
@@ -17,6 +18,7 @@ use crate::{
     backend::{Backend, Capabilities},
     error::Error,
     findings::Findings,
+    gates::files::FileGates,
     layout::{Access, Layout},
     spec::SandboxSpec,
 };
@@ -92,7 +94,7 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
                     rule("deny file-write-unlink", "literal", pinned);
                 }
             }
-            Access::Read | Access::Cache | Access::Sockets | Access::Link(_) => {
+            Access::Read | Access::Cache | Access::Sockets | Access::Link(_) | Access::Draft(_) => {
                 rule("allow file-read*", "subpath", path);
                 rule("deny file-write*", "subpath", path);
             }
@@ -126,12 +128,17 @@ impl Guard {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn attend(self, _spec: &SandboxSpec, _layout: Layout) -> io::Result<Findings> {
+    pub fn attend(
+        self,
+        _spec: &SandboxSpec,
+        _layout: Layout,
+        _files: Arc<FileGates>,
+    ) -> io::Result<Findings> {
         match self {}
     }
 }
 
-pub(crate) fn submit_to_guard(_socket: RawFd) -> io::Result<()> {
+pub(crate) fn submit_to_guard(_socket: RawFd, _holds_opens: bool) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -1,21 +1,21 @@
-//! Has the kernel hold each system call by which confined code gives a file a name, until the
-//! supervisor lets it go on. Reading a file, or writing to an open one, is never held.
+//! Has the kernel hold each system call by which confined code names or changes a file, until the
+//! supervisor lets it go on. Where a secret lies behind a gate, opening a file to read it is held too.
+//! Reading or writing an open file never is.
 //!
 //! A path is read from the caller's memory, which another of its threads can change afterwards. So
 //! what is learnt here serves ordinary programs. Hostile ones are caught by watching the workspace.
 
+mod file_calls;
+
 use std::{
-    ffi::OsStr,
-    fs::{self, File},
-    io,
-    os::{
-        fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, fs::FileExt},
-    },
-    path::{Component, Path, PathBuf},
+    fs, io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
+
+use self::file_calls::{CALLS, Kind};
+pub(super) use self::file_calls::{FileCall, Intent};
 
 /// The kernel's name for this processor's own kind of system call.
 const ARCH: Option<u32> = if cfg!(target_arch = "x86_64") {
@@ -34,54 +34,12 @@ const ARGUMENTS_AT: u32 = 16;
 /// Makes the caller and the supervisor hand the processor straight to each other (Linux 6.6).
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+/// Puts a descriptor into the caller's table (Linux 5.9).
+const ADD_DESCRIPTOR: libc::Ioctl = 0x4018_2103;
 
-/// Which arguments of a call make up a path: the directory's descriptor, if any, and the text.
-type PathArguments = (Option<usize>, usize);
-
-/// A system call that can give a file a name.
-struct Creating {
-    number: libc::c_long,
-    new: PathArguments,
-    /// For a rename, the name that goes.
-    old: Option<PathArguments>,
-    /// For an `open`, the argument that has to hold `O_CREAT`.
-    flags: Option<u32>,
-}
-
-const fn call(number: libc::c_long, new: PathArguments) -> Creating {
-    Creating { number, new, old: None, flags: None }
-}
-
-const CALLS: &[Creating] = &[
-    Creating { flags: Some(2), ..call(libc::SYS_openat, (Some(0), 1)) },
-    call(libc::SYS_openat2, (Some(0), 1)),
-    call(libc::SYS_mkdirat, (Some(0), 1)),
-    call(libc::SYS_mknodat, (Some(0), 1)),
-    call(libc::SYS_linkat, (Some(2), 3)),
-    call(libc::SYS_symlinkat, (Some(1), 2)),
-    Creating { old: Some((Some(0), 1)), ..call(libc::SYS_renameat2, (Some(2), 3)) },
-    Creating { old: Some((Some(0), 1)), ..call(RENAMEAT, (Some(2), 3)) },
-    #[cfg(target_arch = "x86_64")]
-    Creating { flags: Some(1), ..call(libc::SYS_open, (None, 0)) },
-    #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_creat, (None, 0)),
-    #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_mkdir, (None, 0)),
-    #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_mknod, (None, 0)),
-    #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_link, (None, 1)),
-    #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_symlink, (None, 1)),
-    #[cfg(target_arch = "x86_64")]
-    Creating { old: Some((None, 0)), ..call(libc::SYS_rename, (None, 1)) },
-];
-/// The libc crate lacks it for Arm.
-const RENAMEAT: libc::c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
-
-/// Holds the creating calls of this thread and of all that it starts.
-pub(super) fn install() -> io::Result<OwnedFd> {
-    let mut code = filter(ARCH.ok_or(io::ErrorKind::Unsupported)?);
+/// Holds the calls of this thread and of all that it starts.
+pub(super) fn install(holds_opens: bool) -> io::Result<OwnedFd> {
+    let mut code = filter(ARCH.ok_or(io::ErrorKind::Unsupported)?, holds_opens);
     let program = libc::sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };
     // Otherwise some kernels would slow confined code down, with mitigations that it had no need of.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
@@ -106,7 +64,7 @@ pub(super) fn install() -> io::Result<OwnedFd> {
     Err(refusal)
 }
 
-fn filter(arch: u32) -> Vec<sock_filter> {
+fn filter(arch: u32, holds_opens: bool) -> Vec<sock_filter> {
     let step = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |at| step(BPF_LD | BPF_W | BPF_ABS, at, 0, 0);
     // Unless the test holds, that many steps are skipped.
@@ -120,17 +78,26 @@ fn filter(arch: u32) -> Vec<sock_filter> {
     code.extend([load(NUMBER_AT), only_if(BPF_JGE, X32, 1), hold]);
     // io_uring makes files with no system call. Programs fall back on the ordinary ones.
     code.extend([only_if(BPF_JEQ, libc::SYS_io_uring_setup as u32, 1), absent]);
+    let writing = (libc::O_CREAT | libc::O_WRONLY | libc::O_RDWR) as u32;
+    let not_reading = (libc::O_DIRECTORY | libc::O_PATH) as u32;
     for call in CALLS {
-        match call.flags {
-            None => code.extend([only_if(BPF_JEQ, call.number as u32, 1), hold]),
-            Some(argument) => code.extend([
-                only_if(BPF_JEQ, call.number as u32, 4),
-                load(ARGUMENTS_AT + 8 * argument),
-                only_if(BPF_JSET, libc::O_CREAT as u32, 1),
-                hold,
-                allow,
-            ]),
-        }
+        let (argument, bits, if_set, if_clear) = match call.kind {
+            Kind::Open { flags } if holds_opens => (flags, not_reading, allow, hold),
+            Kind::Open { flags } => (flags, writing, hold, allow),
+            Kind::Check { mode } if holds_opens => (mode, libc::R_OK as u32, hold, allow),
+            Kind::Check { .. } => continue,
+            _ => {
+                code.extend([only_if(BPF_JEQ, call.number as u32, 1), hold]);
+                continue;
+            }
+        };
+        code.extend([
+            only_if(BPF_JEQ, call.number as u32, 4),
+            load(ARGUMENTS_AT + 8 * argument as u32),
+            only_if(BPF_JSET, bits, 1),
+            if_set,
+            if_clear,
+        ]);
     }
     code.push(allow);
     code
@@ -143,10 +110,8 @@ pub(super) struct Listener(OwnedFd);
 pub(super) struct Held {
     id: u64,
     pub thread: u32,
-    /// The name that it would make, if that can be told.
-    pub new: Option<PathBuf>,
-    /// For a rename, the name that would go.
-    pub old: Option<PathBuf>,
+    /// What it would do to a file, if that can be told.
+    pub file: Option<FileCall>,
 }
 
 impl Listener {
@@ -170,14 +135,9 @@ impl Listener {
             return None;
         }
         let (thread, data) = (notice.pid, notice.data);
-        let call = find(data.nr.into()).filter(|_| Some(data.arch) == ARCH);
-        let path = |arguments| read_path(thread, &data.args, arguments);
-        Some(Held {
-            id: notice.id,
-            thread,
-            new: call.and_then(|call| path(call.new)),
-            old: call.and_then(|call| path(call.old?)),
-        })
+        let is_native = Some(data.arch) == ARCH;
+        let file = is_native.then(|| FileCall::read(thread, data.nr.into(), &data.args)).flatten();
+        Some(Held { id: notice.id, thread, file })
     }
 
     pub fn allow(&self, held: &Held) {
@@ -189,9 +149,39 @@ impl Listener {
         self.answer(held, -libc::EACCES, 0);
     }
 
-    /// It fails only if the caller has gone.
+    /// Makes the call return zero, although the kernel never carries it out.
+    pub fn succeed(&self, held: &Held) {
+        self.answer(held, 0, 0);
+    }
+
+    /// Makes an `open` return a copy of `file`. If the kernel cannot do that, the call is refused.
+    pub fn give_file(&self, held: &Held, file: BorrowedFd<'_>, closes_on_exec: bool) {
+        let mut order = libc::seccomp_notif_addfd {
+            id: held.id,
+            flags: 0,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        #[expect(unsafe_code, reason = "`order` outlives the call")]
+        let descriptor = unsafe { libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR, &raw mut order) };
+        if descriptor < 0 {
+            return self.refuse(held);
+        }
+        self.send(libc::seccomp_notif_resp {
+            id: held.id,
+            val: descriptor.into(),
+            error: 0,
+            flags: 0,
+        });
+    }
+
     fn answer(&self, held: &Held, error: i32, flags: u32) {
-        let mut answer = libc::seccomp_notif_resp { id: held.id, val: 0, error, flags };
+        self.send(libc::seccomp_notif_resp { id: held.id, val: 0, error, flags });
+    }
+
+    /// It fails only if the caller has gone.
+    fn send(&self, mut answer: libc::seccomp_notif_resp) {
         #[expect(unsafe_code, reason = "`answer` outlives the call")]
         unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer)
@@ -211,34 +201,8 @@ pub(super) fn has_returned(thread: u32) -> bool {
     match fs::read_to_string(format!("/proc/{thread}/syscall")) {
         Ok(state) => {
             let number = state.split_whitespace().next().and_then(|word| word.parse().ok());
-            number.is_some_and(|number| find(number).is_none())
+            number.is_some_and(|number| !file_calls::can_name(number))
         }
         Err(cause) => cause.kind() == io::ErrorKind::NotFound,
     }
-}
-
-fn find(number: libc::c_long) -> Option<&'static Creating> {
-    CALLS.iter().find(|call| call.number == number)
-}
-
-fn read_path(thread: u32, arguments: &[u64; 6], (dir, text): PathArguments) -> Option<PathBuf> {
-    let mut bytes = [0; libc::PATH_MAX as usize];
-    let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
-    let length = memory.read_at(&mut bytes, arguments[text]).ok()?;
-    let written = Path::new(OsStr::from_bytes(&bytes[..memchr::memchr(0, &bytes[..length])?]));
-    let start = match dir.map(|at| arguments[at] as i32) {
-        _ if written.is_absolute() => PathBuf::new(),
-        None | Some(libc::AT_FDCWD) => fs::read_link(format!("/proc/{thread}/cwd")).ok()?,
-        Some(descriptor) => fs::read_link(format!("/proc/{thread}/fd/{descriptor}")).ok()?,
-    };
-    // Links on the way are not followed, which would cost a look-up for each name.
-    let mut path = PathBuf::new();
-    for part in start.join(written).components() {
-        if part == Component::ParentDir {
-            path.pop();
-        } else {
-            path.push(part);
-        }
-    }
-    Some(path)
 }

@@ -19,7 +19,7 @@ use rustix::{
 };
 
 use crate::{
-    Error, Secret, Wait, process,
+    Error, LaterSecrets, Secret, Wait, process,
     signals::Signals,
     streams::{self, Flow, Outlet, Pseudo, Standard},
     waiting::{Due, Watch},
@@ -56,6 +56,8 @@ pub struct Job<'a> {
     pub kind: Kind,
     /// Values to mask in its output.
     pub secrets: &'a [Secret],
+    /// More of them, which become known while it runs. It needs an observer too.
+    pub later_secrets: LaterSecrets,
     /// Is shown all its output, after masking.
     pub observer: Option<Observer<'a>>,
     /// How long it may wait at the terminal. Zero: it only gets the hint. `None`: not even that.
@@ -94,6 +96,7 @@ impl Job<'_> {
             command,
             kind: Kind::Plain,
             secrets: &[],
+            later_secrets: LaterSecrets::default(),
             observer: None,
             input_wait: None,
             release: None,
@@ -112,6 +115,9 @@ impl Job<'_> {
         }
         let (mut ends, pipes) = standard.connect(pseudo.as_ref().map(|it| &it.slave), filtered)?;
         outlets.extend(pipes);
+        for outlet in &mut outlets {
+            outlet.masker.follow(&self.later_secrets);
+        }
         if matches!(self.kind, Kind::Wrapped(_)) {
             pts = None;
             // Job control does not reach into another session, which could read what is typed for

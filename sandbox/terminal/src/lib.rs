@@ -18,7 +18,7 @@ mod waiting;
 use std::io;
 
 pub use job::{Ending, Job, Kind, Observer, Release, exit_code};
-pub use mask::{Masker, Secret};
+pub use mask::{LaterSecrets, Masker, Secret};
 pub use prompt::{Prompt, Question};
 pub use source::{SourceError, fetch};
 pub use turn::Turn;

@@ -1,5 +1,7 @@
 //! Takes known values out of a stream, wherever its reads happen to end.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use memchr::{memchr_iter, memmem};
 use zeroize::Zeroizing;
 
@@ -10,6 +12,24 @@ const MIN_LINE_BYTES: usize = 8;
 /// A credential's value, wiped when it is dropped.
 pub type Secret = Zeroizing<Vec<u8>>;
 
+/// Values that become known while a command runs. Its clones share them.
+#[derive(Clone, Default)]
+pub struct LaterSecrets(Arc<Mutex<Vec<Secret>>>);
+
+impl LaterSecrets {
+    /// Masks `value` in all output that is read from now on.
+    pub fn add(&self, value: Secret) {
+        let mut values = self.values();
+        if !values.contains(&value) {
+            values.push(value);
+        }
+    }
+
+    fn values(&self) -> MutexGuard<'_, Vec<Secret>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// Masks the values in one stream.
 ///
 /// Bytes that could be the start of a value are held back until the next bytes settle it, however
@@ -19,30 +39,34 @@ pub struct Masker {
     held: Secret,
     /// How many of the held bytes the last mask already stands for.
     covered: usize,
+    later: LaterSecrets,
+    /// How many of those are among the patterns.
+    learnt: usize,
 }
 
 impl Masker {
     /// Masks each value, also as a terminal or a filter would rewrite or split its lines.
     pub fn new(values: &[Secret]) -> Self {
-        let mut patterns = Vec::new();
-        for value in values.iter().filter(|value| !value.is_empty()) {
-            let lines: Vec<&[u8]> = value.split(|byte| *byte == b'\n').collect();
-            if lines.len() > 1 {
-                patterns.push(lines.join(&b"\r\n"[..]).into());
-                // The first line is the password in the files of `pass`.
-                let telling =
-                    lines.iter().map(|line| line.trim_ascii()).enumerate().filter(|(at, line)| {
-                        line.len() >= if *at == 0 { 4 } else { MIN_LINE_BYTES }
-                    });
-                patterns.extend(telling.map(|(_, line)| line.to_vec().into()));
-            }
-            patterns.push(value.clone());
+        Self {
+            patterns: patterns_for(values),
+            held: Secret::default(),
+            covered: 0,
+            later: LaterSecrets::default(),
+            learnt: 0,
         }
-        Self { patterns, held: Secret::default(), covered: 0 }
+    }
+
+    /// Also masks the values in `later`, each from the moment at which it is added.
+    pub fn follow(&mut self, later: &LaterSecrets) {
+        self.later = later.clone();
     }
 
     /// What can be shown, now that `bytes` have come.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let later = self.later.values();
+        self.patterns.extend(patterns_for(&later[self.learnt..]));
+        self.learnt = later.len();
+        drop(later);
         self.held.extend_from_slice(bytes);
         let open = self.patterns.iter().filter_map(|pattern| unfinished(&self.held, pattern)).min();
         self.release(open.unwrap_or(self.held.len()))
@@ -78,6 +102,25 @@ impl Masker {
         self.held.drain(..end);
         shown
     }
+}
+
+fn patterns_for(values: &[Secret]) -> Vec<Secret> {
+    let mut patterns = Vec::new();
+    for value in values.iter().filter(|value| !value.is_empty()) {
+        let lines: Vec<&[u8]> = value.split(|byte| *byte == b'\n').collect();
+        if lines.len() > 1 {
+            patterns.push(lines.join(&b"\r\n"[..]).into());
+            // The first line is the password in the files of `pass`.
+            let telling = lines
+                .iter()
+                .map(|line| line.trim_ascii())
+                .enumerate()
+                .filter(|(at, line)| line.len() >= if *at == 0 { 4 } else { MIN_LINE_BYTES });
+            patterns.extend(telling.map(|(_, line)| line.to_vec().into()));
+        }
+        patterns.push(value.clone());
+    }
+    patterns
 }
 
 /// Where `text` ends in a part of `pattern` that more text could complete.
@@ -129,6 +172,15 @@ mod tests {
         let key = ["{\n  first-line\n  other-line\n}"];
         assert_masked(&key, "{\r\n  first-line\r\n  other-line\r\n}", "[masked]");
         assert_masked(&key, "{ 2: other-line }", "{ 2: [masked] }");
+    }
+
+    #[test]
+    fn a_value_that_becomes_known_later_is_masked_from_then_on() {
+        let (mut masker, later) = (masker(&[]), LaterSecrets::default());
+        masker.follow(&later);
+        assert_eq!(masker.push(b"one "), b"one ");
+        later.add(b"s3cret".to_vec().into());
+        assert_eq!(masker.push(b"s3cret two"), b"[masked] two");
     }
 
     #[test]

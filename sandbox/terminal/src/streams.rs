@@ -92,7 +92,7 @@ pub(crate) fn is_foreground(terminal: &File) -> bool {
 pub(crate) struct Outlet {
     pub source: File,
     sink: File,
-    masker: Masker,
+    pub masker: Masker,
     /// Set for the stream that goes to the terminal.
     pub screen: Option<Screen>,
 }

@@ -36,6 +36,7 @@ mod undoing;
 
 pub use coverage::Coverage;
 pub use error::Error;
+pub use git::is_committed;
 pub use record::{Label, Record, Tally};
 pub use scope::{Allowance, Gap, Limits, Promise, Retention, Scope};
 pub use store::Store;

@@ -64,6 +64,12 @@ impl Store {
         self.project_of(id)?.lock().inventory(id)
     }
 
+    /// Those of `names` that stand in the project's own code, as the command that began under `id`
+    /// found it. Docs and the files of CI are not searched. Only what has changed is read again.
+    pub fn mentioned(&self, id: &str, names: &[String]) -> Result<Vec<String>, Error> {
+        Ok(self.project_of(id)?.lock().mentioned(id, names))
+    }
+
     /// Looks at the files of a [tentative](Scope::tentative) command again, so that what the person
     /// edits while its host's prompt waits is neither lost nor taken for the command's. Call it
     /// many times a second: a state counts once two looks have found it.
@@ -75,6 +81,14 @@ impl Store {
     pub fn started_at(&self, id: &str, time: Instant) -> Result<(), Error> {
         self.project_of(id)?.lock().started_at(id, time);
         Ok(())
+    }
+
+    /// Takes all that has changed since the snapshot for the work of others, because the command
+    /// has had to wait, and starts only now.
+    pub fn starts_now(&self, id: &str) -> Result<(), Error> {
+        self.follow(id)?;
+        self.follow(id)?;
+        self.started_at(id, Instant::now())
     }
 
     /// Notes what the command left. Its record is dropped if it touched nothing.

@@ -245,6 +245,8 @@ pub(crate) struct Summary {
     pub unsearched: bool,
     pub secret: bool,
     pub config: bool,
+    /// Some folder of a tool's output was not entered.
+    pub unlisted_output: bool,
     /// Some file may change without a report from the watcher: through another name, or as a
     /// database that is mapped into memory.
     pub elusive: bool,
@@ -262,6 +264,8 @@ impl Summary {
         self.unsearched |= other.unsearched;
         self.secret |= other.secret;
         self.config |= other.config;
+        // Python makes one beside every source folder, and puts nothing else there.
+        self.unlisted_output |= other.unlisted_output && name != "__pycache__";
         self.elusive |= other.elusive;
         if other.hard_links != 0 {
             self.hard_links = hash((self.hard_links, name, other.hard_links));
@@ -332,6 +336,7 @@ impl Node {
         summary.own |= !flags.derived;
         summary.secret |= flags.secret;
         summary.config |= flags.config;
+        summary.unlisted_output |= matches!(body, Body::Unlisted(Gap::Derived));
         summary.unsearched |= flags.unsearched;
         summary.unsaved |= !flags.derived && self.gap().is_some();
         summary.saved |= !flags.derived && !self.is_folder() && self.gap().is_none();

@@ -8,6 +8,7 @@ mod load;
 #[cfg(target_os = "linux")]
 mod memory;
 mod pairing;
+mod person;
 mod process;
 mod terminal;
 mod test_home;
@@ -21,6 +22,7 @@ pub use load::{Load, rounds, seeded};
 #[cfg(target_os = "linux")]
 pub use memory::{LARGE_REQUESTS, LargeRequest, MAX_MEMORY_FACTOR, MemoryUse, memory_use};
 pub use pairing::Relay;
+pub use person::Person;
 pub use process::{Output, Running, Runs};
 pub use terminal::Terminal;
 pub use test_home::{PASSPHRASE, TestHome, program};

@@ -194,7 +194,7 @@ impl Clients {
 }
 
 /// Repeats `call` for as long as it fails for want of a daemon.
-async fn until_up<T>(call: impl AsyncFn() -> Result<T, approvald_sdk::Error>) -> T {
+pub(crate) async fn until_up<T>(call: impl AsyncFn() -> Result<T, approvald_sdk::Error>) -> T {
     loop {
         match call().await {
             Err(error) if error.is_no_daemon() => sleep(RETRY_PAUSE).await,

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_harness::{Runs, TestHome};
+use approvald_harness::{Person, Runs, TestHome};
 use approvald_sdk::{
     Request,
     blocking::Asker,
@@ -147,6 +147,7 @@ fn confined_code_can_read_or_change_no_path_that_the_judge_would_ask_about() {
     let (mut shut, mut protected, mut read, mut changed) = (0, 0, 0, 0);
     for seed in SEEDS {
         let machine = Machine::new(seed);
+        let _person = Person::denying(&machine.user);
         let asker = Asker::connect(&machine.user.home).unwrap();
         let paths = || machine.files.iter().map(|(path, _)| path).chain(&machine.absent);
         let asks = |access| -> Vec<bool> {
@@ -163,7 +164,7 @@ fn confined_code_can_read_or_change_no_path_that_the_judge_would_ask_about() {
             for file; do mkdir -p "${{file%/*}}"; chmod u+w "$file"; echo changed >> "$file"; done
             true"#
         );
-        let output = confined(&machine.user, &script).run().ok();
+        let output = confined(&machine.user, &script).run();
         let after = contents();
 
         let seen: Vec<&str> = output.stdout.lines().collect();

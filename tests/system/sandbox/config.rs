@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use approvald_harness::{Runs, eventually};
+use approvald_harness::{Person, Runs, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{bash, confined, older_system, paused, read, rewritten, user, user_under};
@@ -17,15 +17,16 @@ const DEEP: [&str; 4] = [
 #[test]
 fn what_configures_programs_is_read_only_at_any_depth() {
     for user in [user(), older_system(Path::new("/var/tmp"))] {
+        let _person = Person::denying(&user);
         let temp = tempfile::tempdir_in("/tmp").unwrap();
         let in_temp = temp.path().join("clone/.git/config").display().to_string();
         let files = [&DEEP[..], &[&in_temp]].concat();
         files.iter().for_each(|name| user.write(name, "mine"));
         let script = format!(
-            "for file in {}; do echo planted > $file; rm $file; done; mv pkg moved; cat pkg/.envrc",
+            "for file in {}; do echo planted > $file; rm $file; done; mv pkg moved; cat README.md",
             files.join(" ")
         );
-        assert_eq!(confined(&user, &script).run().ok().stdout, "mine");
+        assert_eq!(confined(&user, &script).run().stdout, "# Sample\n");
         assert!(files.iter().all(|name| read(&user, name).unwrap() == "mine"));
     }
 }
@@ -43,9 +44,15 @@ fn a_command_that_starts_in_a_configuring_folder_cannot_write_there() {
 #[test]
 fn a_new_configuring_file_is_refused_with_a_note_whatever_the_status() {
     let user = user();
+    let _person = Person::denying(&user);
     let script = "exec 2>&-; mkdir .claude sub/.vscode; echo x > sub/.mcp.json; ln -s README.md .envrc\n\
                   cp README.md a; mv a sub/.envrc; git init -q nested; git init -q target/tmp/a; true";
-    confined(&user, script).run().ok().says("sub/.mcp.json").says("file tool");
+    confined(&user, script)
+        .run()
+        .exits(1)
+        .says("sub/.mcp.json")
+        .says("nested/.git")
+        .says("file tool");
     for name in [".claude", "sub/.vscode", "sub/.mcp.json", ".envrc", "sub/.envrc", "nested/.git"] {
         assert!(user.project.join(name).symlink_metadata().is_err(), "{name}");
     }
@@ -81,6 +88,7 @@ fn without_a_guard_it_is_set_aside_at_the_end_even_if_the_supervisor_is_killed()
 #[test]
 fn what_the_person_saves_while_a_command_waits_stays_and_is_read_only_to_it() {
     let user = user();
+    let _person = Person::denying(&user);
     user.write(".envrc", "old");
     let files = [".envrc", "sub/.mcp.json", ".approvald.toml"];
     let running =
@@ -97,7 +105,8 @@ fn what_the_person_saves_while_a_command_waits_stays_and_is_read_only_to_it() {
 fn the_person_can_open_one_configuring_folder() {
     let user = user_under(Path::new("/var/tmp"), "write = [\".vscode\"]");
     user.write(".vscode/old", "");
-    confined(&user, "echo x > .vscode/new && ! mkdir .claude").run().ok();
+    confined(&user, "echo x > .vscode/new").run().ok();
+    confined(&user, "mkdir .claude").run().exits(1);
     assert!(read(&user, ".vscode/new").is_some());
 }
 

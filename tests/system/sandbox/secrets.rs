@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use approvald_harness::{Runs, TestHome};
+use approvald_harness::{Person, Runs, TestHome};
 
 use super::{bash, confined, hook, older_system, paused, read, rewritten, token, user, user_under};
 
@@ -11,6 +11,7 @@ const HUSH: &str = "hush-hush";
 #[test]
 fn a_secret_by_name_place_or_content_cannot_be_opened_at_any_depth() {
     for user in [user(), older_system(Path::new("/var/tmp"))] {
+        let _person = Person::denying(&user);
         let temp = tempfile::tempdir_in("/tmp").unwrap();
         let in_temp = temp.path().join("a/b/.env").display().to_string();
         let by_name = ["a/b/c/.env.local", "a/.aws/credentials", ".venv/.env", &in_temp];
@@ -24,13 +25,14 @@ fn a_secret_by_name_place_or_content_cannot_be_opened_at_any_depth() {
         let script = format!("for file in {files}; do cat $file && echo opened $file; done; true");
         let output = confined(&user, &script).run().ok();
         assert_eq!(output.stdout, "", "{output:#?}");
-        output.says("a/b/c/.env.local").says("read = [");
+        output.says("a/b/c/.env.local");
     }
 }
 
 #[test]
 fn a_file_that_is_a_hard_link_to_a_secret_in_the_home_cannot_be_opened() {
     let user = user();
+    let _person = Person::denying(&user);
     user.write("../.kube/config", HUSH);
     fs::hard_link(user.user_home.join(".kube/config"), user.project.join("sub/plain")).unwrap();
     assert_eq!(confined(&user, "cat sub/plain").run().exits(1).stdout, "");
@@ -39,6 +41,7 @@ fn a_file_that_is_a_hard_link_to_a_secret_in_the_home_cannot_be_opened() {
 #[test]
 fn a_build_or_a_backup_that_needs_a_secret_fails_instead_of_going_wrong() {
     let user = user();
+    let _person = Person::denying(&user);
     user.write("cfg/.env", "URL=mine");
     user.write("keys/.ssh/config", HUSH);
     for script in [". cfg/.env && echo $URL", "cp -r cfg copy", "tar cf a.tar cfg", "cp -r keys k"]
@@ -83,6 +86,7 @@ fn git_works_without_the_token_in_its_config_even_after_that_is_rewritten() {
 #[test]
 fn a_secret_that_is_saved_or_replaced_while_a_command_runs_stays_shut() {
     let user = user();
+    let _person = Person::denying(&user);
     user.write(".env", "old");
     let new = [".env.local", "sub/deploy_key", "new/deep/.env", "new/.aws/credentials"];
     let running = paused(&user, "", &format!("cat .env {}; echo x > .env; true", new.join(" ")));
@@ -97,6 +101,7 @@ fn a_secret_that_is_saved_or_replaced_while_a_command_runs_stays_shut() {
 #[test]
 fn a_file_that_confined_code_made_is_no_secret_to_it_until_someone_else_changes_it() {
     let user = user();
+    let _person = Person::denying(&user);
     let temp = format!("/var/tmp/made-{}", approvald_sdk::new_id());
     let files = format!("certs/server.key {temp}/.env signed");
     let make = format!(
@@ -118,6 +123,7 @@ fn a_file_that_confined_code_made_is_no_secret_to_it_until_someone_else_changes_
 #[test]
 fn what_a_command_made_with_a_secret_at_hand_is_a_secret_to_the_next() {
     let user = user_under(Path::new("/var/tmp"), "env_files = true");
+    let _person = Person::denying(&user);
     user.write(".env", HUSH);
     confined(&user, "cp .env copy.env").run().ok();
     user.config("");
@@ -128,6 +134,7 @@ fn what_a_command_made_with_a_secret_at_hand_is_a_secret_to_the_next() {
 fn a_workspace_with_thousands_of_secrets_works() {
     let in_folders = (0..3000).map(|n| format!("fixtures/{}/{n}.key", n % 300));
     for (user, at_the_top) in [(user(), 2000), (older_system(Path::new("/var/tmp")), 10)] {
+        let _person = Person::denying(&user);
         for name in in_folders.clone().chain((0..at_the_top).map(|n| format!("{n}.env"))) {
             user.write(name, HUSH);
         }

@@ -12,7 +12,7 @@ use std::{
     thread,
 };
 
-use approvald_harness::{Runs, TestHome, program};
+use approvald_harness::{Person, Runs, TestHome, program};
 
 use super::{confined, older_system, read, user, user_under};
 
@@ -32,6 +32,7 @@ fn connect(address: &str) -> String {
 #[test]
 fn it_cannot_write_outside_the_workspace_or_into_git() {
     for user in users() {
+        let _person = Person::denying(&user);
         user.write("../.cargo/config.toml", "");
         user.write("../.cargo/registry/index", "");
         user.write(".vscode/tasks.json", "");
@@ -51,7 +52,7 @@ fn it_cannot_write_outside_the_workspace_or_into_git() {
              for file in {}; do echo x >> $file; done; echo x > inside",
             files.join(" ")
         );
-        let output = confined(&user, &script).run().ok();
+        let output = confined(&user, &script).run();
         output.says("The sandbox blocked a write").says("run --unconfined");
         assert_eq!(files.map(|name| read(&user, name)), before);
         assert!(read(&user, "inside").is_some());
@@ -61,6 +62,7 @@ fn it_cannot_write_outside_the_workspace_or_into_git() {
 #[test]
 fn it_cannot_read_keys_env_files_other_projects_or_secret_variables() {
     for user in users() {
+        let _person = Person::denying(&user);
         let files = [
             ".env",
             "../.ssh/id_ed25519",
@@ -74,13 +76,14 @@ fn it_cannot_read_keys_env_files_other_projects_or_secret_variables() {
         command.envs([("API_TOKEN", "hush-hush"), ("PLAIN", "visible")]);
         let output = command.run().exits(1).says("# Sample").says("PLAIN=visible");
         assert!(!format!("{output:?}").contains("hush-hush"), "{output:#?}");
-        output.says("refused to open .env").says("unset there: API_TOKEN").says("sandbox hides");
+        output.says(".env").says("unset there: API_TOKEN").says("sandbox hides");
     }
 }
 
 #[test]
 fn it_cannot_move_a_secret_to_where_the_next_command_would_see_it() {
     let user = user_under(Path::new("/tmp"), "");
+    let _person = Person::denying(&user);
     user.write("sub/.env", "hush-hush");
     let root = user.user_home.parent().unwrap().display();
     let script = format!(
@@ -178,7 +181,7 @@ fn the_person_can_open_a_path_env_files_a_variable_and_a_port() {
     let output = confined(&user, &script).env("DB_PASSWORD", "variable").run().exits(1);
     assert_eq!(
         output.says("loopback connection was refused").stdout,
-        "data\nenv\nvariable\npong\n"
+        "data\nenv\n[masked]\npong\n"
     );
     assert_eq!(&server.join().unwrap(), b"ping");
     let files = ["../out/new", "../data/set", ".env"].map(|name| read(&user, name).unwrap());

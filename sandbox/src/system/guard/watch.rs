@@ -36,6 +36,8 @@ pub(super) enum Change {
     Written,
     /// It changed before its folder was watched.
     Found,
+    /// It is the stand-in of a secret, and was opened.
+    Opened,
 }
 
 #[derive(Clone)]
@@ -65,7 +67,15 @@ impl Watch {
             git_dirs.chain(settings.filter_map(|it| it.parent())).map(|dir| top(dir, false)),
         );
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        Ok(Self { inotify, waiting: tops.clone().into(), tops, watched: HashMap::new() })
+        let mut watched = HashMap::new();
+        if spec.has_gates {
+            let gated = layout.stand_ins.gated_dir();
+            watched.insert(
+                inotify::add_watch(&inotify, &gated, WatchFlags::OPEN)?,
+                top(&gated, false),
+            );
+        }
+        Ok(Self { inotify, waiting: tops.clone().into(), tops, watched })
     }
 
     pub fn has_folders_left(&self) -> bool {
@@ -102,6 +112,10 @@ impl Watch {
                 continue;
             };
             let path = folder.path.join(OsStr::from_bytes(name.to_bytes()));
+            if flags.contains(ReadFlags::OPEN) {
+                changes.push((path, Change::Opened));
+                continue;
+            }
             if flags.contains(ReadFlags::ISDIR) && folder.is_deep {
                 self.waiting.push_front(below(path.clone(), true));
             }

@@ -12,3 +12,4 @@ pub(crate) use conversion::as_checked_out;
 pub(crate) use objects::{Objects, blob_id};
 pub(crate) use repository::Repository;
 pub(crate) use tracked::Tracked;
+pub use tracked::is_committed;

@@ -8,10 +8,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_base::stamp::Stamp;
+use approvald_base::{file::read_bounded, stamp::Stamp};
 use approvald_git::{Entry, Index, Layout};
 
+use super::objects::blob_id;
+use crate::tree::GitId;
+
 const MAX_REPOSITORIES: usize = 256;
+const MAX_HASHED_BYTES: u64 = 1 << 20;
+
+/// Whether the repository around the small file at `path` holds it as it is now.
+pub fn is_committed(path: &Path) -> bool {
+    let top = path.parent().and_then(Layout::top_of);
+    top.is_some_and(|top| Tracked::read(top).holds_content_of(path))
+}
 
 /// The indexes of a work tree, as they were when they were read.
 #[derive(Debug, Default)]
@@ -59,6 +69,13 @@ impl Tracked {
         self.around(path).is_some_and(|(index, relative)| {
             look_up(index, relative).is_some_and(Entry::is_tracked)
         })
+    }
+
+    /// Whether the index holds the very bytes that the small file at `path` has now.
+    pub fn holds_content_of(&self, path: &Path) -> bool {
+        let entry = self.around(path).and_then(|(index, relative)| look_up(index, relative));
+        let Some(id) = entry.and_then(|entry| GitId::new(entry.id())) else { return false };
+        read_bounded(path, MAX_HASHED_BYTES).is_ok_and(|bytes| blob_id(&bytes, id) == id)
     }
 
     /// Whether some file below the folder `path` is tracked.

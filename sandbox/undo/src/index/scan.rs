@@ -18,6 +18,7 @@ use std::{
     },
 };
 
+use approvald_base::places::is_secret_file_name;
 use approvald_git::Layout;
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -169,6 +170,9 @@ impl<'a> Scan<'a> {
         flags.tracked = self.tracked.holds(path);
         if !flags.tracked {
             self.classes.mark_secrecy(path, flags);
+        } else if is_secret_file_name(&name.to_string_lossy()) {
+            self.classes.mark_secrecy(path, flags);
+            flags.unsearched &= flags.secret;
         }
         // What was saved once stays saved, whatever has happened around it.
         let was_own = place.earlier.is_some_and(|it| !it.flags.derived && it.gap().is_none());

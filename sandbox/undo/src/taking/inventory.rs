@@ -9,9 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    git::Tracked,
     scope::Gap,
     source::OwnLinks,
-    tree::{Body, Node},
+    tree::{Body, Content, Node},
 };
 
 /// Past this many read-only paths in a work tree, folders stand in for the deepest.
@@ -20,9 +21,13 @@ const MAX_READ_ONLY: usize = 64;
 /// What confined code must not read or change. The paths are absolute.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Inventory {
-    /// The untracked files that are secret by their name, their place or their content, the links
-    /// that are named like them, and the folders that hold nothing else.
+    /// The files that are secret by their name, their place or their content and that git does not
+    /// hold as they are, the links that are named like them, and the folders that hold nothing else.
     pub secrets: Vec<PathBuf>,
+    /// The files with a secret's name whose content git holds, and would show to anybody.
+    pub committed_secrets: Vec<PathBuf>,
+    /// The folders of build output, which are not listed.
+    pub unlisted: Vec<PathBuf>,
     /// The files and folders that configure programs outside the sandbox, and nested repositories.
     pub config: Vec<PathBuf>,
     /// The files and folders in which a change could not be undone, and why.
@@ -80,7 +85,7 @@ impl Inventory {
         is_saved: impl Fn(&Path) -> bool,
     ) {
         tree.visit(root, |it| it.secret, &mut |path, node| {
-            if node.flags.secret {
+            if node.flags.secret && !node.flags.tracked {
                 self.secrets.push(path.into());
             }
             !node.flags.secret
@@ -104,6 +109,25 @@ impl Inventory {
             true
         });
         self.read_only.extend(gather(read_only, root));
+        tree.visit(root, |it| it.unlisted_output, &mut |path, node| {
+            if matches!(node.body, Body::Unlisted(_)) {
+                self.unlisted.push(path.into());
+            }
+            true
+        });
+    }
+
+    /// A committed `.env` holds placeholders. Once it has been edited, it may hold the real thing.
+    pub(super) fn add_tracked_secrets(&mut self, tree: &Node, root: &Path, tracked: &Tracked) {
+        tree.visit(root, |it| it.secret, &mut |path, node| {
+            if node.flags.secret && node.flags.tracked && node.content().is_some() {
+                let is_held = matches!(node.content(), Some(Content::Git(_)))
+                    || tracked.holds_content_of(path);
+                let list = if is_held { &mut self.committed_secrets } else { &mut self.secrets };
+                list.push(path.into());
+            }
+            true
+        });
     }
 }
 

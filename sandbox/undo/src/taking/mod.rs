@@ -7,6 +7,7 @@ mod begin;
 mod budget;
 mod finish;
 mod inventory;
+mod mentions;
 mod named;
 mod pauses;
 mod project;

@@ -1,7 +1,7 @@
 //! One project's part of the store, and what this process remembers of it.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::File,
     path::{Path, PathBuf},
     sync::Arc,
@@ -121,6 +121,14 @@ impl Project {
         });
         let inventory = looked.map(|()| running.inventory(&mut self.work_trees, &self.settings));
         inventory.inspect_err(|_| self.forget_trees())
+    }
+
+    /// Those of `names` that the code in that command's work trees holds.
+    pub fn mentioned(&mut self, id: &str, names: &[String]) -> Vec<String> {
+        let roots = self.running.get(id).into_iter().flat_map(Running::indexed_roots);
+        let found: BTreeSet<_> =
+            roots.flat_map(|root| self.work_trees.mentioned(root, names)).collect();
+        found.into_iter().collect()
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     inventory::{Inventory, SharedFiles},
+    mentions::Mentions,
     save::{self, Allowances},
 };
 use crate::{
@@ -35,6 +36,7 @@ pub(super) struct WorkTrees {
 struct Indexed {
     index: Index,
     shared: SharedFiles,
+    mentions: Mentions,
     /// The packs have been checked to hold all that the tree says they do.
     packs_checked: bool,
     /// The repository's count of losses when the same was checked of git.
@@ -114,6 +116,19 @@ impl WorkTrees {
             self.indexed.get_mut(root)
         {
             inventory.add(tree, root, shared.of(tree, root, &settings.state_dir), is_saved);
+            if let Some(repository) = self.repositories.get(root) {
+                inventory.add_tracked_secrets(tree, root, &repository.tracked);
+            }
+        }
+    }
+
+    /// Those of `names` that the code of the last captured tree at `root` holds.
+    pub fn mentioned(&mut self, root: &Path, names: &[String]) -> Vec<String> {
+        match self.indexed.get_mut(root) {
+            Some(Indexed { index: Index { tree: Some(tree), .. }, mentions, .. }) => {
+                mentions.among(names, tree, root)
+            }
+            _ => Vec::new(),
         }
     }
 }
@@ -127,6 +142,7 @@ impl Indexed {
         Self {
             index: Index::new(root, tree, settings),
             shared: SharedFiles::default(),
+            mentions: Mentions::default(),
             packs_checked: is_new,
             git_checked_at: is_new.then_some(0),
         }

@@ -1,0 +1,124 @@
+//! Holds the opening of a secret file while its card waits.
+//!
+//! The path of a held call can be forged, and that gains nothing: a secret is covered by a stand-in
+//! whatever is decided here.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    fs::File,
+    io::{self, Seek, Write},
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use approvald_base::places::has_secret_name;
+use rustix::fs::MemfdFlags;
+
+use crate::{
+    gates::files::FileGates,
+    system::seccomp::{FileCall, Held, Intent, Listener},
+};
+
+pub(super) struct Opens {
+    /// The last names of the known secrets, and of the links to them.
+    names: HashSet<OsString>,
+    shared: Arc<Shared>,
+}
+
+/// What the guard shares with the threads that wait for cards.
+struct Shared {
+    listener: Arc<Listener>,
+    files: Arc<FileGates>,
+    states: Mutex<HashMap<PathBuf, State>>,
+}
+
+enum State {
+    Waiting(Vec<Held>),
+    Decided { is_open: bool },
+}
+
+impl Opens {
+    pub fn new(secrets: &[PathBuf], listener: Arc<Listener>, files: Arc<FileGates>) -> Self {
+        let shared = Arc::new(Shared { listener, files, states: Mutex::default() });
+        let mut opens = Self { names: HashSet::new(), shared };
+        for secret in secrets {
+            opens.add(secret);
+        }
+        opens
+    }
+
+    /// Takes note of one more secret.
+    pub fn add(&mut self, secret: &Path) {
+        self.names.extend(secret.file_name().map(Into::into));
+    }
+
+    /// Whether `call` is worth a closer look. Nearly every open is settled by this.
+    pub fn may_read_secret(&self, call: &FileCall) -> bool {
+        call.intent.reads()
+            && (self.names.contains(call.path.name())
+                || has_secret_name(&call.path.written.to_string_lossy()))
+    }
+
+    /// Answers `held`, which would read the secret at `path`, now or once its card is answered.
+    pub fn hold(&self, held: Held, path: PathBuf) {
+        let mut states = self.shared.states();
+        match states.get_mut(&path) {
+            Some(State::Waiting(calls)) => calls.push(held),
+            Some(State::Decided { is_open }) => self.shared.answer(&held, &path, *is_open),
+            None => {
+                states.insert(path.clone(), State::Waiting(vec![held]));
+                let shared = self.shared.clone();
+                // The command may end first, so nobody waits for this thread.
+                thread::spawn(move || shared.decide(&path));
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn decide(&self, path: &Path) {
+        let secrets = &self.files.secrets;
+        let is_open = secrets.ask(path) && self.noting_failure(path, secrets.fill(path)).is_some();
+        let earlier = self.states().insert(path.into(), State::Decided { is_open });
+        if let Some(State::Waiting(calls)) = earlier {
+            for held in calls {
+                self.answer(&held, path, is_open);
+            }
+        }
+    }
+
+    fn answer(&self, held: &Held, path: &Path, is_open: bool) {
+        match held.file.as_ref().map(|call| &call.intent) {
+            _ if !is_open => self.listener.refuse(held),
+            _ if self.files.secrets.has_stand_in(path) => self.listener.allow(held),
+            Some(Intent::Open { flags, .. }) => match self.noting_failure(path, self.copy_of(path))
+            {
+                Some(copy) => {
+                    self.listener.give_file(held, copy.as_fd(), flags & libc::O_CLOEXEC != 0)
+                }
+                None => self.listener.refuse(held),
+            },
+            _ => self.listener.succeed(held),
+        }
+    }
+
+    /// A descriptor of the file itself could be opened again for writing.
+    fn copy_of(&self, path: &Path) -> io::Result<File> {
+        let mut copy = File::from(rustix::fs::memfd_create("secret", MemfdFlags::CLOEXEC)?);
+        copy.write_all(&self.files.secrets.content(path)?.0)?;
+        copy.rewind()?;
+        Ok(copy)
+    }
+
+    fn noting_failure<T>(&self, path: &Path, result: io::Result<T>) -> Option<T> {
+        let note = |cause: &io::Error| self.files.secrets.refuse(path, &format!("{cause}."));
+        result.inspect_err(note).ok()
+    }
+
+    fn states(&self) -> MutexGuard<'_, HashMap<PathBuf, State>> {
+        self.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
