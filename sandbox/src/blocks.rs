@@ -79,11 +79,12 @@ impl<'a> Signs<'a> {
         self.unfinished = text.split_off(keep_from);
     }
 
-    pub fn blocks(mut self, report: &Report, failed: bool) -> Vec<Block> {
+    /// `may_miss_port`: the command has failed, and ports have no gate here.
+    pub fn blocks(mut self, report: &Report, may_miss_port: bool) -> Vec<Block> {
         self.feed(b"\n");
         self.blocks.extend(report.no_route.then_some(Block::Network));
         // Passing tests too wait for their own servers by connecting until it works.
-        self.blocks.extend((report.refused && failed).then_some(Block::Loopback));
+        self.blocks.extend((report.refused && may_miss_port).then_some(Block::Loopback));
         self.blocks.into_iter().collect()
     }
 

@@ -127,12 +127,12 @@ impl<'a> Sandbox<'a> {
         };
         // Held open until the command has ended.
         let mut _network_link = None;
-        let mut _outward = None;
+        let mut outward = None;
         if system::has_own_network(self.spec) {
             let (network, link) = Network::new().at("a socket pair")?;
             inside.network = Some(link.as_raw_fd());
             _network_link = Some(link);
-            _outward = Some(self.open_network(Arc::new(network)));
+            outward = Some(self.open_network(Arc::new(network)));
         }
         if !self.spec.backend.capabilities.guards_files {
             return Ok((run(self.command(&self.layout, inside)?)?, Findings::default()));
@@ -143,7 +143,8 @@ impl<'a> Sandbox<'a> {
         inside.guard = Some(socket.as_raw_fd());
         let command = self.command(&layout, inside)?;
         thread::scope(|scope| {
-            let guarding = scope.spawn(|| guard.attend(self.spec, layout, self.files.clone()));
+            let guarding =
+                scope.spawn(|| guard.attend(self.spec, layout, self.files.clone(), outward));
             let ran = run(command);
             drop(socket);
             let guarded = guarding.join().unwrap_or_else(|_| Err(io::Error::other("it hit a bug")));
@@ -249,7 +250,7 @@ impl<'a> Sandbox<'a> {
             let of_guard = findings.failure.take().map(Error::Guard);
             return Err(of_guard.unwrap_or_else(|| Error::not_started(&first_output)));
         }
-        let blocks = signs.blocks(&report, ending.status != 0);
+        let blocks = signs.blocks(&report, ending.status != 0 && !self.spec.holds_calls());
         self.settle_files(&mut ending, &mut findings);
         Ok(Run { ending, report, obstacles: self.obstacles(blocks, findings) })
     }

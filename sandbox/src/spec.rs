@@ -196,6 +196,11 @@ impl SandboxSpec {
         runs_dir(&self.state_dir).join(&self.run)
     }
 
+    /// Whether a system call can be held while a card waits.
+    pub fn holds_calls(&self) -> bool {
+        self.has_gates && self.backend.capabilities.guards_files
+    }
+
     /// Whether a file whose time is `at` may date from this run.
     pub(crate) fn has_begun_by(&self, at: SystemTime) -> bool {
         self.began_at.is_none_or(|began_at| began_at <= at + CLOCK_TICK)

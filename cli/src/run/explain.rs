@@ -76,7 +76,7 @@ fn set_aside(path: &Path, moved_to: Result<&Path, String>, cwd: &Path) {
     say(format!("{name} appeared, which configures programs outside the sandbox. {fate}."));
 }
 
-/// Says nothing of a command that passed and was refused nothing.
+/// Says nothing of a command that was refused nothing.
 pub(super) fn obstacles(
     met: &Obstacles,
     ending: Ending,
@@ -98,7 +98,9 @@ pub(super) fn obstacles(
         1 => !spec.only_searches,
         _ => true,
     };
-    if !failed && met.blocks.is_empty() {
+    // Where there are gates, whatever the command has missed has a note of its own.
+    let may_have_missed = failed && !spec.holds_calls();
+    if !may_have_missed && met.blocks.is_empty() {
         return;
     }
     for block in &met.blocks {
@@ -120,10 +122,7 @@ pub(super) fn obstacles(
     if failed && !met.withheld_variables.is_empty() {
         say(format!("Secret variables are unset there: {}.", some_of(&met.withheld_variables)));
     }
-    say(format!(
-        "This ran in a sandbox, with no network or secrets. That may have been in its way. {}",
-        way_out()
-    ));
+    say(format!("This ran in a sandbox, which may have been in its way. {}", way_out()));
 }
 
 /// Says what the guard has done, whatever the command's status.

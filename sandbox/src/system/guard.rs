@@ -13,6 +13,7 @@ mod calls;
 mod creations;
 mod drafting;
 mod opens;
+mod outward_calls;
 mod watch;
 
 use std::{
@@ -36,6 +37,7 @@ use rustix::{
 use self::{
     creations::Creations,
     opens::Opens,
+    outward_calls::OutwardCalls,
     watch::{Change, Watch},
 };
 use super::{
@@ -46,7 +48,7 @@ use crate::{
     classifier::{Classifier, read_content},
     descriptors,
     findings::Findings,
-    gates::files::FileGates,
+    gates::{Outward, files::FileGates},
     layout::{Access, Layout},
     quarantine,
     spec::SandboxSpec,
@@ -83,6 +85,7 @@ impl Guard {
         spec: &SandboxSpec,
         layout: Layout,
         files: Arc<FileGates>,
+        outward: Option<Arc<Outward>>,
     ) -> io::Result<Findings> {
         let Self { mut socket, mounter } = self;
         let watch = Watch::new(spec, &layout).map_err(no_watch)?;
@@ -104,6 +107,7 @@ impl Guard {
             opens: Opens::new(&spec.files.secrets, listener.clone(), files.clone()),
             files,
             last_call_at: Instant::now(),
+            outward: outward.map(|outward| OutwardCalls::new(outward, listener.clone())),
             creations: Creations::new(&spec.files.made),
             findings: Findings::default(),
         };
@@ -153,6 +157,7 @@ struct OnDuty<'a> {
     files: Arc<FileGates>,
     opens: Opens,
     last_call_at: Instant,
+    outward: Option<OutwardCalls>,
     creations: Creations,
     findings: Findings,
 }
@@ -211,7 +216,11 @@ impl OnDuty<'_> {
 
     fn on_call(&mut self, listener: &Listener) {
         let Some(held) = listener.next() else { return };
-        self.on_file_call(held, listener);
+        match (held.outward, &self.outward) {
+            (Some(call), Some(outward)) => outward.answer(held, call),
+            (Some(_), None) => listener.allow(&held),
+            (None, _) => self.on_file_call(held, listener),
+        }
         self.last_call_at = Instant::now();
     }
 

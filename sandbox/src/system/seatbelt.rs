@@ -133,6 +133,7 @@ impl Guard {
         _spec: &SandboxSpec,
         _layout: Layout,
         _files: Arc<FileGates>,
+        _outward: Option<Arc<crate::gates::Outward>>,
     ) -> io::Result<Findings> {
         match self {}
     }

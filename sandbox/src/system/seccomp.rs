@@ -16,6 +16,7 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W,
 
 use self::file_calls::{CALLS, Kind};
 pub(super) use self::file_calls::{FileCall, Intent};
+use crate::gates::OutwardCall;
 
 /// The kernel's name for this processor's own kind of system call.
 const ARCH: Option<u32> = if cfg!(target_arch = "x86_64") {
@@ -99,6 +100,9 @@ fn filter(arch: u32, holds_opens: bool) -> Vec<sock_filter> {
             if_clear,
         ]);
     }
+    for number in OutwardCall::NUMBERS {
+        code.extend([only_if(BPF_JEQ, number as u32, 1), hold]);
+    }
     code.push(allow);
     code
 }
@@ -112,6 +116,8 @@ pub(super) struct Held {
     pub thread: u32,
     /// What it would do to a file, if that can be told.
     pub file: Option<FileCall>,
+    /// What else it reaches for.
+    pub outward: Option<OutwardCall>,
 }
 
 impl Listener {
@@ -137,7 +143,8 @@ impl Listener {
         let (thread, data) = (notice.pid, notice.data);
         let is_native = Some(data.arch) == ARCH;
         let file = is_native.then(|| FileCall::read(thread, data.nr.into(), &data.args)).flatten();
-        Some(Held { id: notice.id, thread, file })
+        let outward = OutwardCall::read(thread, data.nr.into(), &data.args).filter(|_| is_native);
+        Some(Held { id: notice.id, thread, file, outward })
     }
 
     pub fn allow(&self, held: &Held) {
@@ -147,6 +154,11 @@ impl Listener {
     /// Makes the call fail with "Permission denied".
     pub fn refuse(&self, held: &Held) {
         self.answer(held, -libc::EACCES, 0);
+    }
+
+    /// Makes the call fail with this error number.
+    pub fn fail(&self, held: &Held, errno: i32) {
+        self.answer(held, -errno, 0);
     }
 
     /// Makes the call return zero, although the kernel never carries it out.

@@ -23,7 +23,7 @@ fn get(port: u16) -> Option<String> {
 }
 
 fn serving(port: u16) -> String {
-    format!("python3 -m http.server {port} --bind 127.0.0.1 & echo $! | tee {port}.pid")
+    format!("/usr/bin/python3 -m http.server {port} --bind 127.0.0.1 & echo $! | tee {port}.pid")
 }
 
 /// Starts a server in the background, with no card.
@@ -128,7 +128,7 @@ fn a_port_that_is_taken_outside_fails_as_it_would_there() {
     let taken =
         (20_000..30_000).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).unwrap();
     let port = taken.local_addr().unwrap().port();
-    agent.run(&format!("python3 -m http.server {port}")).exits(1).says("Address already in use");
+    agent.run(&format!("/usr/bin/python3 -m http.server {port}")).exits(1).says("Address already in use");
 }
 
 #[test]
