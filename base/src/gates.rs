@@ -32,6 +32,8 @@ pub const DEFAULT_RELAY_PORT: u16 = 8787;
 pub enum Need {
     /// Downloads from the well-known registries, and from those in the person's own settings.
     Packages,
+    /// The host of one of those registries. It is open, unless a rule for the host says otherwise.
+    Registry(String),
     /// The gateway to one host.
     Host {
         /// Its name, in small letters.
@@ -84,6 +86,7 @@ impl Need {
     pub fn describe(&self) -> String {
         match self {
             Self::Packages => "to download packages".into(),
+            Self::Registry(host) => format!("to download packages from {host}"),
             Self::Host { host, sends: false } => format!("to download from {host}"),
             Self::Host { host, sends: true } => format!("to send data to {host}"),
             Self::Tunnel { host, port } => {

@@ -26,7 +26,7 @@ const OUTSIDE: &[&str] = &[
     "TMUX",
     "WAYLAND_DISPLAY",
     "XAUTHORITY",
-    // A proxy would also be asked for the command's own loopback server.
+    // The gateway goes through the person's proxy.
     "ALL_PROXY",
     "HTTPS_PROXY",
     "HTTP_PROXY",
@@ -35,15 +35,16 @@ const OUTSIDE: &[&str] = &[
     "https_proxy",
 ];
 
-/// With no network, retries only make failure slow: npm takes over a minute.
+/// Without the gateway, retries only make failure slow: npm takes over a minute.
 const OFFLINE: &[(&str, &str)] = &[
     ("CARGO_NET_RETRY", "0"),
-    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
     ("PIP_RETRIES", "0"),
     ("UV_OFFLINE", "1"),
     ("npm_config_fetch_retries", "0"),
-    ("npm_config_update_notifier", "false"),
 ];
+
+/// The variables that the gateway and the caches set. `None` unsets one.
+pub(crate) type Changes = BTreeMap<OsString, Option<OsString>>;
 
 /// The caller's variables, less those that `is_withheld` names, and adapted to `layout`. `cache` is
 /// the project's own folder for what tools should keep between commands.
@@ -52,6 +53,7 @@ pub(crate) fn confined(
     spec: &SandboxSpec,
     layout: &Layout,
     cache: &Path,
+    changes: &Changes,
 ) -> BTreeMap<OsString, OsString> {
     let mut variables = dirs.environment.clone();
     variables.retain(|name, value| {
@@ -62,8 +64,15 @@ pub(crate) fn confined(
     for name in dirs.environment.keys().filter(is_setting) {
         variables.entry(name.clone()).or_default();
     }
+    for (name, value) in changes {
+        match value {
+            Some(value) => variables.insert(name.clone(), value.clone()),
+            None => variables.remove(name),
+        };
+    }
     let mut set = |name: &str, value: &OsStr| variables.insert(name.into(), value.into());
-    for (name, value) in OFFLINE {
+    let offline = OFFLINE.iter().copied().filter(|_| !spec.has_gates);
+    for (name, value) in approvald_gateway::quiet_variables().chain(offline) {
         set(name, value.as_ref());
     }
     let is_unwritable = |name| {
@@ -80,7 +89,8 @@ pub(crate) fn confined(
     if is_unwritable("TMPDIR") {
         set("TMPDIR", "/tmp".as_ref());
     }
-    if !spec.backend.capabilities.discards_cache_writes {
+    let has_read_only_caches = !spec.has_gates && !spec.backend.capabilities.discards_cache_writes;
+    if has_read_only_caches {
         // uv locks its cache, even to read it.
         set("UV_CACHE_DIR", cache.join("uv").as_ref());
     }
@@ -99,7 +109,7 @@ pub(crate) fn confined(
         // Or every command would compile the packages again.
         set("PYTHONPYCACHEPREFIX", cache.join("python").as_ref());
     }
-    if frozen || !spec.backend.capabilities.discards_cache_writes {
+    if frozen || has_read_only_caches {
         set("UV_NO_SYNC", "1".as_ref());
     }
     variables

@@ -26,6 +26,9 @@ pub(crate) enum Access {
     /// This copy takes its place, and takes the writes. Only the guard makes such a rule.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     Draft(PathBuf),
+    /// This file or folder takes its place, and takes writes. Confined code must not be able to
+    /// change the path that leads to it.
+    Redirected(PathBuf),
     /// It holds sockets that may be connected to.
     Sockets,
     /// A link that lies in a hidden folder, and is needed.
@@ -37,6 +40,8 @@ pub(crate) enum Access {
 pub(crate) struct Layout {
     pub rules: BTreeMap<PathBuf, Access>,
     pub stand_ins: StandIns,
+    /// The gateway's port, where the sandbox shares the machine's loopback.
+    pub gateway_port: Option<u16>,
     /// The paths whose rules the guard puts into force, once the backend has built the rest.
     late: BTreeSet<PathBuf>,
 }
@@ -75,6 +80,19 @@ impl Layout {
             self.set(path, Access::Link(real.clone()));
         }
         Some(real)
+    }
+
+    /// Puts a link to `target` at `path`, if that lies in a folder that the sandbox shows as empty.
+    pub fn link_if_hidden(&mut self, path: &Path, target: &Path) -> bool {
+        let is_hidden =
+            matches!(self.rule(path), Some((dir, Access::Hidden | Access::Scratch)) if dir != path);
+        // Seatbelt would take the rule for leave to read what is really there.
+        let is_possible = cfg!(target_os = "linux") || path.is_symlink();
+        let links = is_hidden && is_possible && !self.has_rules_below(path);
+        if links {
+            self.set(path, Access::Link(target.into()));
+        }
+        links
     }
 
     /// Makes what `path` leads to read-only, if it is writable.
@@ -130,8 +148,10 @@ impl Layout {
     /// Drops the rules for paths that have gone since they were made. False if there were none.
     pub fn drop_vanished(&mut self) -> bool {
         let count = self.rules.len();
-        self.rules
-            .retain(|path, access| *access == Access::Scratch || path.symlink_metadata().is_ok());
+        self.rules.retain(|path, access| {
+            matches!(access, Access::Scratch | Access::Link(_) | Access::Redirected(_))
+                || path.symlink_metadata().is_ok()
+        });
         self.rules.len() < count
     }
 

@@ -11,6 +11,7 @@
 
 mod backend;
 mod blocks;
+mod caches;
 mod classifier;
 mod descriptors;
 mod environment;

@@ -52,6 +52,7 @@ pub(crate) fn layout(dirs: &UserDirs, spec: &SandboxSpec) -> Result<Layout, Erro
     }
     let opened = open(&mut layout, spec);
     toolchains::reveal(&mut layout, &places, capabilities.discards_cache_writes);
+    toolchains::programs::reveal(&mut layout, &places, &dirs.programs_file());
     for dir in &spec.git_dirs {
         layout.reveal(dir);
         layout.protect(dir);

@@ -18,11 +18,17 @@ use rustix::io::FdFlags;
 
 use crate::{
     blocks::{Block, Signs},
-    environment,
+    caches::Caches,
+    environment::{self, Changes},
     error::{At, Error},
     findings::Findings,
     gates::{
-        Gates, Outward, Refusal, call_outs::CallOuts, files::FileGates, network::Network, ports,
+        Gates, Outward, Refusal,
+        call_outs::CallOuts,
+        files::FileGates,
+        gateway::{self, Outlet},
+        network::Network,
+        ports,
     },
     inside::Inside,
     layout::{Access, Layout},
@@ -48,11 +54,14 @@ pub(crate) struct Sandbox<'a> {
     pub layout: Layout,
     spec: &'a SandboxSpec,
     cache: PathBuf,
+    changes: Changes,
     gates: Arc<Gates>,
     files: Arc<FileGates>,
     call_outs: Option<CallOuts>,
     /// The pipe on which the first process says that the command has left something running.
     leftovers: Option<PipeWriter>,
+    /// `None`: nobody can be asked, so there is no network.
+    outlet: Option<Arc<Outlet>>,
 }
 
 /// How a confined command went.
@@ -69,6 +78,8 @@ pub struct Obstacles {
     pub blocks: Vec<Block>,
     /// The gates that stayed shut.
     pub refusals: Vec<Refusal>,
+    /// What else went wrong at the gateway, as sentences.
+    pub network_problems: Vec<String>,
     /// What its guard has seen and done.
     pub findings: Findings,
     /// The workspace's secret files, which the command could not read.
@@ -98,13 +109,35 @@ impl<'a> Sandbox<'a> {
             cache = dirs.project_cache(project)?;
             layout.set(&cache, Access::Write);
         }
+        let mut changes = Changes::new();
+        let mut outlet = None;
+        if has_state && spec.has_gates && !spec.only_searches {
+            let mut settings = gateway::read_settings(dirs, spec, &layout);
+            let (layout, changes) = (&mut layout, &mut changes);
+            if let Some(project) = spec.workspaces.first() {
+                Caches { dirs, spec, dir: &cache, layout, changes }.add(project, &mut settings)?;
+            }
+            outlet =
+                Some(Outlet::new(dirs, spec, gates.clone(), settings, layout, changes)?.into());
+        }
         let calls_out = spec.has_gates && !spec.only_searches;
         let call_outs = calls_out.then(|| CallOuts::install(dirs, &mut layout)).transpose()?;
         if !spec.backend.capabilities.blocks_new_sockets {
             system::cover_sockets(&mut layout);
         }
         let files = Arc::new(FileGates::prepare(spec, dirs, &mut layout, &gates));
-        Ok(Self { dirs, layout, spec, cache, gates, files, call_outs, leftovers: None })
+        Ok(Self {
+            dirs,
+            layout,
+            spec,
+            cache,
+            changes,
+            gates,
+            outlet,
+            files,
+            call_outs,
+            leftovers: None,
+        })
     }
 
     /// Gives `run` the command that builds the sandbox and runs `argv` in it, and guards that sandbox
@@ -159,8 +192,12 @@ impl<'a> Sandbox<'a> {
         let outward = Arc::new(Outward::new(network.clone(), self.gates.clone(), self.spec));
         let preparing = outward.clone();
         let (gates, ports) = (self.gates.clone(), self.spec.opened.ports.clone());
+        let outlet = self.outlet.clone();
         thread::spawn(move || {
             preparing.prepare();
+            if let Some(outlet) = outlet {
+                outlet.open(&network);
+            }
             for port in ports {
                 if let Err(cause) = ports::carry_in(&network, port) {
                     let need = Need::Port { port, listener: String::new() };
@@ -175,7 +212,8 @@ impl<'a> Sandbox<'a> {
     fn command(&self, layout: &Layout, inside: Inside) -> Result<Command, Error> {
         let mut command = system::launcher(self.spec, layout)?;
         command.arg(&self.dirs.program).args(inside.arguments()).env_clear();
-        let mut variables = environment::confined(self.dirs, self.spec, layout, &self.cache);
+        let mut variables =
+            environment::confined(self.dirs, self.spec, layout, &self.cache, &self.changes);
         variables.extend(self.files.variables.clone());
         if let Some(call_outs) = &self.call_outs {
             call_outs.serve(&mut variables, self.spec, self.gates.clone()).at(&call_outs.dir)?;
@@ -293,6 +331,7 @@ impl<'a> Sandbox<'a> {
         Obstacles {
             blocks,
             refusals,
+            network_problems: self.outlet.as_ref().map(|it| it.problems()).unwrap_or_default(),
             findings,
             secret_files,
             unsaved_files: self.spec.files.unsaved.clone(),

@@ -24,6 +24,7 @@ use approvald_terminal::{Ending, Job};
 use tempfile::TempDir;
 
 use crate::{
+    caches,
     classifier::Classifier,
     environment,
     error::{At, Error},
@@ -118,7 +119,8 @@ impl Supervisor {
         Self::new(serde_json::from_slice(&redeemed.spec)?, Link::Socket(asker.into()))
     }
 
-    fn new(spec: SandboxSpec, link: Link) -> Result<Self, Error> {
+    fn new(mut spec: SandboxSpec, link: Link) -> Result<Self, Error> {
+        caches::environments::unshare(&mut spec);
         Ok(Self { dirs: UserDirs::of(&spec)?, spec, link })
     }
 

@@ -1,5 +1,7 @@
 //! Opens the hidden home as far as toolchains need.
 
+pub(crate) mod programs;
+
 use std::{
     env,
     path::{Component, Path, PathBuf},

@@ -5,7 +5,10 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fs::{self, DirBuilder, File},
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -20,6 +23,8 @@ use crate::{
 };
 
 const PROJECTS: &str = "sandbox/projects";
+/// What is kept for each project out of confined code's reach, and the caches that are mounted.
+const PRIVATE: &str = "sandbox/private";
 /// The lists of what each project's confined code has made.
 pub(crate) const MADE: &str = "sandbox/made";
 const UNUSED_FOR: Duration = Duration::from_hours(14 * 24);
@@ -76,10 +81,24 @@ impl UserDirs {
         Ok(dir)
     }
 
-    /// The folder in which a project's confined commands keep build caches. Nothing outside the
+    /// The folder in which a project's confined commands keep their caches. Nothing outside the
     /// sandbox may use what is in it.
     pub(crate) fn project_cache(&self, project: &Path) -> Result<PathBuf, Error> {
-        let dir = self.state_dir.join(PROJECTS).join(project_key(project));
+        self.project_dir(PROJECTS, project)
+    }
+
+    /// A project's folder that confined code cannot reach, unless a rule says so.
+    pub(crate) fn project_private(&self, project: &Path) -> Result<PathBuf, Error> {
+        self.project_dir(PRIVATE, project)
+    }
+
+    /// The file that remembers where the programs on `PATH` lead.
+    pub(crate) fn programs_file(&self) -> PathBuf {
+        self.state_dir.join("sandbox/programs.json")
+    }
+
+    fn project_dir(&self, kind: &str, project: &Path) -> Result<PathBuf, Error> {
+        let dir = self.state_dir.join(kind).join(project_key(project));
         create_dir(&dir)?;
         File::open(&dir).and_then(|used| used.set_modified(SystemTime::now())).at(&dir)?;
         Ok(dir)
@@ -101,16 +120,35 @@ pub(crate) fn create_dir(dir: &Path) -> Result<(), Error> {
 
 /// Removes the caches of projects that have long been idle, and what killed commands left behind.
 pub fn prune(state_dir: &Path) -> Result<(), Error> {
-    for dir in [state_dir.join(PROJECTS), state_dir.join(MADE), runs_dir(state_dir)] {
+    for dir in [PROJECTS, PRIVATE, MADE]
+        .map(|it| state_dir.join(it))
+        .into_iter()
+        .chain([runs_dir(state_dir)])
+    {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let used = entry.metadata().and_then(|it| it.modified()).at(entry.path())?;
             if used.elapsed().is_ok_and(|idle| idle > UNUSED_FOR) {
                 let path = entry.path();
                 let removed =
-                    if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+                    if path.is_dir() { remove_tree(&path) } else { fs::remove_file(&path) };
                 removed.at(path)?;
             }
         }
     }
     Ok(())
+}
+
+/// Go makes the folders of its cache read-only.
+fn remove_tree(dir: &Path) -> std::io::Result<()> {
+    fs::remove_dir_all(dir).or_else(|_| {
+        let mut dirs = vec![dir.to_owned()];
+        while let Some(dir) = dirs.pop() {
+            fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))?;
+            let entries = fs::read_dir(dir)?.flatten();
+            dirs.extend(
+                entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()),
+            );
+        }
+        fs::remove_dir_all(dir)
+    })
 }

@@ -88,6 +88,7 @@ pub(super) fn obstacles(
     };
     guarding(&met.findings, &spec.cwd);
     met.refusals.iter().for_each(|refusal| say(gates::note(refusal)));
+    met.network_problems.iter().cloned().for_each(say);
     if spec.only_searches && !met.secret_files.is_empty() {
         say(format!("Secret files were left out: {}.", some_of(&names(&met.secret_files))));
     }
@@ -153,6 +154,10 @@ fn describe(block: &Block, spec: &SandboxSpec) -> String {
         )
     };
     match block {
+        Block::Network if spec.has_gates => {
+            "The sandbox blocked the network. Only programs that use HTTPS_PROXY can ask for it."
+                .into()
+        }
         Block::Network => "The sandbox blocked the network.".into(),
         Block::Loopback => "A loopback connection was refused: servers outside the sandbox cannot \
                             be reached."

@@ -42,6 +42,10 @@ fn permission(need: &Need) -> Option<String> {
         Need::Port { port, .. } => format!("port:{port}"),
         Need::SecretFile(_) => "env-files".into(),
         Need::Variable(name) => format!("variable:{name}"),
-        Need::Host { .. } | Need::Tunnel { .. } | Need::Draft(_) | Need::CallOut(_) => return None,
+        Need::Registry(_)
+        | Need::Host { .. }
+        | Need::Tunnel { .. }
+        | Need::Draft(_)
+        | Need::CallOut(_) => return None,
     })
 }

@@ -78,6 +78,14 @@ impl Gates {
         }
     }
 
+    /// Whether `need` has been opened already.
+    pub fn is_open(&self, need: &Need) -> bool {
+        let opens = |(open, answer): (&Need, &Arc<OnceLock<bool>>)| {
+            answer.get() == Some(&true) && open.covers(need)
+        };
+        self.opened.covers(need) || self.state().answers.iter().any(opens)
+    }
+
     /// Whether `need` is open. It blocks while a card waits, and asks only once for each need.
     pub fn ask(&self, need: &Need) -> bool {
         self.ask_showing(need, None)
@@ -85,21 +93,14 @@ impl Gates {
 
     /// The same, with the changes that the card is to show as a diff.
     pub fn ask_showing(&self, need: &Need, draft: Option<Files>) -> bool {
-        if self.opened.covers(need) {
+        if draft.is_some() {
+            // The same files may have other changes by now.
+            self.state().answers.remove(need);
+        }
+        if self.is_open(need) {
             return true;
         }
         let mut state = self.state();
-        if draft.is_some() {
-            // The same files may have other changes by now.
-            state.answers.remove(need);
-        }
-        if state
-            .answers
-            .iter()
-            .any(|(open, answer)| answer.get() == Some(&true) && open.covers(need))
-        {
-            return true;
-        }
         if state.answers.len() >= MAX_GATES && !state.answers.contains_key(need) {
             drop(state);
             self.refuse(need, Outcome::Unspecified, TOO_MANY);

@@ -5,6 +5,7 @@
 pub(crate) mod call_outs;
 pub(crate) mod drafts;
 pub(crate) mod files;
+pub(crate) mod gateway;
 mod keeper;
 pub(crate) mod network;
 #[cfg(target_os = "linux")]

@@ -27,6 +27,8 @@ use crate::{
 
 /// bubblewrap itself, and the first process inside.
 pub(crate) const WRAPPERS: usize = 2;
+/// One file or folder can take another's place.
+pub(crate) const CAN_MOUNT: bool = true;
 
 /// Whether the sandbox has a loopback of its own, to which ports have to be carried.
 pub(crate) fn has_own_network(spec: &SandboxSpec) -> bool {
@@ -104,6 +106,7 @@ pub(crate) fn launcher(spec: &SandboxSpec, layout: &Layout) -> Result<Command, E
             Access::Scratch | Access::Hidden => command.args(["--perms", "0700", "--tmpfs"]),
             Access::Locked => command.args(["--perms", "0000", "--tmpfs"]),
             Access::Replaced(stand_in) => command.arg("--ro-bind").arg(stand_in),
+            Access::Redirected(source) => command.arg("--bind").arg(source),
             Access::Link(target) => command.arg("--symlink").arg(target),
         }
         .arg(path);

@@ -25,6 +25,7 @@ use crate::{
 
 /// `sandbox-exec` becomes the first process inside.
 pub(crate) const WRAPPERS: usize = 1;
+pub(crate) const CAN_MOUNT: bool = false;
 
 /// It shares the machine's loopback, and its profile names the ports that are open.
 pub(crate) fn has_own_network(_spec: &SandboxSpec) -> bool {
@@ -99,7 +100,9 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
                 rule("deny file-write*", "subpath", path);
             }
             // Tools take "not permitted" for a fault, where a missing file is none.
-            Access::Scratch | Access::Hidden => rule(ABSENT, "subpath", path),
+            Access::Scratch | Access::Hidden | Access::Redirected(_) => {
+                rule(ABSENT, "subpath", path)
+            }
             Access::Replaced(stand_in) if *stand_in != layout.stand_ins.unreadable() => {
                 rule(ABSENT, "subpath", path);
             }
@@ -113,7 +116,7 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
     for dir in shown.flat_map(|path| path.ancestors()).filter(|dir| !layout.shows(dir)) {
         rule("allow file-read-metadata", "literal", dir);
     }
-    for port in ports {
+    for port in ports.iter().chain(&layout.gateway_port) {
         text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }
     (text, paths)
@@ -169,8 +172,7 @@ pub(crate) fn end_leftovers() {
 }
 
 pub(crate) fn describe(_capabilities: Capabilities) -> String {
-    "Seatbelt. Package caches are read-only, and a loopback port has to be opened in the config."
-        .into()
+    "Seatbelt. A loopback port has to be opened in the config.".into()
 }
 
 pub(crate) fn diagnose(error: &Error) -> String {

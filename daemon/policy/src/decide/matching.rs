@@ -175,6 +175,9 @@ impl<'m> Matcher<'m> {
                 ) => {
                     sure |= access_fits(*access, *sends, action) && glob::matches(pattern, host);
                 }
+                (Subject::Host(pattern, access), Effect::Needs(Need::Registry(host))) => {
+                    sure |= access_fits(*access, false, action) && glob::matches(pattern, host);
+                }
                 (Subject::Host(pattern, _), Effect::Needs(Need::Tunnel { host, .. })) => {
                     sure |= glob::matches(pattern, host);
                 }

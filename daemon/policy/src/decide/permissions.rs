@@ -59,7 +59,7 @@ fn of_gate(analysis: &Analysis<'_>, need: &Need) -> Option<Permission> {
             analysis.context.in_workspace(text(path)).map(|_| Permission::EnvFiles)
         }
         Need::Variable(name) => named("variable", name),
-        Need::Draft(_) | Need::CallOut(_) => None,
+        Need::Registry(_) | Need::Draft(_) | Need::CallOut(_) => None,
     }
 }
 

@@ -64,6 +64,8 @@ pub(crate) fn concerns(analysis: &Analysis<'_>) -> Vec<Concern> {
 fn gate(step: usize, need: &Need) -> Concern {
     let cause = match need {
         Need::Packages | Need::Host { .. } | Need::Tunnel { .. } => Cause::Network,
+        // The card for packages has been answered by then.
+        Need::Registry(_) => Cause::Answered,
         Need::Port { .. } => Cause::Port,
         Need::SecretFile(_) | Need::Variable(_) => Cause::SecretGate,
         Need::Draft(_) => Cause::Configures,

@@ -1,0 +1,158 @@
+//! Puts the gateway in front of one command: its settings, its listeners, and its questions.
+
+mod keeper;
+mod variables;
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    net::{Ipv4Addr, TcpListener},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use approvald_base::places::Area;
+use approvald_gateway::{
+    Authority, Endpoint, Entrance, Gateway, Serving, Settings, SettingsCopy, Sources, SystemNetwork,
+};
+
+use self::keeper::Keeper;
+use super::{
+    Gates,
+    network::{Network, loopback},
+};
+use crate::{
+    classifier::Classifier,
+    environment::Changes,
+    error::{At, Error},
+    layout::{self, Access, Layout},
+    spec::SandboxSpec,
+    system,
+    user_dirs::{UserDirs, create_dir},
+};
+
+/// The gateway's port on the sandbox's own loopback. It lies below the ports that the kernel hands
+/// out, and no well-known server uses it.
+pub(crate) const PORT: u16 = 28_173;
+
+/// The person's settings for package managers.
+pub(crate) fn read_settings(dirs: &UserDirs, spec: &SandboxSpec, layout: &Layout) -> Settings {
+    let classifier = Classifier::of(spec);
+    let is_trusted =
+        |path: &Path| !layout.lets_write(path) && classifier.places().area(path) != Area::Workspace;
+    let (home, variables) = (&spec.user_home, &dirs.environment);
+    Settings::read(Sources { home, root: Path::new("/"), variables, is_trusted: &is_trusted })
+}
+
+/// One command's way out.
+pub(crate) struct Outlet {
+    gateway: Arc<Gateway>,
+    keeper: Arc<Keeper>,
+    /// The person's registries on the machine's loopback, which get a listener inside.
+    registries: Vec<Endpoint>,
+    serving: Mutex<Option<Serving>>,
+}
+
+impl Outlet {
+    /// Adds to `layout` and `changes` what points the command's tools at the gateway.
+    pub fn new(
+        dirs: &UserDirs,
+        spec: &SandboxSpec,
+        gates: Arc<Gates>,
+        settings: Settings,
+        layout: &mut Layout,
+        changes: &mut Changes,
+    ) -> Result<Self, Error> {
+        let dir = layout.stand_ins.dir.join("gateway");
+        create_dir(&dir)?;
+        let authority = Authority::new().at("the sandbox's certificate")?;
+        variables::trust(&authority, &settings, dirs, &dir, changes).at(&dir)?;
+        for (number, copy) in settings.copies.iter().enumerate() {
+            show_copy(copy, &dir.join(number.to_string()), spec, layout, changes).at(&copy.path)?;
+        }
+        for (name, value) in &settings.variables {
+            if !spec.opened.variables.contains(name) {
+                changes.insert(name.into(), value.as_ref().map(OsString::from));
+            }
+        }
+
+        let mut registries = settings.loopback_registries();
+        registries.retain(|registry| !spec.opened.ports.contains(&registry.port));
+        let project = spec.workspaces.first().map(|project| dirs.project_private(project));
+        let keeper = Arc::new(Keeper::new(gates, project.transpose()?));
+        let gateway =
+            Gateway::new(authority, settings.into(), keeper.clone(), Arc::new(SystemNetwork));
+        let outlet =
+            Self { gateway: gateway.into(), keeper, registries, serving: Mutex::default() };
+        if system::has_own_network(spec) {
+            variables::proxy(dirs, spec, PORT, None, &dir, changes);
+        } else {
+            // Other users share this loopback, and must not borrow the person's credentials.
+            let password = approvald_sdk::new_id();
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("the loopback")?;
+            let port = listener.local_addr().at("the loopback")?.port();
+            variables::proxy(dirs, spec, port, Some(&password), &dir, changes);
+            layout.gateway_port = Some(port);
+            outlet
+                .serve(vec![Entrance::Proxy { listener, password: Some(password) }])
+                .at("the gateway")?;
+        }
+        Ok(outlet)
+    }
+
+    /// Starts to serve in the sandbox's own network.
+    pub fn open(&self, network: &Network) {
+        let proxy = network.listen((Ipv4Addr::LOCALHOST, PORT).into());
+        let opened = proxy.and_then(|listener| {
+            let mut entrances = vec![Entrance::Proxy { listener, password: None }];
+            for registry in &self.registries {
+                // The machine may have no IPv6.
+                let listeners =
+                    loopback(registry.port).into_iter().flat_map(|it| network.listen(it));
+                entrances.extend(listeners.map(|it| Entrance::Registry(it, registry.clone())));
+            }
+            self.serve(entrances)
+        });
+        if let Err(cause) = opened {
+            self.keeper.note(format!("The gateway could not start: {cause}."));
+        }
+    }
+
+    fn serve(&self, entrances: Vec<Entrance>) -> io::Result<()> {
+        let serving = self.gateway.serve(entrances)?;
+        *self.serving.lock().unwrap_or_else(PoisonError::into_inner) = Some(serving);
+        Ok(())
+    }
+
+    /// What went wrong besides refusals, as sentences.
+    pub fn problems(&self) -> Vec<String> {
+        self.keeper.problems()
+    }
+}
+
+/// Makes the tool find `copy`, which is written to `file`, in place of the person's own settings.
+fn show_copy(
+    copy: &SettingsCopy,
+    file: &Path,
+    spec: &SandboxSpec,
+    layout: &mut Layout,
+    changes: &mut Changes,
+) -> io::Result<()> {
+    let real = layout::real(&copy.path).unwrap_or_else(|| copy.path.clone());
+    let is_opened = spec.opened.paths().any(|path: &PathBuf| *path == copy.path || *path == real);
+    if is_opened || (layout.shows(&copy.path) && layout.shows(&real) && !copy.differs) {
+        return Ok(());
+    }
+    fs::write(file, &copy.text)?;
+    if layout.shows(&real) || matches!(layout.rules.get(&real), Some(Access::Replaced(_))) {
+        layout.set(&real, Access::Replaced(file.into()));
+    }
+    if !system::CAN_MOUNT {
+        changes.extend(copy.variable.map(|name| (name.into(), Some(file.into()))));
+        return Ok(());
+    }
+    for path in [&copy.path, &real] {
+        layout.link_if_hidden(path, file);
+    }
+    Ok(())
+}
