@@ -9,7 +9,7 @@ use std::{
 
 use approvald_base::places::{
     Area, Places,
-    toolchains::{BESIDE_BIN, CACHES_IN_HOME, SCRATCH_IN_HOME, VISIBLE_IN_HOME},
+    toolchains::{BESIDE_BIN, CACHES_IN_HOME, SCRATCH_IN_HOME, SHIMS, VISIBLE_IN_HOME},
 };
 
 use crate::layout::{self, Access, Layout};
@@ -40,6 +40,9 @@ pub(crate) fn reveal(layout: &mut Layout, places: &Places<'_>, caches_take_write
         }
     }
     for dir in env::split_paths(places.search_path) {
+        if let Some(manager) = dir.parent().filter(|it| dir.ends_with(SHIMS) && !layout.shows(it)) {
+            show(layout, places, manager);
+        }
         if !layout.shows(&dir) && show(layout, places, &dir).is_some() && is_installed_bin(&dir) {
             for name in BESIDE_BIN {
                 show(layout, places, &dir.with_file_name(name));

@@ -8,7 +8,7 @@ use super::{
     path::{below, file_name, parent, text},
     spelling::{fold, within},
     system::{PRIVATE_SYSTEM_PATHS, is_system},
-    toolchains::{BESIDE_BIN, VISIBLE_IN_HOME},
+    toolchains::{BESIDE_BIN, SHIMS, VISIBLE_IN_HOME},
 };
 
 /// The part of the machine in which a path lies. Secrets can lie in any of them.
@@ -59,6 +59,8 @@ impl Places<'_> {
         }
         let on_path = |dir: &str| {
             let dir = dir.trim_end_matches('/');
+            let is_managed = file_name(dir) == SHIMS && !self.is_too_wide(Path::new(parent(dir)));
+            let dir = if is_managed { parent(dir) } else { dir };
             let beside = below(path, parent(dir))
                 .filter(|_| file_name(dir) == "bin")
                 .and_then(|rest| BESIDE_BIN.iter().find_map(|name| below(rest, name)));

@@ -155,3 +155,6 @@ pub const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
 
 /// What the programs in a `bin` folder load from beside it.
 pub const BESIDE_BIN: &[&str] = &["conf", "include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+
+/// A version manager's folder on `PATH`. Its programs need all of the folder above it.
+pub const SHIMS: &str = "shims";

@@ -103,17 +103,15 @@ impl Outlet {
     /// Starts to serve in the sandbox's own network.
     pub fn open(&self, network: &Network) {
         let proxy = network.listen((Ipv4Addr::LOCALHOST, PORT).into());
-        let opened = proxy.and_then(|listener| {
-            let mut entrances = vec![Entrance::Proxy { listener, password: None }];
-            for registry in &self.registries {
-                // The machine may have no IPv6.
-                let listeners =
-                    loopback(registry.port).into_iter().flat_map(|it| network.listen(it));
-                entrances.extend(listeners.map(|it| Entrance::Registry(it, registry.clone())));
-            }
-            self.serve(entrances)
-        });
-        if let Err(cause) = opened {
+        // Then the sandbox has failed to start, and says why by itself.
+        let Ok(listener) = proxy else { return };
+        let mut entrances = vec![Entrance::Proxy { listener, password: None }];
+        for registry in &self.registries {
+            // The machine may have no IPv6.
+            let listeners = loopback(registry.port).into_iter().flat_map(|it| network.listen(it));
+            entrances.extend(listeners.map(|it| Entrance::Registry(it, registry.clone())));
+        }
+        if let Err(cause) = self.serve(entrances) {
             self.keeper.note(format!("The gateway could not start: {cause}."));
         }
     }

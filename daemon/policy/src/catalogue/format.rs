@@ -44,7 +44,9 @@ pub enum Does {
     MaySeeSecret,
     RemoteRead,
     Network,
-    /// Fetches code and runs it.
+    /// Downloads from package registries into the project, and may run what it gets.
+    Packages,
+    /// Fetches code and runs it, to install it outside the project.
     Install,
     RemoteLoss,
     Destructive,
@@ -130,6 +132,7 @@ pub enum Reader {
     Move,
     PackageRunner,
     Path,
+    Pip,
     Processes,
     Python,
     Query,

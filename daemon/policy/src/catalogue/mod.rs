@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 pub(crate) use self::format::{Does, Reader, Role, Trait};
 use self::format::{FlagSpec, Table};
-pub(crate) use self::options::Call;
+pub(crate) use self::options::{Call, Flag};
 use crate::Cause;
 
 /// One program or subcommand.
@@ -108,7 +108,7 @@ impl Does {
             Self::Query => Cause::Query,
             Self::Edit => Cause::Edit,
             Self::GitWrite => Cause::GitWrite,
-            Self::Code => Cause::Code,
+            Self::Code | Self::Packages => Cause::Code,
             Self::InlineCode => Cause::InlineCode,
             Self::MaySeeSecret => Cause::MaySeeSecret,
             Self::RemoteRead => Cause::RemoteRead,

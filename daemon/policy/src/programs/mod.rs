@@ -15,6 +15,7 @@ pub(crate) mod locate;
 pub(crate) mod naming;
 pub(crate) mod network;
 pub(crate) mod opaque;
+pub(crate) mod packages;
 pub(crate) mod processes;
 pub(crate) mod search;
 pub(crate) mod sed;

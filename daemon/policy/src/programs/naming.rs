@@ -11,7 +11,7 @@ pub(crate) fn name_step(analysis: &mut Analysis<'_>, call: &Call<'_>, argv: &[Ar
         _ if call.entry.has(Trait::Runner) => 1,
         does if does.needs_proof()
             || is_described(call) && does != Does::Code
-            || does == Does::Install
+            || matches!(does, Does::Install | Does::Packages)
             || call.entry.reader == Some(Reader::Git) =>
         {
             0

@@ -2,10 +2,10 @@
 
 use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, cite};
-use crate::catalogue::{Call, Does, Reader, Role};
+use crate::catalogue::{Call, Does, Flag, Reader, Role};
 use crate::cause::Cause;
 use crate::fs::Sweep;
-use crate::programs::network;
+use crate::programs::{network, packages};
 use crate::step::Usage;
 use crate::stream::Launch;
 
@@ -13,7 +13,12 @@ use crate::stream::Launch;
 pub(crate) fn by_class(analysis: &mut Analysis<'_>, call: &Call<'_>, does: Does) {
     // A wrapper that adds nothing gets no part of its own.
     if does != Does::Read || (call.command.is_empty() && call.entry.reader != Some(Reader::Curl)) {
-        analysis.does(&call.name, does.cause());
+        add_class(analysis, &call.name, does);
+    }
+    // As in `npm -g install`.
+    let is_global = |flag: &Flag| flag.global && matches!(&*flag.name, "-g" | "--global");
+    if does == Does::Packages && call.flags.iter().any(is_global) {
+        analysis.does(&format!("{} -g", call.name), Cause::System);
     }
     if does == Does::Install {
         analysis.say(Cause::Code, format!("{} runs what it fetches.", cite(&call.name)));
@@ -21,6 +26,13 @@ pub(crate) fn by_class(analysis: &mut Analysis<'_>, call: &Call<'_>, does: Does)
     if let Some(word) = call.unexplained.filter(|_| does.needs_proof()) {
         unexplained(analysis, call, word);
     }
+}
+
+fn add_class(analysis: &mut Analysis<'_>, subject: &str, does: Does) {
+    if does == Does::Packages {
+        packages::downloads(analysis);
+    }
+    analysis.does(subject, does.cause());
 }
 
 /// Adds that the effect of `word` is not known.
@@ -38,7 +50,7 @@ pub(crate) fn unexplained(analysis: &mut Analysis<'_>, call: &Call<'_>, word: &A
 pub(crate) fn by_flags(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<'_>) {
     for flag in &call.flags {
         if let Some(does) = flag.does {
-            analysis.does(&format!("{} {}", call.name, flag.name), does.cause());
+            add_class(analysis, &format!("{} {}", call.name, flag.name), does);
         }
         if let Some(value) = &flag.value {
             by_role(analysis, flag.role, value, launch);
@@ -51,7 +63,7 @@ pub(crate) fn by_operands(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: 
     for (index, operand) in call.operands.iter().enumerate() {
         match call.entry.operand(index) {
             Some((_, Some(does))) => {
-                analysis.does(&format!("{} {}", call.name, operand.text), does.cause())
+                add_class(analysis, &format!("{} {}", call.name, operand.text), does)
             }
             Some((role, None)) => by_role(analysis, role, operand, launch),
             None if call.entry.does.needs_proof() => unexplained(analysis, call, operand),

@@ -11,8 +11,8 @@ use crate::catalogue;
 use crate::catalogue::{Call, Does, Reader, Role};
 use crate::cause::Cause;
 use crate::programs::{
-    awk, control, files, gh, git, help, locate, naming, network, opaque, processes, search, sed,
-    small, ssh, table, tar, transfer, views,
+    awk, control, files, gh, git, help, locate, naming, network, opaque, packages, processes,
+    search, sed, small, ssh, table, tar, transfer, views,
 };
 use crate::step::Effect;
 use crate::stream::{Launch, Stream};
@@ -155,6 +155,7 @@ impl Walker<'_, '_> {
             Some(Reader::Mktemp) => return files::mktemp(self.analysis, call, cwd),
             Some(Reader::PackageRunner) => self.package_runner(call, launch),
             Some(Reader::Path) => return files::path_text(self.analysis, call, launch),
+            Some(Reader::Pip) => packages::pip(self.analysis, call, cwd),
             Some(Reader::Processes) => processes::analyse(self.analysis, call, argv),
             Some(Reader::Python) => self.python(call, launch),
             Some(Reader::Query) => return small::query(self.analysis, call, argv),

@@ -7,7 +7,7 @@ use super::state::Shell;
 use crate::arg::{Arg, Doubt, HOLE, cite, joined, spell};
 use crate::catalogue::Call;
 use crate::cause::Cause;
-use crate::programs::opaque;
+use crate::programs::{opaque, packages};
 use crate::step::Usage;
 use crate::stream::{Launch, Stream};
 
@@ -265,9 +265,13 @@ impl Walker<'_, '_> {
 
     /// `npx` and its kin run a package's program, and fetch it if a version is named.
     pub(super) fn package_runner(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
-        if call.command.first().is_some_and(|it| it.text.rfind('@').is_some_and(|at| at > 0)) {
-            self.analysis.does(&call.name, Cause::Network);
+        let mut command = call.command.to_vec();
+        if let Some(program) = command.first_mut()
+            && let Some(name) = packages::without_version(&program.text)
+        {
+            packages::downloads(self.analysis);
+            *program = program.part(name);
         }
-        self.wrapped(call.command, launch);
+        self.wrapped(&command, launch);
     }
 }

@@ -8,6 +8,7 @@ mod files;
 mod gates;
 mod grants;
 mod modes;
+mod packages;
 mod permissions;
 mod private;
 mod proofs;
