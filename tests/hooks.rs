@@ -229,9 +229,46 @@ fn claude_prompts_beside_the_card_until_the_person_answers_there() {
     );
     assert_eq!(answer(racing), Value::Null);
     user.cards(0);
-    eventually("the journal", || {
-        user.log().pop().filter(|it| it["carded"] == true && it["outcome"] == "delegated")
-    });
+    let rows = || user.log().into_iter().filter(|it| it["tool"] == "Bash").collect::<Vec<_>>();
+    assert_eq!(rows()[0]["ran"], false);
+
+    payload["hook_event_name"] = "PostToolUse".into();
+    answer(attended(&payload));
+    let [row] = &rows()[..] else { panic!("not one row: {:?}", rows()) };
+    assert_eq!((&row["outcome"], &row["ran"]), (&json!("delegated"), &json!(true)));
+}
+
+/// Sends Claude Code's `event` about a call, as its terminal UI does.
+fn attended(user: &TestHome, event: &str, payload: &Value) -> Value {
+    let mut payload = payload.clone();
+    payload["hook_event_name"] = event.into();
+    let mut hook = hook(user, "claude");
+    answer(hook.env("CLAUDE_CODE_SESSION_ATTENDED", "1").start_with(payload.to_string()))
+}
+
+#[test]
+fn claudes_own_prompt_stays_when_the_card_beside_it_lapses() {
+    let user = TestHome::with_passphrase();
+    user.config("[approval]\ntimeout_secs = 1\n");
+    let payload = shell(&user, "claude", "rm -rf sub");
+    attended(&user, "PreToolUse", &payload);
+    assert_eq!(attended(&user, "PermissionRequest", &payload), Value::Null);
+    assert_eq!(user.log().iter().filter(|it| it["tool"] == "Bash").count(), 1);
+}
+
+#[test]
+fn the_second_yes_at_claudes_own_prompt_tells_the_person_how_to_stop_being_asked() {
+    let user = TestHome::new();
+    let say_yes = |command| {
+        let payload = shell(&user, "claude", command);
+        attended(&user, "PreToolUse", &payload);
+        attended(&user, "PostToolUse", &payload)
+    };
+    assert_eq!(say_yes("echo a > a.txt"), Value::Null);
+    let told = say_yes("rm -rf sub");
+    assert!(told["systemMessage"].as_str().unwrap().contains("allow undoable`"), "{told}");
+    assert!(!told["hookSpecificOutput"].to_string().contains("undoable"), "the agent heard it");
+    assert_eq!(say_yes("echo b > b.txt"), Value::Null);
 }
 
 #[test]

@@ -57,3 +57,37 @@ fn having_nothing_to_judge_is_an_error_that_says_what_to_name() {
     user.ctl(["replay"]).run().says("found no shell commands");
     user.ctl(["replay", "missing.jsonl"]).run().says("missing.jsonl");
 }
+
+#[test]
+fn every_tool_of_a_session_is_played_and_each_permission_shows_what_it_saves() {
+    let user = TestHome::new();
+    let claude = |tool: &str, input: Value| {
+        let call = json!({"type": "tool_use", "name": tool, "input": input});
+        json!({"cwd": user.project, "message": {"content": [call]}})
+    };
+    let fetch = || claude("WebFetch", json!({"url": "https://example.com/a"}));
+    let edit = claude("Write", json!({"file_path": user.project.join("a"), "content": "a"}));
+    user.write(
+        "claude.jsonl",
+        lines(&[fetch(), fetch(), edit, claude("mcp__docs__find", json!({}))]),
+    );
+    let script = r#"await tools.exec_command({cmd: "rm -rf sub"});
+        await tools.exec_command({cmd: `echo a > a.txt`});
+        for (const dir of dirs) await tools.exec_command({cmd: `ls ${dir}`});"#;
+    let exec = json!({"type": "custom_tool_call", "name": "exec", "call_id": "1", "input": script});
+    user.write("codex.jsonl", lines(&[json!({"payload": exec})]));
+
+    let mut replay = user.ctl(["replay", "claude.jsonl", "codex.jsonl"]);
+    replay.run().ok().says("2 shell commands and 4 other calls, in 2 sessions").says("computed");
+    let tally = replay.arg("--json").run().ok().json();
+    let counts = ["asked", "asked_with_session_grants", "unreadable_calls"].map(|key| &tally[key]);
+    assert_eq!(counts, [5, 3, 1]);
+    assert_eq!(
+        tally["permissions"],
+        json!([
+            {"name": "host:example.com", "cards": 2},
+            {"name": "undoable", "cards": 2},
+            {"name": "mcp:docs", "cards": 1},
+        ])
+    );
+}

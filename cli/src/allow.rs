@@ -12,25 +12,34 @@ use serde_json::json;
 
 use crate::{admit::Admit, ask, settings, ui::Ui, values::session_id};
 
-const PERMISSIONS: &str = "\
-Permissions:
-  undoable          Changes in the workspace that undo can take back
-  packages          Downloading packages from known registries, in the sandbox
-  forge-reads       Reading from the hosts of the project's remotes
-  branches          Pushing your own branches, and opening or commenting on pull requests
-  ssh-read:HOST     Commands there that only read
-  ssh:HOST          Any command or copy there that is not of high risk. Needs --session
-  reads:PROGRAM     The verbs of aws, kubectl, docker and their kind that only read
-  host:NAME         Downloading from that host
-  tunnel:HOST:PORT  Any traffic of confined code to that host and port
-  port:N            That port on this machine
-  env-files         The workspace's secret files, to its confined code
-  variable:NAME     That variable, to confined code
-  folder:PATH       Reading that folder, secrets aside
-  mcp:SERVER        Every tool of that MCP server";
+/// The permissions that `setup` offers, each with what it covers.
+pub(crate) const COMMON: [(&str, &str); 4] = [
+    ("undoable", "changes in the workspace that undo can take back"),
+    ("packages", "downloading packages from known registries, in the sandbox"),
+    ("forge-reads", "reading from the hosts of the project's remotes"),
+    ("branches", "pushing your own branches, and opening or commenting on pull requests"),
+];
+
+const OTHERS: [(&str, &str); 10] = [
+    ("ssh-read:HOST", "commands there that only read"),
+    ("ssh:HOST", "any command or copy there that is not of high risk; needs --session"),
+    ("reads:PROGRAM", "the verbs of aws, kubectl, docker and their kind that only read"),
+    ("host:NAME", "downloading from that host"),
+    ("tunnel:HOST:PORT", "any traffic of confined code to that host and port"),
+    ("port:N", "that port on this machine"),
+    ("env-files", "the workspace's secret files, to its confined code"),
+    ("variable:NAME", "that variable, to confined code"),
+    ("folder:PATH", "reading that folder, secrets aside"),
+    ("mcp:SERVER", "every tool of that MCP server"),
+];
+
+fn permissions_help() -> String {
+    let line = |(name, covers): &(&str, &str)| format!("\n  {name:<17} {covers}");
+    format!("Permissions:{}", COMMON.iter().chain(&OTHERS).map(line).collect::<String>())
+}
 
 #[derive(clap::Args)]
-#[command(after_help = PERMISSIONS)]
+#[command(after_help = permissions_help())]
 pub(crate) struct Args {
     /// A permission, or a command in quotes, in which `*` stands for any further words
     #[arg(value_name = "NAME|PATTERN", required = true)]

@@ -28,7 +28,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Judge a command and explain the verdict, without running it or asking anyone
     Check(check::Args),
-    /// Judge your agents' past commands, to see what would have asked. Nothing runs
+    /// Judge your agents' past sessions, to see what would have asked. Nothing runs
     Replay(replay::Args),
     /// Ask whether a command may run, and wait for the decision
     Ask(ask::Args),
@@ -45,7 +45,7 @@ pub(crate) enum Command {
     Queue(cards::QueueArgs),
     /// Show a waiting card in full
     Show(cards::ShowArgs),
-    /// Allow a waiting card
+    /// Allow a waiting card, or the next try of a missed one
     Approve(cards::ApproveArgs),
     /// Refuse a waiting card
     Deny(cards::DenyArgs),

@@ -103,14 +103,22 @@ async fn missed(ui: &Ui) -> Result<ExitCode> {
         outcomes,
         ..JournalQuery::default()
     };
-    let mut feed = ui.answerer().await?.journal(query).await?;
+    let answerer = ui.answerer().await?;
+    let codes: Vec<_> = answerer.missed_cards().await?.into_iter().map(|card| card.code).collect();
+    let mut feed = answerer.journal(query).await?;
     let mut entries = Vec::new();
     while let Some(entry) = feed.next().await? {
         entries.push(entry);
     }
     let rows = entries.iter().map(records::cells);
     ui.result(&entries, || {
-        table(HEADINGS, rows, "Nothing was missed in the last 24 hours.", LongCell::Cut)
+        let table =
+            table(HEADINGS, rows, "Nothing was missed in the last 24 hours.", LongCell::Cut);
+        if codes.is_empty() {
+            return table;
+        }
+        let codes = codes.join(", ");
+        format!("{table}\n`approvalctl approve CODE` lets the next try through, for {codes}.")
     })
 }
 

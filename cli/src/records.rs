@@ -12,7 +12,7 @@ use approvald_sdk::{
     Answerer, Feed, Outcome, Reach, Word,
     proto::{AuditQuery, Channel, Entry, JournalQuery, Risk},
 };
-use approvald_view::{Row, Tone};
+use approvald_view::{self as view, Row, Tone};
 use jiff::{Span, Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 
 use crate::{
@@ -142,7 +142,7 @@ pub(crate) fn cells(entry: &Entry) -> [String; 6] {
     [
         local_time(entry.at),
         entry.code.clone(),
-        entry.outcome().word().into(),
+        view::outcome(entry).into(),
         entry.agent.clone(),
         folder(&entry.project),
         entry.input.clone(),
@@ -199,6 +199,9 @@ fn story(entry: &Entry) -> Vec<Row> {
     add("Outcome", format!("{}{reach}{by}", entry.outcome().word()));
     add("Answerer", entry.answered_by.clone());
     add("Note", entry.note.clone());
+    if entry.outcome() == Outcome::Delegated {
+        add("Ran", if entry.ran { "yes" } else { "not as far as its agent has said" }.into());
+    }
     add("Exit", entry.exit_status.map(|status| status.to_string()).unwrap_or_default());
     rows
 }

@@ -51,6 +51,11 @@ impl Installation {
         Ok(Self { home, approvalctl, invocation, machine, search_path })
     }
 
+    /// The shell line by which the person runs `approvalctl` with `args`.
+    pub(crate) fn command_line(&self, args: &[&str]) -> String {
+        self.home.command_line(&self.approvalctl, self.search_path.as_ref(), args)
+    }
+
     /// A path from the config: from the home if it starts with `~` or is relative.
     pub(crate) fn expand(&self, path: &Path) -> PathBuf {
         self.machine.home.join(path.strip_prefix("~").unwrap_or(path))

@@ -28,6 +28,9 @@ pub(crate) enum History {
     None,
     /// It had a card.
     Carded { code: String, created_at: i64 },
+    /// It had a card beside the host's own prompt, and the journal says already that it is left to
+    /// that prompt.
+    LeftToHost { code: String, seq: u64 },
     /// The journal has its decision already.
     Recorded { code: String, seq: u64 },
 }
@@ -99,7 +102,8 @@ impl Resolution {
             Outcome::Lapsed => format!(
                 "Nobody answered in time, so the request lapsed and did not run (approvald code \
                  {code}). Do not work around it. Tell the user, who can answer requests with \
-                 `approvalctl watch`."
+                 `approvalctl watch`, and can let your next try of this exact call through with \
+                 `approvalctl approve {code}`."
             ),
             Outcome::Unattended => {
                 format!(

@@ -18,7 +18,7 @@ use crate::{
     journal::Journal,
     judge::Judge,
     lifecycle::Lifecycle,
-    pipeline::{Asking, Events, Pipeline, Recorder, Saver, Validator},
+    pipeline::{Asking, Events, Hints, Pipeline, Recorder, Saver, Validator},
     queue::Queue,
     sessions::Sessions,
     snapshots::Snapshots,
@@ -121,6 +121,7 @@ impl Services {
             },
         };
         let events = Events {
+            hints: Hints::new(installation.clone()),
             sessions: sessions.clone(),
             queue: queue.clone(),
             snapshots,

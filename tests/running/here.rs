@@ -45,3 +45,17 @@ fn without_a_terminal_input_cannot_answer() {
     command.run_with("y\n").exits(126);
     assert!(site.project.join("sub").exists());
 }
+
+#[test]
+fn a_yes_that_was_typed_before_the_question_does_not_answer_it() {
+    let site = TestHome::new();
+    let run = site.ctl(["run", "--here", "--", "rm -rf sub"]);
+    let mut later = site.command("sh");
+    later.args(["-c", "until [ -e typed ]; do sleep 0.1; done; exec \"$@\"", "sh"]);
+    later.arg(run.get_program()).args(run.get_args());
+    let terminal = Terminal::start(later);
+    terminal.types("yes\n").sees("yes");
+    site.write("typed", "");
+    terminal.sees("[y/N]").types("yes, but only the logs\n");
+    terminal.finish().exits(126).says("denied");
+}

@@ -62,11 +62,11 @@ impl Inbox {
         })
     }
 
-    /// Reads the card with this code, and presses `key`.
-    fn answer(&self, code: &str, key: &str) {
+    /// Reads the card with this code, and presses the `keys` that blanks set apart.
+    fn answer(&self, code: &str, keys: &str) {
         self.shows(&format!("code {code}"));
         sleep(READING);
-        self.keys(&[key]);
+        self.keys(&keys.split(' ').collect::<Vec<_>>());
     }
 
     fn ask(&self, command: &str) -> (Running, String) {
@@ -87,8 +87,14 @@ impl Drop for Inbox {
 #[test]
 fn each_key_gives_its_own_answer() {
     let inbox = Inbox::open();
-    let answers =
-        [("y", "once"), ("t", "timed"), ("s", "session"), ("P", "project"), ("A", "always")];
+    let answers = [
+        ("C-y", "once"),
+        ("t C-y", "timed"),
+        ("s C-y", "session"),
+        ("P C-y", "project"),
+        ("E C-y", "everywhere"),
+        ("A C-y", "always"),
+    ];
     for (key, reach) in answers {
         let (asker, code) = inbox.ask(&format!("curl https://{reach}.invalid/"));
         inbox.answer(&code, key);
@@ -122,10 +128,10 @@ fn a_second_press_does_not_answer_the_next_card() {
         inbox.shows(&format!("code {one}"));
         sleep(READING);
         let first_press = Instant::now();
-        inbox.keys(&["y"]);
+        inbox.keys(&["C-y"]);
         first.finish().ok();
         inbox.shows(&format!("code {two}"));
-        inbox.keys(&["y"]);
+        inbox.keys(&["C-y"]);
         let was_ignored = eventually("the second press to be ignored or taken", || {
             let was_ignored = inbox.shows("Queue").contains("Too soon to count");
             (was_ignored || !second.is_running()).then_some(was_ignored)
@@ -154,7 +160,7 @@ async fn a_note_goes_with_a_denial_or_with_the_answer_to_a_question() {
     let Step::Queued(card) = pending.next().await.unwrap() else { panic!("no card") };
     inbox.shows("The agent has a question");
     inbox.answer(&card.code, "Y");
-    inbox.keys(&["8080", "Enter"]);
+    inbox.keys(&["8080", "C-y"]);
     let decision = pending.decision(|_| {}).await.unwrap();
     assert!(decision.outcome().goes_ahead() && decision.note == "8080");
 }
@@ -190,7 +196,7 @@ fn details_show_what_the_excerpt_leaves_out() {
 fn grants_can_be_revoked_and_sessions_and_history_read() {
     let inbox = Inbox::open();
     let (asker, code) = inbox.ask(PUSH);
-    inbox.answer(&code, "t");
+    inbox.answer(&code, "t C-y");
     asker.finish().ok();
     let report = ["budget", "report", "--session", "s", "--usd-micros", "1200000"];
     inbox.user.ctl(report).run().ok();
@@ -214,8 +220,8 @@ fn the_inbox_survives_a_daemon_restart_and_stays_admitted() {
     inbox.user.kill_daemon();
     let _later = inbox.ask("git push origin next");
     inbox.shows("1 of 2");
-    inbox.shows("y allow once");
-    inbox.answer(&code, "y");
+    inbox.shows("^Y allow once");
+    inbox.answer(&code, "C-y");
     asker.finish().ok();
 }
 
@@ -223,12 +229,12 @@ fn the_inbox_survives_a_daemon_restart_and_stays_admitted() {
 fn a_locked_inbox_unlocks_with_the_passphrase_and_gives_the_terminal_back() {
     let inbox = Inbox::with("\"$@\" --locked");
     let (asker, code) = inbox.ask(PUSH);
-    inbox.answer(&code, "y");
+    inbox.answer(&code, "C-y");
     inbox.shows("Locked: press u first");
     inbox.keys(&["u"]);
     inbox.shows("Passphrase:");
     inbox.keys(&[PASSPHRASE, "Enter"]);
-    inbox.answer(&code, "y");
+    inbox.answer(&code, "C-y");
     asker.finish().ok();
     inbox.keys(&["q"]);
     assert!(!inbox.shows("ended 0").contains(PASSPHRASE));
@@ -270,4 +276,16 @@ fn no_command_forges_or_hides_a_line() {
         drop(asker);
         inbox.shows("Nothing waits");
     }
+}
+
+#[test]
+fn a_missed_card_can_be_allowed_for_the_next_try() {
+    let inbox = Inbox::open();
+    let (asker, code) = inbox.user.queued(["--session", "s", "--timeout", "1", "--", PUSH]);
+    asker.finish().exits(1);
+    inbox.shows("m missed (1)");
+    inbox.keys(&["m"]);
+    inbox.answer(&code, "C-y");
+    inbox.shows("runs once");
+    inbox.user.ctl(["ask", "--session", "s", "--", PUSH]).run().ok();
 }

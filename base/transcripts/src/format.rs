@@ -27,8 +27,8 @@ pub(crate) trait Format: Sync {
         &[]
     }
 
-    /// The shell commands in one record. `cwd` is the directory that the file last named.
-    fn commands(&self, _record: &Value, _cwd: &mut Option<String>) -> Vec<PastCommand> {
+    /// The tool calls in one record. `cwd` is the directory that the file last named.
+    fn calls(&self, _record: &Value, _cwd: &mut Option<String>) -> Vec<PastCall> {
         Vec::new()
     }
 }
@@ -115,17 +115,27 @@ impl Tokens {
     }
 }
 
-/// One shell command that an agent ran.
-#[derive(Debug, Default)]
-pub struct PastCommand {
+/// One tool call that an agent made.
+#[derive(Debug)]
+pub struct PastCall {
+    /// The host whose tool it is.
+    pub host: &'static Host,
     /// The host's id for the call, if the file has one.
     pub id: Option<String>,
-    /// The shell line.
-    pub command: String,
+    /// Tells its session from the others of a [`History`](crate::History).
+    pub session: String,
+    /// The tool, as the host's hook names it.
+    pub tool: String,
+    /// Its input, as the host's hook gets it. Null if a script computed that.
+    pub input: Value,
     /// Where it ran, if the file says.
     pub cwd: Option<String>,
-    /// The host left it running.
-    pub background: bool,
+}
+
+impl PastCall {
+    pub(crate) fn new(host: &'static Host, tool: &str, input: Value, cwd: Option<String>) -> Self {
+        Self { host, id: None, session: String::new(), tool: tool.into(), input, cwd }
+    }
 }
 
 /// Parses the members of a line that `T` names. The rest, which may be large, is skipped.

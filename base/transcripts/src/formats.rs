@@ -4,6 +4,7 @@ mod claude;
 pub(crate) mod codex;
 mod copilot;
 mod gemini;
+mod script;
 
 use crate::format::Format;
 

@@ -1,4 +1,4 @@
-//! Reads the transcripts that coding agents write: model usage for budgets, and past commands for
+//! Reads the transcripts that coding agents write: model usage for budgets, and past calls for
 //! `approvalctl replay`.
 //!
 //! All that approvald knows of one host's transcript is in one file under `formats/`.
@@ -9,7 +9,7 @@ mod formats;
 mod history;
 
 pub use follow::Transcripts;
-pub use format::{ModelCall, PastCommand, Tokens};
+pub use format::{ModelCall, PastCall, Tokens};
 pub use formats::codex::asks_to_escape as codex_asks_to_escape;
 pub use history::History;
 

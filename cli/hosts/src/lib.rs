@@ -7,11 +7,14 @@
 mod adapters;
 pub mod command;
 mod hook;
+mod past;
 pub mod wiring;
 
 use std::path::PathBuf;
 
 use approvald_sdk::Home;
+
+pub use self::past::past_action;
 
 /// The running `approvalctl` and the hook beside it, for the person whose home is `user_home`.
 pub fn installation(

@@ -192,7 +192,12 @@ pub(super) fn way_out(home: &Home, command: Option<&str>) -> String {
     let line = home.command_line(
         &env::current_exe().unwrap_or_default(),
         &env::var_os("PATH").unwrap_or_default(),
-        &["run", "--unconfined", "--", command.unwrap_or("THE COMMAND")],
+        &["run", "--unconfined", "--"].into_iter().chain(command).collect::<Vec<_>>(),
     );
-    format!("`{line}` asks the user to run it outside.")
+    match command {
+        Some(_) => format!("`{line}` asks the user to run it outside."),
+        None => {
+            format!("`{line}`, followed by the command in quotes, asks the user to run it outside.")
+        }
+    }
 }

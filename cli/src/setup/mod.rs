@@ -1,6 +1,7 @@
 //! `approvalctl setup`, `uninstall` and `doctor`.
 
 mod checks;
+mod offers;
 pub(crate) mod plan;
 mod trial;
 
@@ -95,6 +96,9 @@ pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
         trial::card(ui, &answerer, passphrase.as_deref().map(String::as_str), attended).await?,
     );
     checks.push(trial::confinement(ui, &answerer).await?);
+    if attended && !ui.json {
+        offers::make(ui, &answerer, &configs).await?;
+    }
     let wired = configs.into_iter().filter(|config| !plan.has_failed(config.host.title));
     checks.extend(checks::of_hosts(wired, &std::env::current_dir()?, plan.is_whole()));
     checks.extend(plan.failures());

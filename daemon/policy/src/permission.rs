@@ -64,10 +64,6 @@ pub enum PermissionError {
 }
 
 impl Permission {
-    /// Those that `setup` offers.
-    pub const COMMON: [Self; 4] =
-        [Self::Undoable, Self::Packages, Self::ForgeReads, Self::Branches];
-
     /// Whether it may outlast a session.
     pub fn may_last(&self) -> bool {
         !matches!(self, Self::Ssh(_))

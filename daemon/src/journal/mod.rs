@@ -52,6 +52,11 @@ impl Journal {
                 entry.asked_at = *created_at;
                 entry.carded = true;
             }
+            History::LeftToHost { code, seq } => {
+                entry.code.clone_from(code);
+                entry.carded = true;
+                earlier_seq = Some(*seq);
+            }
             History::Recorded { code, seq } => {
                 entry.code.clone_from(code);
                 earlier_seq = Some(*seq);
@@ -62,6 +67,8 @@ impl Journal {
         let mut writes = Vec::from_iter(beside());
         if earlier_seq.is_none() {
             writes.push(Write::Decided(decided(entry, &resolution).into()));
+        } else if carded {
+            writes.push(Write::NoLongerWaiting(id.clone()));
         }
         let written = if writes.is_empty() { Ok(0) } else { self.store.commit(writes).await };
         let mut failure = None;

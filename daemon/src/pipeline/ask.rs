@@ -8,14 +8,15 @@ use approvald_proto::{Card, Channel, Entry, Outcome, OwnPrompt, action};
 use crate::{
     budgets::BudgetGuard,
     call::Call,
-    cards::Cards,
+    cards::{self, Cards},
     config::Settings,
     error::Result,
     journal::draft,
     judge::{Judge, Judged},
-    queue::{CardRequest, Exit, Kind, Prompt, Queue, Raised},
+    queue::{Attempt, CardRequest, Exit, Kind, Prompt, Queue, Raised},
     reply::Reply,
     resolution::{History, Resolution},
+    sessions::ExactCall,
     user_hooks::Advice,
 };
 
@@ -63,11 +64,15 @@ impl Asking {
         } else if call.need().is_some_and(|need| call.session.state.lock().declined.contains(&need))
         {
             Resolution::new(Outcome::Denied, Channel::Policy)
+        } else if let Some(allow) = self.allow_of_missed(call, &judged) {
+            allow
         } else if host_can_ask(call, &judged) {
             delegation(&self.cards.of_call(call, &judged, &advice.warnings).await?)
         } else {
             let _not_working = budget.card_waits();
-            return self.ask_person(call, judged, advice, reply).await;
+            let resolved = self.ask_person(call, judged, advice, reply).await?;
+            self.keep_if_missed(call, &resolved, advice).await?;
+            return Ok(resolved);
         };
         Resolved::without_card(call, judged, resolution).await
     }
@@ -121,6 +126,13 @@ impl Asking {
             (Exit::Withdrawn, _) if call.request.own_prompt() == OwnPrompt::Showing => {
                 Exit::Delegated.into()
             }
+            // That prompt stays when the card beside it lapses.
+            (Exit::Lapsed, _)
+                if call.request.own_prompt() == OwnPrompt::Showing
+                    && kind(call, &judged) == Kind::ToolCall =>
+            {
+                Exit::Delegated.into()
+            }
             (Exit::Answered(answer), _) if answer.outcome == Outcome::Allowed => {
                 match self.objection(call, &judged, advice).await {
                     Some(refusal) => answer.overruled_by(refusal),
@@ -129,8 +141,38 @@ impl Asking {
             }
             (exit, _) => exit.into(),
         };
-        let resolution = resolution.of_card(&waiting.card);
+        let mut resolution = resolution.of_card(&waiting.card);
+        if let Some(first) =
+            call.first_request().filter(|_| resolution.outcome == Outcome::Delegated)
+        {
+            resolution.history =
+                History::LeftToHost { code: waiting.card.code.clone(), seq: first.seq };
+        }
         Ok(Resolved { judged, entry, resolution, card: Some(waiting.card) })
+    }
+
+    fn allow_of_missed(&self, call: &Call, judged: &Judged) -> Option<Resolution> {
+        self.queue.take_allow_for(&attempt(call, judged).filter(|_| call.parent.is_none())?)
+    }
+
+    /// Keeps the card of a call that nobody answered, so that the person can allow its next try.
+    async fn keep_if_missed(
+        &self,
+        call: &Arc<Call>,
+        Resolved { judged, entry, resolution, card }: &Resolved,
+        advice: &Advice,
+    ) -> Result<()> {
+        let is_missed = matches!(resolution.outcome, Outcome::Lapsed | Outcome::Unattended);
+        let Some(attempt) = attempt(call, judged).filter(|_| is_missed) else { return Ok(()) };
+        let whole = match (card, call.command()) {
+            // A refusal for want of a channel comes at once, with nothing measured.
+            (None, Some(_)) if call.request.credential_sets.is_empty() => cards::of_entry(entry),
+            _ => self.cards.of_call(call, judged, &advice.warnings).await?,
+        };
+        let needs_passkey = kind(call, judged) == Kind::PasskeyCall;
+        let code = card.as_ref().map_or(&entry.code, |card| &card.code);
+        self.queue.keep_missed(attempt, entry, code, Card { needs_passkey, ..whole });
+        Ok(())
     }
 
     async fn card(&self, call: &Arc<Call>, judged: &Arc<Judged>, advice: &Advice) -> Result<Card> {
@@ -172,6 +214,24 @@ impl Asking {
 async fn draft_entry(call: &Arc<Call>, judged: &Arc<Judged>) -> Result<Entry> {
     let judged = judged.clone();
     call.compute(move |call| draft::of_call(call, &judged)).await
+}
+
+/// The call as its session could try it again. For a gate, that is the command which wanted it.
+fn attempt(call: &Call, judged: &Judged) -> Option<Attempt> {
+    let exactly = match (&call.parent, &call.action) {
+        (_, action::Kind::Question(_) | action::Kind::Remote(_)) => return None,
+        (None, _) => call.exactly(),
+        (Some(parent), action::Kind::Gate(_)) => {
+            ExactCall { fingerprint: parent.fingerprint?, unconfined: false }
+        }
+        (Some(_), _) => return None,
+    };
+    let asking = judged.judgement.parts.iter().filter(|part| part.verdict == Verdict::Ask);
+    call.session.takes_grants().then(|| Attempt {
+        session: call.session.key.clone(),
+        call: exactly,
+        reasons: asking.flat_map(|part| &part.reasons).map(|it| it.text.clone()).collect(),
+    })
 }
 
 fn kind(call: &Call, judged: &Judged) -> Kind {
@@ -217,7 +277,9 @@ fn host_can_ask(call: &Call, judged: &Judged) -> bool {
 
 /// Leaves the call to the host's prompt, with what the card would have told the person.
 fn delegation(card: &Card) -> Resolution {
-    let said = [&card.reasons, &card.warnings, &card.consequences].into_iter().flatten().cloned();
+    let at_stake = format!("At stake: {}", card.consequences.join("; "));
+    let at_stake = Some(at_stake).filter(|_| !card.consequences.is_empty());
+    let said = card.reasons.iter().chain(&card.warnings).cloned().chain(at_stake);
     let opaque = card.unconfined_parts.iter().map(|part| format!("`{part}` would run unconfined"));
     let sentences: Vec<_> =
         said.chain(opaque).map(|text| format!("{}.", text.trim_end_matches('.'))).collect();

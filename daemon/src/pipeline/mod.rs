@@ -6,6 +6,7 @@
 mod ask;
 mod events;
 mod execution;
+mod hints;
 mod record;
 mod save;
 mod validate;
@@ -16,7 +17,7 @@ use approvald_policy::{Finding, Mode};
 use approvald_proto::{self as pb, Decision, Request};
 
 pub(crate) use self::{
-    ask::Asking, events::Events, record::Recorder, save::Saver, validate::Validator,
+    ask::Asking, events::Events, hints::Hints, record::Recorder, save::Saver, validate::Validator,
 };
 use self::{ask::Resolved, save::Saved};
 use crate::{

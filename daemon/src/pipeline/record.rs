@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use approvald_policy::Need;
+use approvald_policy::{Need, Scope};
 use approvald_proto::{Channel, Decision, Outcome, action::Kind};
 
 use super::{ask::Resolved, execution};
 use crate::{
     budgets::BudgetGuard, call::Call, grants::Grants, installation::Installation, journal::Journal,
-    queue::Queue, sessions::Running, supervision::Supervision,
+    judge::Judged, queue::Queue, sessions::Running, supervision::Supervision,
 };
 
 pub(crate) struct Recorder {
@@ -37,7 +37,7 @@ impl Recorder {
             }
             recorded.if_allowed(self.grants.give(call, &judged, reach, &card.preview)).await;
         }
-        remember(call, recorded.decision(), recorded.seq());
+        remember(call, &judged, recorded.decision(), recorded.seq());
         foresee(call, recorded.decision().outcome());
         decline(call, recorded.decision().outcome());
 
@@ -67,7 +67,7 @@ fn decline(call: &Call, outcome: Outcome) {
 }
 
 /// Keeps a call that may now run, for its host's second request and for the report of its end.
-fn remember(call: &Call, decision: &Decision, seq: u64) {
+fn remember(call: &Call, judged: &Judged, decision: &Decision, seq: u64) {
     let may_run = decision.outcome().goes_ahead() || decision.outcome() == Outcome::Delegated;
     // Nothing reports the end of a gate.
     if !may_run || matches!(call.action, Kind::Gate(_)) {
@@ -76,10 +76,17 @@ fn remember(call: &Call, decision: &Decision, seq: u64) {
     let is_second = call.first_request().is_some();
     let by_person = decision.outcome() == Outcome::Allowed
         && !matches!(decision.channel(), Channel::Policy | Channel::Here);
+    let left_to_host = (decision.outcome() == Outcome::Delegated).then(|| {
+        let permissions = judged.judgement.offers.scope.as_ref().and_then(Scope::permissions);
+        permissions.into_iter().flatten().cloned().collect()
+    });
     let mut state = call.session.state.lock();
     match state.running(call.key()) {
         // The snapshot, if any, goes by the first request's id.
-        Some(first) if is_second => first.seq = seq,
+        Some(first) if is_second => {
+            first.seq = seq;
+            first.left_to_host = left_to_host;
+        }
         _ => state.started(Running {
             key: call.key().into(),
             id: call.request.id.clone(),
@@ -87,6 +94,7 @@ fn remember(call: &Call, decision: &Decision, seq: u64) {
             seq,
             call: call.exactly(),
             allowed_by: by_person.then(|| decision.channel()),
+            left_to_host,
         }),
     }
 }

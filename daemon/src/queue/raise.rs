@@ -193,7 +193,9 @@ impl Queue {
         } else {
             if card.code.is_empty() {
                 let mut codes = iter::repeat_with(new_code).take(1000);
-                card.code = codes.find(|code| !state.has_code(code)).unwrap_or(slot.code);
+                let is_free =
+                    |code: &String| !state.has_code(code) && self.missed.find(code).is_none();
+                card.code = codes.find(is_free).unwrap_or(slot.code);
             }
             card.total = state.len() as u32 + 1;
             card.position = card.total;

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, broadcast, oneshot, watch};
 
 use super::{
+    missed::Missed,
     state::{Authority, Event, Exit, Refusal, Slot, State},
     undelivered::Undelivered,
 };
@@ -41,6 +42,7 @@ pub(crate) struct Queue {
     pub(super) journal: Arc<Journal>,
     pub(super) state: Mutex<State<Waiter>>,
     pub(super) undelivered: Undelivered,
+    pub(super) missed: Missed,
     /// How many restored cards still lack their asker, in the first moments after a start.
     pub(super) returning: watch::Sender<usize>,
     /// Wakes the timer when a card is raised.
@@ -71,6 +73,7 @@ impl Queue {
             journal,
             state: Mutex::default(),
             undelivered: Undelivered::default(),
+            missed: Missed::default(),
             returning: watch::Sender::new(0),
             raised: Notify::new(),
             inboxes: AtomicUsize::new(0),
@@ -100,6 +103,9 @@ impl Queue {
         answer: Resolution,
     ) -> Result<Settled> {
         self.askers_are_back().await;
+        if let Some(card) = self.only_missed(name) {
+            return self.answer_missed(card, digest, by, answer).await;
+        }
         let card = self.state.lock().find(name)?.1.card.clone();
         let allows = answer.reach != Reach::Unspecified;
         if allows && card.offer(answer.reach).is_none() {
@@ -132,6 +138,9 @@ impl Queue {
     /// The card with this id or code, with its details.
     pub(crate) async fn card(&self, name: &str) -> Result<Card> {
         self.askers_are_back().await;
+        if let Some(card) = self.only_missed(name) {
+            return Ok(card);
+        }
         let state = self.state.lock();
         let (slot, Waiter { card, details, .. }) = state.find(name)?;
         Ok(Card {
@@ -140,6 +149,12 @@ impl Queue {
             details: details.clone(),
             ..Card::clone(card)
         })
+    }
+
+    /// The missed card with this id or code, unless a waiting one has that too.
+    fn only_missed(&self, name: &str) -> Option<Card> {
+        let is_waiting = !matches!(self.state.lock().find(name), Err(Refusal::NotWaiting));
+        if is_waiting { None } else { self.missed.find(name) }
     }
 
     pub(crate) fn len(&self) -> usize {

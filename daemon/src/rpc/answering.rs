@@ -42,7 +42,7 @@ impl Answering for Service {
     }
 
     async fn list_missed_cards(&self, _: Request<Done>) -> Returned<Cards> {
-        Ok(Response::new(Cards { cards: Vec::new() }))
+        Ok(Response::new(Cards { cards: self.0.queue.missed_cards() }))
     }
 
     async fn get_card(&self, request: Request<CardName>) -> Returned<Card> {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use approvald_base::process::ProcessId;
+use approvald_policy::Permission;
 use approvald_policy::{Need, Workspace};
 use approvald_proto::Channel;
 use parking_lot::Mutex;
@@ -64,6 +65,8 @@ pub(crate) struct Running {
     pub(crate) call: ExactCall,
     /// The person or grant that allowed it, until a second request for the same call has used that.
     pub(crate) allowed_by: Option<Channel>,
+    /// If it was left to the host's own prompt: the permissions that would have covered it.
+    pub(crate) left_to_host: Option<Vec<Permission>>,
 }
 
 impl Session {

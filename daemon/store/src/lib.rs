@@ -113,6 +113,10 @@ pub enum Write {
     Waiting(Box<WaitingCard>),
     /// Adds the exit status to the journal entry with this `seq`.
     Exited(u64, i32),
+    /// Notes that the call of the journal entry with this `seq` has run, with no known status.
+    Ran(u64),
+    /// Drops the waiting card with this id, whose call has an entry already.
+    NoLongerWaiting(String),
     /// Replaces the budget of the session with this key.
     Budget(String, Vec<u8>),
 }

@@ -54,7 +54,14 @@ impl Tip {
             Write::Exited(seq, status) if self.expired < seq && seq <= self.seq => {
                 changes.insert(Key::numbered(Kind::Exit, seq), status.to_be_bytes().into());
             }
-            Write::Exited(..) => {}
+            // A value too short to be a status.
+            Write::Ran(seq) if self.expired < seq && seq <= self.seq => {
+                changes.insert(Key::numbered(Kind::Exit, seq), vec![1]);
+            }
+            Write::Exited(..) | Write::Ran(_) => {}
+            Write::NoLongerWaiting(id) => {
+                changes.insert(Key::named(Kind::Card, &id), Vec::new());
+            }
         }
     }
 

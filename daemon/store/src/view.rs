@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use approvald_proto::Entry;
+use approvald_proto::{Entry, Outcome};
 use prost::Message;
 
 use crate::{
@@ -62,7 +62,9 @@ impl View<'_> {
         let Some(record) = self.record(seq)? else { return Ok(None) };
         let exit = self.get(&Key::numbered(Kind::Exit, seq))?;
         let exit_status = exit.first_chunk().map(|status| i32::from_be_bytes(*status));
-        Ok(Some(Entry { exit_status, ..record.entry()? }))
+        let entry = record.entry()?;
+        let ran = !exit.is_empty() && entry.outcome() == Outcome::Delegated;
+        Ok(Some(Entry { exit_status, ran, ..entry }))
     }
 
     /// Calls `visit` with each value of `kind`, in no particular order.

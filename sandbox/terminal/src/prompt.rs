@@ -9,6 +9,7 @@ use std::{
 use rustix::{
     event::{PollFd, PollFlags},
     io::retry_on_intr,
+    termios::{QueueSelector, tcflush},
 };
 
 /// This process's terminal, wherever its streams go.
@@ -39,8 +40,10 @@ impl Prompt {
         (&self.0).write_all(text.as_bytes())
     }
 
-    /// Shows `text` as a question. Dropping the second value withdraws it.
+    /// Shows `text` as a question, which nothing typed before it can answer. Dropping the second
+    /// value withdraws it.
     pub fn ask(&self, text: &str) -> io::Result<(Question, PipeWriter)> {
+        tcflush(&self.0, QueueSelector::IFlush)?;
         self.say(text)?;
         let (withdrawn, withdraw) = io::pipe()?;
         Ok((Question { terminal: self.0.try_clone()?, withdrawn }, withdraw))

@@ -7,11 +7,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::format::{
-    Context, Format, PastCommand, Tokens, UsageRecord, count, optional_text, parse, text,
+    Context, Format, PastCall, Tokens, UsageRecord, count, optional_text, parse, text,
 };
 
 /// Claude Code writes notices of its own as messages from this model.
 const NO_MODEL: &str = "<synthetic>";
+const FILE_CONTENTS: [&str; 5] = ["content", "edits", "new_source", "new_string", "old_string"];
 
 pub(super) struct Claude;
 
@@ -66,17 +67,21 @@ impl Format for Claude {
         &["projects"]
     }
 
-    fn commands(&self, record: &Value, _: &mut Option<String>) -> Vec<PastCommand> {
+    fn calls(&self, record: &Value, _: &mut Option<String>) -> Vec<PastCall> {
         let blocks = record["message"]["content"].as_array().into_iter().flatten();
-        let calls = blocks.filter(|block| block["type"] == "tool_use" && block["name"] == "Bash");
-        let command = |call: &Value| {
-            Some(PastCommand {
-                id: optional_text(&call["id"]),
-                command: optional_text(&call["input"]["command"])?,
-                cwd: optional_text(&record["cwd"]),
-                background: call["input"]["run_in_background"] == true,
-            })
+        let call = |block: &Value| {
+            let mut input = block["input"].clone();
+            // No verdict depends on these, and a history holds gigabytes of them.
+            if let Some(members) = input.as_object_mut() {
+                members.retain(|key, _| !FILE_CONTENTS.contains(&key.as_str()));
+            }
+            let cwd = optional_text(&record["cwd"]);
+            PastCall {
+                id: optional_text(&block["id"]),
+                session: text(&record["sessionId"]),
+                ..PastCall::new(self.host(), &text(&block["name"]), input, cwd)
+            }
         };
-        calls.filter_map(command).collect()
+        blocks.filter(|block| block["type"] == "tool_use").map(call).collect()
     }
 }

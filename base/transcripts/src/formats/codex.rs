@@ -12,10 +12,11 @@ use approvald_base::{
 };
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::script;
 use crate::format::{
-    Context, Counted, Format, PastCommand, Tokens, UsageRecord, count, optional_text, parse, text,
+    Context, Counted, Format, PastCall, Tokens, UsageRecord, count, optional_text, parse, text,
 };
 
 /// A forked session starts with a copy of its parent's lines, stamped anew and written in one
@@ -77,12 +78,17 @@ impl Format for Codex {
         &["sessions", "archived_sessions"]
     }
 
-    fn commands(&self, record: &Value, cwd: &mut Option<String>) -> Vec<PastCommand> {
+    fn calls(&self, record: &Value, cwd: &mut Option<String>) -> Vec<PastCall> {
         let payload = &record["payload"];
         if let Some(named) = optional_text(&payload["cwd"]) {
             *cwd = Some(named);
         }
-        shell_call(payload, cwd.as_deref()).into_iter().collect()
+        let id = payload["call_id"].as_str();
+        let call = |(number, (name, input)): (usize, (String, Value))| {
+            let call = as_hooked(&name, input, cwd.as_deref())?;
+            Some(PastCall { id: id.map(|id| format!("{id} {number}")), ..call })
+        };
+        called_tools(payload).into_iter().enumerate().filter_map(call).collect()
     }
 }
 
@@ -135,24 +141,50 @@ fn millis(timestamp: &Value) -> Option<i64> {
     Some(timestamp.as_str()?.parse::<Timestamp>().ok()?.as_millisecond())
 }
 
-/// The shell command that a record's payload calls for, under any of the names that the tool has
-/// had.
-fn shell_call(payload: &Value, session_dir: Option<&str>) -> Option<PastCommand> {
-    let input = match payload["name"].as_str() {
-        Some("exec_command" | "shell" | "shell_command") => arguments(payload)?,
-        _ if payload["type"] == "local_shell_call" => payload["action"].clone(),
-        _ => return None,
+/// The tools that a record's payload calls, each with its input.
+fn called_tools(payload: &Value) -> Vec<(String, Value)> {
+    let name = match (payload["namespace"].as_str(), text(&payload["name"])) {
+        (Some(space), name) if space.starts_with("mcp__") => {
+            format!("{}__{}", space.trim_end_matches('_'), name.trim_start_matches('_'))
+        }
+        (_, name) => name,
     };
-    let command = match (&input["cmd"], &input["command"]) {
-        (Value::String(line), _) | (_, Value::String(line)) => line.clone(),
-        (_, Value::Array(words)) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok()?,
-        _ => return None,
-    };
+    match payload["type"].as_str() {
+        Some("custom_tool_call") if name == "exec" => {
+            let calls = script::calls(payload["input"].as_str().unwrap_or_default());
+            calls.into_iter().map(|call| (call.name, call.argument)).collect()
+        }
+        Some("custom_tool_call") => vec![(name, payload["input"].clone())],
+        Some("function_call") => vec![(name, arguments(payload).unwrap_or_default())],
+        Some("local_shell_call") => vec![("shell".into(), payload["action"].clone())],
+        _ => Vec::new(),
+    }
+}
+
+/// A call as Codex's hook gets it, under any of the names that its tool has had. `None`: no hook
+/// sees it.
+fn as_hooked(name: &str, input: Value, session_dir: Option<&str>) -> Option<PastCall> {
     let cwd = match input["workdir"].as_str() {
         Some(dir) => Some(Path::new(session_dir.unwrap_or("")).join(dir).to_string_lossy().into()),
         None => session_dir.map(str::to_owned),
     };
-    Some(PastCommand { id: optional_text(&payload["call_id"]), command, cwd, background: false })
+    let (tool, command) = match name {
+        "write_stdin" => return None,
+        "exec_command" | "shell" | "shell_command" => ("Bash", shell_line(&input)),
+        "apply_patch" => (name, optional_text(&input).or_else(|| optional_text(&input["input"]))),
+        _ if input.is_object() => return Some(PastCall::new(&hosts::CODEX, name, input, cwd)),
+        _ => return Some(PastCall::new(&hosts::CODEX, name, json!({}), cwd)),
+    };
+    let input = command.map_or(Value::Null, |command| json!({ "command": command }));
+    Some(PastCall::new(&hosts::CODEX, tool, input, cwd))
+}
+
+fn shell_line(input: &Value) -> Option<String> {
+    match (&input["cmd"], &input["command"]) {
+        (Value::String(line), _) | (_, Value::String(line)) => Some(line.clone()),
+        (_, Value::Array(words)) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
+        _ => None,
+    }
 }
 
 fn arguments(call: &Value) -> Option<Value> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use approvald_sdk::{
-    Error, Outcome, Word,
+    Error, Outcome, Reach, Word,
     proto::{CardAnswer, Settled, Status, queue_change::Change},
 };
 use approvald_view::{Row, Span, Tone};
@@ -53,6 +53,12 @@ pub struct Inbox {
     pub connected: bool,
     pub status: Status,
     pub queue: Queue,
+    /// The cards that nobody answered, and whose next try can still be allowed.
+    pub missed_cards: Queue,
+    /// The queue's view shows those.
+    pub shows_missed: bool,
+    /// The allow that a key has chosen, and when that choice ends.
+    pub chosen_reach: Option<(Reach, i64)>,
     pub reader: Reader,
     /// The rows of any view but the queue.
     pub listing: Listing,
@@ -88,6 +94,19 @@ impl Inbox {
                 self.say("Revoked.", Tone::Strong, now);
                 return self.refresh();
             }
+            News::Missed(cards) => {
+                self.missed_cards.replace(cards);
+                self.follow_choice(now);
+            }
+            News::MissedAnswered(settled) => {
+                let result = match settled.outcome() {
+                    Outcome::Allowed => "runs once, if its agent tries again within 15 minutes",
+                    _ => "is dismissed",
+                };
+                self.say(format!("{} {result}.", settled.code), Tone::Strong, now);
+                self.missed_cards.remove(&settled.id);
+                self.follow_choice(now);
+            }
             News::Status(status) => self.status = status,
             News::Sessions(sessions) if self.view == View::Sessions => {
                 self.listing.set_sessions(&sessions, now);
@@ -108,6 +127,10 @@ impl Inbox {
     }
 
     fn apply(&mut self, change: Change, now: i64) -> Option<Rpc> {
+        let may_miss = match &change {
+            Change::Settled(settled) => settled.outcome() == Outcome::Lapsed,
+            change => matches!(change, Change::CaughtUp(_)),
+        };
         match change {
             Change::Raised(card) => self.bell_due |= self.queue.add(card),
             Change::CaughtUp(_) => self.bell_due |= self.queue.catch_up(),
@@ -127,7 +150,12 @@ impl Inbox {
             Change::AdmissionCode(_) => {}
         }
         self.follow_choice(now);
-        None
+        may_miss.then_some(Rpc::Missed)
+    }
+
+    /// The cards that the queue's view shows.
+    pub fn shown(&self) -> &Queue {
+        if self.shows_missed { &self.missed_cards } else { &self.queue }
     }
 
     fn keep(&mut self, row: Row) {
@@ -144,9 +172,11 @@ impl Inbox {
 
     /// Starts reading afresh if another card is now the chosen one, or it says something else.
     pub fn follow_choice(&mut self, now: i64) {
-        let chosen = self.queue.chosen();
+        self.shows_missed &= !self.missed_cards.cards().is_empty();
+        let chosen = self.shown().chosen();
         if !self.reader.is_of(chosen) {
             self.reader = Reader::of(chosen);
+            self.chosen_reach = None;
             self.ignore_keys_until = now + KEY_GUARD_MS;
         }
     }
@@ -155,7 +185,7 @@ impl Inbox {
     pub fn refresh(&self) -> Option<Rpc> {
         match self.view {
             _ if !self.connected => None,
-            View::Queue => None,
+            View::Queue => self.shows_missed.then_some(Rpc::Missed),
             View::Sessions => Some(Rpc::Sessions),
             View::Grants => Some(Rpc::Grants),
             View::History => Some(Rpc::History),
@@ -164,7 +194,12 @@ impl Inbox {
 
     /// Whether anything on the screen changes with time alone.
     pub fn is_ticking(&self, now: i64) -> bool {
-        self.view != View::Queue || self.queue.chosen().is_some() || self.message(now).is_some()
+        self.view != View::Queue || self.shown().chosen().is_some() || self.message(now).is_some()
+    }
+
+    /// The allow that Ctrl+Y would give now.
+    pub fn reach(&self, now: i64) -> Reach {
+        self.chosen_reach.filter(|(_, until)| now < *until).map_or(Reach::Once, |(reach, _)| reach)
     }
 
     pub fn say(&mut self, text: impl AsRef<str>, tone: Tone, now: i64) {

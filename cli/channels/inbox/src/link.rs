@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use approvald_sdk::{
-    Answerer, Card, Error,
-    proto::{CardAnswer, Entry, Grant, JournalQuery, SessionInfo, Status, queue_change::Change},
+    Answerer, Card, Error, Reach,
+    proto::{
+        CardAnswer, Entry, Grant, JournalQuery, SessionInfo, Settled, Status, queue_change::Change,
+    },
 };
 use tokio::{
     sync::mpsc::{Receiver, Sender, channel},
@@ -28,6 +30,9 @@ pub enum Rpc {
     Sessions,
     Grants,
     History,
+    Missed,
+    /// Allows the next try of a missed card, or dismisses the card.
+    AnswerMissed(CardAnswer),
 }
 
 /// Something that the daemon said.
@@ -44,6 +49,8 @@ pub enum News {
     Sessions(Vec<SessionInfo>),
     Grants(Vec<Grant>),
     History(Vec<Entry>),
+    Missed(Vec<Card>),
+    MissedAnswered(Settled),
     Failed(Error),
 }
 
@@ -90,6 +97,11 @@ async fn make(answerer: &Answerer, call: Rpc) -> Result<Option<News>, Error> {
         Rpc::Refuse(id) => return answerer.refuse(&id).await.map(|_| None),
         Rpc::Details(id) => News::Details(answerer.card(&id).await?.into()),
         Rpc::Revoke(id) => answerer.revoke(&id).await.map(|()| News::Revoked)?,
+        Rpc::Missed => News::Missed(answerer.missed_cards().await?),
+        Rpc::AnswerMissed(answer) if answer.reach() == Reach::Unspecified => {
+            News::MissedAnswered(answerer.refuse(&answer.id).await?)
+        }
+        Rpc::AnswerMissed(answer) => News::MissedAnswered(answerer.answer(answer).await?),
         Rpc::Status => News::Status(answerer.status().await?),
         Rpc::Sessions => News::Sessions(answerer.sessions().await?),
         Rpc::Grants => News::Grants(answerer.grants().await?),

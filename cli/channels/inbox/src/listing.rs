@@ -209,7 +209,7 @@ fn entry(entry: &Entry, now: i64) -> Item {
         cells: vec![
             age(entry.at, now),
             Span::new(&entry.code, Tone::Faint),
-            Span::new(outcome.word(), tone),
+            Span::new(view::outcome(entry), tone),
             plain(&entry.agent),
             plain(clip(&entry.input)),
         ],

@@ -54,6 +54,12 @@ impl Queue {
         new
     }
 
+    /// Puts `cards` in the place of the present ones, keeping the choice.
+    pub fn replace(&mut self, cards: Vec<Card>) {
+        self.incoming = Some(cards);
+        self.catch_up();
+    }
+
     /// Removes a card. If it was the chosen one, the next is chosen.
     pub fn remove(&mut self, id: &str) -> Option<Card> {
         if let Some(incoming) = &mut self.incoming {

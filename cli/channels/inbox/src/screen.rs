@@ -22,11 +22,12 @@ use crate::{
 const MIN_COLUMNS: u16 = 40;
 const MIN_LINES: u16 = 12;
 
-const HELP: [(&str, &str); 14] = [
-    ("y", "allow once"),
+const HELP: [(&str, &str); 16] = [
+    ("Ctrl+Y", "allow once; or, after one of the next five keys:"),
     ("t", "allow this exact call for a while, in this session"),
     ("s", "allow what the card spells out, for the session"),
     ("P", "allow the same in this project, until revoked"),
+    ("E", "allow the card's permission everywhere, until revoked"),
     ("A", "always allow this exact command"),
     ("n", "deny"),
     ("N  Y", "deny, or allow once, with a note for the agent"),
@@ -35,6 +36,7 @@ const HELP: [(&str, &str); 14] = [
     ("g  G", "the first and the last"),
     ("Space  b", "scroll down and up"),
     ("Tab  1-4", "change view"),
+    ("m", "show the missed cards, or the waiting ones"),
     ("r", "revoke the chosen grant"),
     ("q", "quit; the cards go on waiting"),
 ];
@@ -54,7 +56,9 @@ pub fn draw(frame: &mut Frame, inbox: &mut Inbox, now: i64) {
                 |(keys, what)| Row::ours(format!("{keys:>11}  "), Tone::Key).and(what, Tone::Plain);
             canvas.put_rows(middle, &HELP.map(row));
         }
-        View::Queue if inbox.queue.cards().is_empty() => nothing_waits(&mut canvas, middle, inbox),
+        View::Queue if inbox.shown().cards().is_empty() => {
+            nothing_waits(&mut canvas, middle, inbox)
+        }
         View::Queue => queue(&mut canvas, middle, inbox, now),
         _ => listing(&mut canvas, middle, &inbox.listing),
     }
@@ -101,8 +105,9 @@ fn nothing_waits(canvas: &mut Canvas, lines: Range<usize>, inbox: &Inbox) {
 }
 
 fn queue(canvas: &mut Canvas, lines: Range<usize>, inbox: &mut Inbox, now: i64) {
-    let (cards, chosen_at) = (inbox.queue.cards(), inbox.queue.chosen_at());
-    let Some(card) = inbox.queue.chosen() else { return };
+    let queue = if inbox.shows_missed { &inbox.missed_cards } else { &inbox.queue };
+    let (cards, chosen_at) = (queue.cards(), queue.chosen_at());
+    let Some(card) = queue.chosen() else { return };
     let table_lines = if inbox.reader.shows_details() {
         0
     } else {
@@ -148,6 +153,7 @@ fn cells(card: &Card, columns: usize, now: i64) -> Vec<(Span, usize)> {
     };
     let left = seconds_left(card.expires_at, now);
     let left = match left {
+        _ if card.missed => String::new(),
         ..6_000 => format!("{:>2}:{:02}", left / 60, left % 60),
         _ => format!("{:>4}h", left / 3_600),
     };

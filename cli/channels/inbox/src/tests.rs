@@ -4,11 +4,12 @@ use approvald_sdk::{
     Card, Reach,
     proto::{CardAnswer, Done, Line, Offer, Segment, Settled, queue_change::Change},
 };
-use crossterm::event::KeyCode;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::{Terminal, backend::TestBackend};
 
 use crate::{
     inbox::Inbox,
+    keys::ALLOWS,
     link::{News, Rpc},
     screen,
 };
@@ -37,7 +38,7 @@ impl Fixture {
         self.change(Change::Settled(Settled { id: id.into(), ..Settled::default() }));
     }
 
-    fn press_after(&mut self, pause_ms: i64, key: KeyCode) -> Option<Rpc> {
+    fn press_after(&mut self, pause_ms: i64, key: impl Into<KeyEvent>) -> Option<Rpc> {
         self.now += pause_ms;
         let call = self.inbox.press(key.into(), self.now);
         self.screen();
@@ -73,7 +74,7 @@ fn answer(id: &str, reach: Reach, note: &str) -> Option<Rpc> {
     Some(Rpc::Answer(answer))
 }
 
-const Y: KeyCode = KeyCode::Char('y');
+const Y: KeyEvent = KeyEvent::new(KeyCode::Char('y'), KeyModifiers::CONTROL);
 
 #[test]
 fn a_key_meant_for_a_card_that_just_went_does_not_answer_the_next() {
@@ -97,6 +98,75 @@ fn a_command_typed_into_the_wrong_window_answers_nothing() {
     for command in ["ls -l", "git status", "python test.py", "cargo test"] {
         assert_eq!(Fixture::with([card("a")]).type_text(command), [], "{command}");
     }
+}
+
+#[test]
+fn no_sentence_allows_anything_at_any_speed_with_or_without_enter() {
+    const STARTS: [&str; 20] = [
+        "y", "Y", "yes", "Yes,", "Add", "Please", "Explain", "Say", "so", "stop", "try", "test",
+        "you", "Also", "Push", "s", "ok", "my", "1", "",
+    ];
+    const ENDS: [&str; 10] = [
+        "",
+        " a test",
+        " yes",
+        " the tests, please.",
+        " it's Yours?",
+        "\tt",
+        " try anyway",
+        " PASTE",
+        " y\ny",
+        "\n\nyes sir",
+    ];
+    let reaches = ALLOWS.map(|(_, reach)| Offer { reach: reach.into(), ..Offer::default() });
+    let sentences = STARTS.iter().flat_map(|start| ENDS.map(|end| format!("{start}{end}")));
+    for (number, sentence) in sentences.enumerate() {
+        for (pause, enter) in [60, 140, 220, 300].into_iter().flat_map(|it| [(it, ""), (it, "\n")])
+        {
+            let card = Card { offers: reaches.to_vec(), ..card("a") };
+            let mut fixture = Fixture::with([card]);
+            for (at, character) in format!("{sentence}{enter}").chars().enumerate() {
+                let key = match character {
+                    '\n' => KeyCode::Enter,
+                    '\t' => KeyCode::Tab,
+                    _ => KeyCode::Char(character),
+                };
+                // Nobody types evenly.
+                fixture.now += 300.min(pause + i64::try_from((number + at) % 3).unwrap() * 40);
+                let call = fixture.inbox.press(key.into(), fixture.now);
+                if let Some(Rpc::Answer(answer) | Rpc::AnswerMissed(answer)) = call {
+                    assert_eq!(answer.reach(), Reach::Unspecified, "{sentence:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_wider_allow_is_chosen_by_its_key_and_given_by_ctrl_y() {
+    let mut fixture = Fixture::with([card("a")]);
+    assert_eq!(fixture.type_text("s"), []);
+    assert_eq!(fixture.press_after(100, Y), answer("a", Reach::Session, ""));
+}
+
+#[test]
+fn a_choice_ends_with_time_or_with_any_other_key() {
+    for (typed, pause) in [("s", 7_000), ("sb", 1_000), ("cats", 1_000)] {
+        let mut fixture = Fixture::with([card("a")]);
+        fixture.type_text(typed);
+        assert_eq!(fixture.press_after(pause, Y), answer("a", Reach::Once, ""), "{typed}");
+    }
+}
+
+#[test]
+fn a_missed_card_is_shown_apart_and_its_next_try_can_be_allowed() {
+    let mut fixture = Fixture::with([card("a")]);
+    fixture.inbox.hear(News::Missed(vec![Card { missed: true, ..card("old") }]), fixture.now);
+    assert!(fixture.screen().contains("m missed (1)"));
+    fixture.type_text("m");
+    assert!(fixture.screen().contains("rm -rf old"));
+    let Some(Rpc::AnswerMissed(sent)) = fixture.press_after(1_000, Y) else { panic!("no allow") };
+    assert_eq!((sent.id.as_str(), sent.reach()), ("old", Reach::Once));
 }
 
 #[test]
@@ -133,14 +203,17 @@ fn an_allow_waits_until_all_that_it_rests_on_has_been_on_the_screen() {
 
 #[test]
 fn only_a_cards_own_offers_can_be_given() {
-    assert_eq!(Fixture::with([card("a")]).type_text("A"), []);
+    let mut fixture = Fixture::with([card("a")]);
+    fixture.type_text("A");
+    assert!(fixture.screen().contains("does not offer that"));
 }
 
 #[test]
 fn a_locked_inbox_can_only_refuse() {
     let mut fixture = Fixture::with([card("a")]);
     fixture.inbox.admitted = false;
-    assert_eq!(fixture.type_text("yNn"), [Rpc::Refuse("a".into())]);
+    assert_eq!(fixture.press_after(0, Y), None);
+    assert_eq!(fixture.type_text("Nn"), [Rpc::Refuse("a".into())]);
 }
 
 #[test]

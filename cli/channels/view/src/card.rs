@@ -2,8 +2,8 @@
 
 use approvald_base::text::{clip, duration};
 use approvald_sdk::{
-    Card, Reach,
-    proto::{CardKind, CredentialKind, Line, LineKind, Risk},
+    Card, Outcome, Reach, Word,
+    proto::{CardKind, CredentialKind, Entry, Line, LineKind, Risk},
 };
 
 use crate::{Margin, Row, Span, Tone};
@@ -23,6 +23,7 @@ pub fn seconds_left(deadline: i64, now: i64) -> u64 {
 pub fn title(card: &Card) -> &'static str {
     let is_change = |line: &Line| matches!(line.kind(), LineKind::Added | LineKind::Removed);
     match (card.kind(), card.credential_kind()) {
+        _ if card.missed => "Allow this call's next try?",
         (CardKind::Budget, _) => "Let this run go on?",
         (CardKind::PolicyChange, _) => "Change approvald's policy?",
         (_, CredentialKind::Run) => "Give a command a credential?",
@@ -38,6 +39,14 @@ pub fn title(card: &Card) -> &'static str {
 /// What to call the answer that refuses the card.
 pub fn deny_label(card: &Card) -> &'static str {
     if card.kind() == CardKind::Budget { "Stop" } else { "Deny" }
+}
+
+/// How a request ended, in at most ten columns.
+pub fn outcome(entry: &Entry) -> &'static str {
+    match entry.outcome() {
+        Outcome::Delegated if entry.ran => "host: ran",
+        outcome => outcome.word(),
+    }
 }
 
 /// A risk in words. The grave ones are in capitals, so that they stand out without colour.
@@ -58,6 +67,9 @@ pub fn heading(card: &Card, now: i64) -> Row {
         .and(&card.code, Tone::Strong);
     if card.total > 1 {
         row = row.and(format!(" · {} of {}", card.position, card.total), Tone::Faint);
+    }
+    if card.missed {
+        return row.and(" · ", Tone::Faint).and("missed", Tone::Caution);
     }
     let left = seconds_left(card.expires_at, now);
     let tone = if left <= 15 { Tone::Caution } else { Tone::Faint };
@@ -113,6 +125,7 @@ pub fn offers(card: &Card, can_give: impl Fn(Reach) -> bool) -> Vec<Row> {
     let rows = card.offers.iter().filter(|offer| can_give(offer.reach())).filter_map(|offer| {
         let label = match offer.reach() {
             Reach::Once if card.kind() == CardKind::Budget => "Going on",
+            Reach::Once if card.missed => "Next try",
             Reach::Unspecified | Reach::Once => return None,
             Reach::Timed => "Timed",
             Reach::Session => "Session",

@@ -13,7 +13,7 @@ mod terminal;
 mod wrap;
 
 pub use approvald_base::clock::now_millis as now;
-pub use card::{AGENT_SAYS, body, deny_label, heading, offers, risk, seconds_left, title};
+pub use card::{AGENT_SAYS, body, deny_label, heading, offers, outcome, risk, seconds_left, title};
 pub use row::{Margin, Row, Span, Tone};
 pub use terminal::Terminal;
 pub use wrap::{Marks, wrap};

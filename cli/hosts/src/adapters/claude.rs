@@ -289,6 +289,19 @@ impl Adapter for Claude {
     }
 }
 
+/// An entry of `permissions.allow`, if approvald can say the same.
+fn allow_rule(entry: &str) -> Option<String> {
+    if let Some(server) = entry.strip_prefix("mcp__") {
+        let server = server.trim_end_matches("__*");
+        return (!server.contains("__") && !server.contains('*')).then(|| format!("mcp:{server}"));
+    }
+    match entry.strip_suffix(')')?.split_once('(')? {
+        ("Bash", pattern) => Some(pattern.into()),
+        ("WebFetch", domain) => Some(format!("host:{}", domain.strip_prefix("domain:")?)),
+        _ => None,
+    }
+}
+
 impl Wiring for Claude {
     fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         let hook = json!({ "type": "command", "command": config.line()?, "timeout": TIMEOUT_SECS });
@@ -311,6 +324,11 @@ impl Wiring for Claude {
         entries.push(("Notification", json!({ "matcher": "idle_prompt", "hooks": [hook] })));
         entries.push(("SessionEnd", json!({ "hooks": [last] })));
         FILE.put(config, draft, &entries)
+    }
+
+    fn allow_rules(&self, config: &HostConfig) -> Vec<String> {
+        let listed = setting(&config.dir.join(FILE.name), "/permissions/allow").unwrap_or_default();
+        listed.as_array().into_iter().flatten().filter_map(|it| allow_rule(it.as_str()?)).collect()
     }
 
     fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {

@@ -220,6 +220,10 @@ impl Wiring for Codex {
         review::rewire(config, draft, |draft| FILE.put(config, draft, &entries))
     }
 
+    fn allow_rules(&self, config: &HostConfig) -> Vec<String> {
+        rules::allowed(&config.dir)
+    }
+
     fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
         rules::remove(config, draft)?;
         if !FILE.is_wired(config, draft)? {

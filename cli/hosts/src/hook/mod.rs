@@ -163,6 +163,12 @@ impl<'a> Hook<'a> {
                     last_step = Instant::now();
                 }
                 Ok(None) => {}
+                // The host's own prompt outlasts the hook.
+                Err(Error::TimedOut)
+                    if host_is_prompting && card.as_ref().is_some_and(|it| !it.needs_passkey) =>
+                {
+                    return Ok(Reply::default());
+                }
                 Err(Error::TimedOut) => {
                     return Ok(self.unanswered(&card.ok_or(Error::TimedOut)?));
                 }

@@ -27,6 +27,11 @@ pub(crate) trait Wiring: Adapter {
 
     /// Why the hooks would not guard a session in `project`.
     fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error>;
+
+    /// What the person's own settings for the host allow, as `approvalctl allow` takes it.
+    fn allow_rules(&self, _config: &HostConfig) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// An `approvalctl`, the hook beside it, and the home that they are to use.
@@ -125,6 +130,24 @@ impl HostConfig {
     /// Why the hooks would not guard a session that starts in `project`.
     pub fn faults(&self, project: &Path) -> Vec<Fault> {
         self.adapter.faults(self, project).unwrap_or_else(|error| vec![error.into()])
+    }
+
+    /// The allow rules of the host's own settings that approvald can take over: permissions, and
+    /// patterns of one plain command that name a program and hold no secret.
+    pub fn own_allow_rules(&self) -> Vec<String> {
+        let is_plain = |rule: &String| {
+            let program = rule.split(' ').next().unwrap_or_default().trim_end_matches(":*");
+            rule.contains([' ', ':'])
+                && !program.contains('*')
+                && !rule.contains(|c: char| c.is_control() || ";&|<>$`()#\\".contains(c))
+                && shlex::split(rule).is_some()
+                && approvald_redact::mask(rule) == *rule
+        };
+        let mut rules = self.adapter.allow_rules(self);
+        rules.retain(is_plain);
+        rules.sort();
+        rules.dedup();
+        rules
     }
 
     /// The hook as a program and its arguments.

@@ -203,22 +203,28 @@ fn write(context: &Context<'_>, usage: Usage, target: &Target, by_shell: bool) -
             (Cause::Configures, Risk::High, "configures programs, and would change")
         }
         None if deletes => {
-            (Cause::Destructive, Risk::High, "cannot be resolved in advance, and is deleted")
+            (Cause::Destructive, Risk::High, "would be deleted, and cannot be resolved in advance")
         }
-        None => (Cause::Outside, Risk::Medium, "is written, and cannot be resolved in advance"),
+        None => {
+            (Cause::Outside, Risk::Medium, "would be written, and cannot be resolved in advance")
+        }
         _ if (target.exists || deletes) && target.reading == Reading::Secret => {
-            (Cause::Destructive, Risk::High, "holds secrets, and is changed or deleted")
+            (Cause::Destructive, Risk::High, "holds secrets, and would be changed or deleted")
         }
         _ if usage == Usage::DeleteTree => {
-            (Cause::Destructive, Risk::High, "is deleted with all that it holds")
+            (Cause::Destructive, Risk::High, "would be deleted, with all that it holds")
         }
         _ if tree && paths().any(is_root) => {
-            (Cause::Destructive, Risk::High, "is moved away whole")
+            (Cause::Destructive, Risk::High, "would be moved away whole")
         }
-        Some(Zone::Workspace) if deletes && by_shell => (Cause::Delete, Risk::Medium, "is deleted"),
+        Some(Zone::Workspace) if deletes && by_shell => {
+            (Cause::Delete, Risk::Medium, "would be deleted")
+        }
         Some(Zone::Workspace) => (Cause::Edit, Risk::Low, "is changed in the workspace"),
         Some(Zone::Temp) => (Cause::Edit, Risk::Low, "is changed in the temp directory"),
-        _ if deletes => (Cause::Outside, Risk::High, "is deleted, and lies outside the workspace"),
-        _ => (Cause::Outside, Risk::Medium, "is written, and lies outside the workspace"),
+        _ if deletes => {
+            (Cause::Outside, Risk::High, "would be deleted, and lies outside the workspace")
+        }
+        _ => (Cause::Outside, Risk::Medium, "would be written, and lies outside the workspace"),
     })
 }

@@ -4,7 +4,7 @@ use super::network::host_of;
 use super::small::filter_reaches;
 use super::{git, table};
 use crate::analysis::Analysis;
-use crate::arg::{Arg, Doubt, HOLE};
+use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::catalogue::{Call, Does};
 use crate::cause::Cause;
 use crate::facts::Discovery;
@@ -58,6 +58,8 @@ pub(crate) fn analyse(
     if only_reads && does == Does::Network && call.unexplained.is_none() {
         analysis
             .say(Cause::Network, "It reads from a repository that is not one of the project's.");
+    } else if let Some(deed) = forge.deed().filter(|_| does == Does::Network && !only_reads) {
+        analysis.say(Cause::Network, format!("{} {deed}.", cite(&call.name)));
     } else {
         table::by_class(analysis, call, does);
     }
@@ -127,6 +129,19 @@ fn sends_own_text(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<
 }
 
 impl Forge<'_> {
+    /// What a call that writes does, to follow its name.
+    fn deed(&self) -> Option<&'static str> {
+        Some(match self.verb {
+            "api" => "sends a request that may change something on the forge",
+            "pr create" | "mr create" => "opens a pull request",
+            "pr merge" => "merges a pull request",
+            "pr review" => "posts a review",
+            "issue create" => "opens an issue",
+            verb if verb.ends_with(" comment") || verb.ends_with(" note") => "posts a comment",
+            _ => return None,
+        })
+    }
+
     /// The repositories that the call names, as `host/owner/name`. `None`: they cannot be told.
     fn named_repositories(&self) -> Option<Vec<String>> {
         let flags = self.call.flags.iter().filter(|it| matches!(&*it.name, "-R" | "--repo"));

@@ -7,6 +7,7 @@ use super::wrappers::substituted;
 use crate::arg::{Arg, Doubt, cite};
 use crate::cause::Cause;
 use crate::fs::Sweep;
+use crate::permission::Permission;
 use crate::programs::files;
 use crate::step::Usage;
 use crate::stream::{Launch, Names, Stream};
@@ -169,6 +170,11 @@ impl Walker<'_, '_> {
 
     fn find_delete(&mut self, roots: &[Arg], narrowed: bool, cwd: Option<&str>) {
         self.analysis.does("find -delete", Cause::Destructive);
+        // Only whole trees are saved for undo, and each is weighed as a path.
+        let step = self.analysis.current();
+        let follows_links =
+            step.argv.iter().any(|it| it.is("-L") || it.is("-H") || it.is("-follow"));
+        step.permission = (!narrowed && !follows_links).then_some(Permission::Undoable);
         for root in roots {
             if narrowed {
                 let real = self.analysis.uses(cwd, root, Usage::Edit);

@@ -1,7 +1,7 @@
 //! The last three lines: news, and the keys that work now.
 
 use approvald_base::text::escape;
-use approvald_sdk::{Card, Reach, proto::CardKind};
+use approvald_sdk::{Card, Reach, Word, proto::CardKind};
 use approvald_view::{self as view, Span, Tone};
 use unicode_width::UnicodeWidthChar;
 
@@ -15,7 +15,7 @@ pub const LINES: usize = 3;
 
 pub fn draw(canvas: &mut Canvas, inbox: &Inbox, now: i64) {
     let y = canvas.height() - LINES;
-    let card = inbox.queue.chosen().filter(|_| inbox.view == View::Queue && !inbox.help);
+    let card = inbox.shown().chosen().filter(|_| inbox.view == View::Queue && !inbox.help);
     canvas.rule(y);
     if let Some(message) = inbox.message(now) {
         canvas.put(0, y, &[message.clone(), Span::new(" ", Tone::Plain)]);
@@ -27,7 +27,12 @@ pub fn draw(canvas: &mut Canvas, inbox: &Inbox, now: i64) {
     };
     canvas.put_right(y, &[more]);
 
-    let general = [("Tab", "views"), ("?", "help"), ("q", "quit")];
+    let missed = match (inbox.shows_missed, inbox.missed_cards.cards().len()) {
+        (true, _) => Some("waiting".to_owned()),
+        (false, count) => (count > 0).then(|| format!("missed ({count})")),
+    };
+    let missed = missed.as_deref().filter(|_| inbox.view == View::Queue).map(|what| ("m", what));
+    let general = missed.into_iter().chain([("Tab", "views"), ("?", "help"), ("q", "quit")]);
     let (first, second) = match (&inbox.draft, card) {
         (Some(draft), _) => note(draft, inbox, canvas.columns()),
         _ if inbox.help => (Vec::new(), hints([("any key", "back")])),
@@ -56,16 +61,25 @@ fn unlock() -> Vec<Span> {
 }
 
 fn allows(card: &Card) -> Vec<Span> {
-    let offered = ALLOWS.iter().filter_map(|&(key, reach)| {
-        let label = card.offer(reach)?.label.to_lowercase().replace("always allow", "always");
-        let short = label.strip_prefix("allow ").filter(|_| reach != Reach::Once);
-        Some((key.to_string(), short.unwrap_or(&label).to_owned()))
+    let once = card.offer(Reach::Once).map(|offer| offer.label.to_lowercase());
+    let mut spans = hints(once.as_deref().map(|label| ("^Y", label)));
+    let wider = ALLOWS.iter().filter(|(_, reach)| *reach != Reach::Once);
+    let wider = wider.filter_map(|&(key, reach)| {
+        let offer = card.offer(reach)?;
+        let what = match reach {
+            Reach::Timed => offer.label.trim_start_matches("Allow "),
+            _ => reach.word(),
+        };
+        Some((key.to_string(), what))
     });
-    let mut offered: Vec<_> = offered.collect();
-    if offered.len() == 1 && card.kind() == CardKind::ToolCall {
-        offered.push(("Y".into(), "with a note".into()));
+    let wider: Vec<_> = wider.collect();
+    if !wider.is_empty() {
+        spans.push(Span::new("or first: ", Tone::Faint));
+        spans.extend(hints(wider.iter().map(|(key, what)| (key.as_str(), *what))));
+    } else if once.is_some() && card.kind() == CardKind::ToolCall && !card.missed {
+        spans.extend(hints([("Y", "with a note")]));
     }
-    hints(offered.iter().map(|(key, what)| (key.as_str(), what.as_str())))
+    spans
 }
 
 fn note(draft: &Draft, inbox: &Inbox, columns: usize) -> (Vec<Span>, Vec<Span>) {
@@ -86,7 +100,8 @@ fn note(draft: &Draft, inbox: &Inbox, columns: usize) -> (Vec<Span>, Vec<Span>) 
     line.extend([Span::new(&text[start..], Tone::Plain), Span::new("▏", Tone::Key)]);
 
     if inbox.reader.has_id(&draft.answer.id) {
-        return (line, hints([("Enter", "send"), ("Esc", "cancel")]));
+        let send = if verb == "Deny" { "Enter" } else { "^Y" };
+        return (line, hints([(send, "send"), ("Esc", "cancel")]));
     }
     let mut gone = hints([("Esc", "close")]);
     gone.push(Span::new("That card has left the queue.", Tone::Danger));

@@ -102,6 +102,11 @@ impl Proxy {
         key: &str,
         decision: Result<Box<Decision>, approvald_sdk::Error>,
     ) {
+        // The editor's own prompt stays when the card beside it lapses.
+        let is_left = decision.as_ref().is_ok_and(|it| it.outcome() == Outcome::Delegated);
+        if is_left && self.held.get(key).is_some_and(|held| held.prompting) {
+            return;
+        }
         let Some(mut held) = self.release(key) else { return };
         let decision = decision.unwrap_or_else(|error| {
             let message = format!("approvald could not decide, so this was refused: {error}");

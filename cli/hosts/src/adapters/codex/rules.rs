@@ -81,15 +81,34 @@ fn rule_files(layer: &Path) -> Vec<PathBuf> {
 /// The rules are a Starlark program. One is passed over only if it plainly allows, or if its
 /// pattern is a literal list with a word that the command lacks.
 fn restricts(rules: &str, command: &str) -> bool {
-    let code = rules.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let code = code.collect::<Vec<_>>().join("\n");
     let command = command.replace(['\'', '"'], "");
-    code.split("prefix_rule").skip(1).any(|call| {
-        let compact: String = call.split_whitespace().collect();
-        let allows =
-            [r#"decision="allow")"#, r#"decision="allow","#].iter().any(|it| compact.contains(it));
-        !allows && pattern(call).is_none_or(|words| words.iter().all(|it| mentions(&command, it)))
+    calls(rules).iter().any(|call| {
+        !allows(call)
+            && pattern(call).is_none_or(|words| words.iter().all(|it| mentions(&command, it)))
     })
+}
+
+/// What follows each `prefix_rule` in a file of rules, without comments.
+fn calls(rules: &str) -> Vec<String> {
+    let code = rules.lines().filter(|line| !line.trim_start().starts_with('#'));
+    code.collect::<Vec<_>>().join("\n").split("prefix_rule").skip(1).map(Into::into).collect()
+}
+
+fn allows(call: &str) -> bool {
+    let compact: String = call.split_whitespace().collect();
+    [r#"decision="allow")"#, r#"decision="allow","#].iter().any(|it| compact.contains(it))
+}
+
+/// The person's own rules in `dir` that plainly allow a list of words, as patterns.
+pub(super) fn allowed(dir: &Path) -> Vec<String> {
+    let own = rule_files(dir).into_iter().filter(|path| !path.ends_with(OURS));
+    let calls = own.filter_map(|path| fs::read_to_string(path).ok()).flat_map(|it| calls(&it));
+    let as_pattern = |call: String| {
+        let elements = pattern(&call).filter(|_| allows(&call))?;
+        let words: Vec<&str> = elements.iter().map(Value::as_str).collect::<Option<_>>()?;
+        Some(format!("{} *", shlex::try_join(words).ok()?))
+    };
+    calls.filter_map(as_pattern).collect()
 }
 
 /// The elements of the literal pattern that a call starts with.
