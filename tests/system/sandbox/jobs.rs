@@ -136,11 +136,8 @@ fn a_port_that_the_person_has_granted_is_not_given_to_a_job() {
     let agent = Agent::new();
     let port = free_port();
     agent.user.config(&format!("[approval]\npermissions = [\"port:{port}\"]\n"));
-    let line = format!(
-        "{}; until curl -s localhost:{port} | wc -l | grep -v '^0'; do sleep 0.1; done",
-        serving(port)
-    );
-    agent.start_script(&line).finish().ok().says("did not appear outside");
+    agent.user.write("wait.sh", format!("until curl -s localhost:{port}; do sleep 0.1; done"));
+    agent.run(&format!("{}; sh wait.sh", serving(port))).ok().says("did not appear outside");
     assert_eq!(get(port), None);
 }
 
