@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 from collections.abc import Iterator
 
 import pytest
@@ -104,3 +105,11 @@ def test_uninstall_removes_the_rule(codex: Codex, world: World) -> None:
     assert (world.home / RULE).exists()
     world.ctl("uninstall", "--yes")
     assert not (world.home / RULE).exists()
+
+
+def test_one_allow_makes_a_push_work_and_a_commit_needs_none(codex: Codex, world: World) -> None:
+    world.write(".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
+    subprocess.run(["git", "init", "-q", "--bare", world.home / "origin.git"], env=world.env, check=True)
+    codex.play("git add notes.txt && git commit -m Start", "git push ../origin.git main")
+    world.approve(world.card("git push"))
+    assert "main -> main" in world.finish()[1]

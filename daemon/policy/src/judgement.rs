@@ -103,6 +103,8 @@ pub struct Conditions {
     pub needs_undo: bool,
     /// What to save first.
     pub snapshot: Snapshot,
+    /// It needs more than the workspace, and so would fail in a host's own sandbox.
+    pub reaches_outside: bool,
     /// It runs by a ticket, whoever allows it. The rest of these fields hold only then.
     pub confined: bool,
     /// The line itself runs outside the sandbox, because it writes to git or lists processes. The

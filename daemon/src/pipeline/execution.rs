@@ -9,7 +9,10 @@ use std::{
 };
 
 use approvald_base::gates::DEFAULT_RELAY_PORT;
-use approvald_proto::{CredentialSource, Decision, Execution, Outcome, OwnPrompt, action::Kind};
+use approvald_policy::Sandbox;
+use approvald_proto::{
+    CredentialSource, Decision, Execution, Nesting, Outcome, OwnPrompt, action::Kind,
+};
 use approvald_sandbox::{SandboxSpec, Task};
 
 use crate::{
@@ -29,7 +32,8 @@ pub(super) fn complete(
 ) -> Decision {
     let conditions = &judged.judgement.conditions;
     // An allow opens what its card named. Project code stays confined.
-    if decision.outcome() == Outcome::Allowed && conditions.confined {
+    let needs_ticket = conditions.confined || is_let_out(call, judged);
+    if decision.outcome() == Outcome::Allowed && needs_ticket {
         decision.set_outcome(Outcome::Confined);
     }
     let outcome = decision.outcome();
@@ -40,7 +44,7 @@ pub(super) fn complete(
     match outcome {
         // The host's prompt stays up, and holds the first request's ticket.
         Outcome::Delegated | Outcome::Lapsed if host_is_prompting => {}
-        Outcome::Confined | Outcome::Delegated if conditions.confined => {
+        Outcome::Confined | Outcome::Delegated if needs_ticket => {
             decision.argv = launcher(installation, supervision, call, judged, &decision);
         }
         Outcome::Allowed => {}
@@ -58,6 +62,19 @@ pub(super) fn complete(
         });
     }
     decision
+}
+
+/// Whether a command that was allowed has to leave its host's own sandbox to work, which only the
+/// launcher can.
+fn is_let_out(call: &Call, judged: &Judged) -> bool {
+    let request = &call.request;
+    request.host_sandbox
+        && request.nesting() == Nesting::LetOut
+        && !request.unconfined
+        && !call.is_repeat()
+        && judged.judgement.conditions.reaches_outside
+        && matches!(judged.placement.sandbox, Sandbox::Works { .. })
+        && !judged.placement.host_stands_in
 }
 
 fn credentials(call: &Call, judged: &Judged) -> Vec<CredentialSource> {
@@ -84,7 +101,8 @@ fn launcher(
 ) -> Vec<String> {
     let placement = &judged.placement;
     let conditions = &judged.judgement.conditions;
-    let task = if conditions.hooks_only { Task::HooksOfLine } else { Task::Line };
+    let runs_outside = conditions.hooks_only || !conditions.confined;
+    let task = if runs_outside { Task::HooksOfLine } else { Task::Line };
     // A call-out that is to be confined runs in the sandbox that it came from.
     if task == Task::Line && (placement.host_stands_in || call.parent.is_some()) {
         return Vec::new();

@@ -128,7 +128,10 @@ fn a_port_that_is_taken_outside_fails_as_it_would_there() {
     let taken =
         (20_000..30_000).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).unwrap();
     let port = taken.local_addr().unwrap().port();
-    agent.run(&format!("/usr/bin/python3 -m http.server {port}")).exits(1).says("Address already in use");
+    agent
+        .run(&format!("/usr/bin/python3 -m http.server {port}"))
+        .exits(1)
+        .says("Address already in use");
 }
 
 #[test]

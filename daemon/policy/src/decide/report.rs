@@ -170,6 +170,8 @@ fn conditions(analysis: &Analysis<'_>, assessment: &Assessment) -> Conditions {
         needs_undo: assessment.needs_undo,
         edits: edits || work_tree,
         snapshot: super::at_risk::snapshot(analysis),
+        reaches_outside: analysis.is_shell()
+            && assessment.concerns.iter().any(|it| !it.fits_sandbox),
         confined: matches!(assessment.place, Place::Confined | Place::HooksOnly),
         hooks_only: assessment.place == Place::HooksOnly,
         ..Conditions::default()
