@@ -124,15 +124,9 @@ pub(crate) enum Command {
     /// Have the sandbox's supervisor run a program that cannot work inside
     #[command(hide = true)]
     CallOut(approvald_sandbox::CallOut),
-    /// Add mounts to a running sandbox
-    #[command(hide = true)]
-    CoverFiles,
     /// Test the sandbox, and print what was found
     #[command(hide = true)]
     ProbeSandbox(approvald_sandbox::Probe),
-    /// Be the first process in the sandbox
-    #[command(hide = true)]
-    InsideSandbox(approvald_sandbox::Inside),
     /// Run the daemon
     #[command(hide = true)]
     Daemon(DaemonArgs),

@@ -39,13 +39,14 @@ use crate::{
 
 /// The `approvalctl` program. `run_daemon` is its hidden `daemon` command.
 pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
+    if let Some(status) = approvald_sandbox::run_helper(env::args_os().skip(1)) {
+        return status.into();
+    }
     let Cli { home, json, command } = parse_args_or(status_of_mistake);
     match &command {
         Command::Daemon(args) => return run_daemon(&home, args),
         Command::Hook { .. } => return hook::main().into(),
         Command::Confine(args) => return run::confine::confine(&home, args),
-        // It joins namespaces, and so must have started no thread.
-        Command::CoverFiles => return u8::from(approvald_sandbox::cover_files().is_err()).into(),
         Command::CallOut(call_out) => return call_out.run().into(),
         Command::ConfineHook(args) => return run::confine::confine_hook(&home, args),
         _ => {}
@@ -79,7 +80,6 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Undo(args) => run::undo::undo(ui, &args),
         Command::Jobs(args) => run::jobs::jobs(ui, args),
         Command::ProbeSandbox(probe) => run::confine::probe(&ui.home, &probe),
-        Command::InsideSandbox(inside) => Ok(inside.run()?.into()),
         Command::Watch(args) => watch::watch(ui, args).await,
         Command::Queue(args) => cards::queue(ui, args).await,
         Command::Show(args) => cards::show(ui, args).await,
@@ -115,8 +115,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         | Command::Daemon(_)
         | Command::Confine(_)
         | Command::ConfineHook(_)
-        | Command::CallOut(_)
-        | Command::CoverFiles => {
+        | Command::CallOut(_) => {
             anyhow::bail!("this command does not run on the async runtime")
         }
     }

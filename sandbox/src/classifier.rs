@@ -12,7 +12,9 @@ use std::{
 
 use approvald_base::{
     file::{is_absence, open_regular},
-    places::{Area, Content, DEPENDENCY_FOLDERS, Lookups, MovedDir, Places, Workspace},
+    places::{
+        Area, Content, DEPENDENCY_FOLDERS, Lookups, MovedDir, Places, SECRET_HOME_PATHS, Workspace,
+    },
 };
 use approvald_redact::MAX_CONTENT_BYTES;
 
@@ -72,6 +74,14 @@ impl Classifier {
         // Confined code could give itself the right to read a file that it owns.
         let is_ours = || fs::metadata(file).is_ok_and(|it| is_own(&it));
         self.places().is_secret(file, &mut Disk(content)).unwrap_or_else(is_ours)
+    }
+
+    /// Whether the secret at `path` is the project's, and so has a gate. The credentials in the home
+    /// are not, even for a session that has started among them.
+    pub fn has_gate(&self, path: &Path) -> bool {
+        let places = self.places();
+        let mut credentials = SECRET_HOME_PATHS.iter().flat_map(|place| places.homes_of(place));
+        places.area(path) == Area::Workspace && !credentials.any(|it| path.starts_with(it))
     }
 
     /// Whether something new at `path` would configure a program outside the sandbox, in a way that

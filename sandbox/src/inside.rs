@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use clap::Args;
+use clap::Parser;
 use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions},
@@ -19,11 +19,11 @@ use rustix::{
 use crate::{gates::network, leftovers::Leftovers, report, system};
 
 /// The hidden subcommand of `approvalctl` that takes these arguments.
-const SUBCOMMAND: &str = "inside-sandbox";
+pub(crate) const SUBCOMMAND: &str = "inside-sandbox";
 
 /// What is left to do once the backend has built the sandbox.
-#[derive(Args, Clone, Debug)]
-pub struct Inside {
+#[derive(Clone, Debug, Parser)]
+pub(crate) struct Inside {
     /// The descriptor to report on.
     #[arg(long)]
     pub(crate) report: RawFd,

@@ -137,12 +137,20 @@ impl Layout {
     /// Leaves to the guard the rules that only take something away from a folder that shows.
     pub fn leave_to_guard(&mut self) {
         use Access::{Hidden, Locked, Read, Replaced};
-        let can_wait = |(path, access): &(&PathBuf, &Access)| {
-            matches!(access, Read | Hidden | Locked | Replaced(_))
-                && path.parent().is_some_and(|dir| self.shows(dir))
-                && !self.has_rules_below(path)
-        };
-        self.late = self.rules.iter().filter(can_wait).map(|(path, _)| path.clone()).collect();
+        // From the inside out, since a folder's rule has to be in force before those below it.
+        let mut has_early_below = BTreeSet::new();
+        for (path, access) in self.rules.iter().rev() {
+            let takes_away = match access {
+                Read => !has_early_below.contains(path.as_path()),
+                Hidden | Locked | Replaced(_) => !self.has_rules_below(path),
+                _ => false,
+            };
+            if takes_away && path.parent().is_some_and(|dir| self.shows(dir)) {
+                self.late.insert(path.clone());
+            } else {
+                has_early_below.extend(path.ancestors());
+            }
+        }
     }
 
     /// Drops the rules for paths that have gone since they were made. False if there were none.

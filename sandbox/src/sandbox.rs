@@ -307,13 +307,13 @@ impl<'a> Sandbox<'a> {
 
     fn obstacles(&self, mut blocks: Vec<Block>, findings: Findings) -> Obstacles {
         let refusals = self.gates.refusals();
-        blocks.extend(findings.beyond_gates.iter().cloned().map(Block::Secret));
-        blocks.sort_unstable();
-        blocks.dedup();
         // A gate has a note of its own.
         let is_gated =
             |path: &PathBuf| self.spec.in_workspace(path) && self.files.secrets.holds_opens;
         blocks.retain(|block| !matches!(block, Block::Secret(path) if is_gated(path)));
+        blocks.extend(findings.beyond_gates.iter().cloned().map(Block::Secret));
+        blocks.sort_unstable();
+        blocks.dedup();
         let mut secret_files = self.spec.files.secrets.clone();
         let is_covered = |path: &PathBuf| {
             !self.layout.shows(path)

@@ -145,6 +145,10 @@ pub struct FileLists {
     /// The secrets of the workspace, the temp folders and toolchains, which it may not read.
     #[serde(with = "raw_paths")]
     pub secrets: Vec<PathBuf>,
+    /// The secrets deep in a tool's folder. Opening one is held like any other, but no mount covers
+    /// it, because the tool could then not remove its folder.
+    #[serde(with = "raw_paths")]
+    pub uncovered: Vec<PathBuf>,
     /// The files with a secret's name that git holds as they are. It may read them, as it may git.
     #[serde(with = "raw_paths")]
     pub committed_secrets: Vec<PathBuf>,
@@ -169,6 +173,9 @@ pub struct FileLists {
     /// The same in the temp folders.
     #[serde(with = "raw_paths")]
     pub temp_config: Vec<PathBuf>,
+    /// The snapshot's last files. The supervisor syncs them while its sandbox is being built.
+    #[serde(with = "raw_paths")]
+    pub unsynced: Vec<PathBuf>,
     /// What undo has no copy of, which it may not change either.
     #[serde(with = "raw_paths")]
     pub unsaved: Vec<PathBuf>,

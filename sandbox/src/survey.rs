@@ -3,6 +3,7 @@
 //! Secrets also lie in the temp folders, at the top of toolchains, in the system's settings and in
 //! git's. The daemon keeps one [`Survey`], so that a file is read once and not for each command.
 
+mod cache;
 mod made;
 mod scan;
 mod temp;
@@ -24,6 +25,7 @@ use approvald_base::{
 use approvald_git::{Config, Index, Layout};
 
 use self::{
+    cache::Cache,
     made::Made,
     scan::{Memory, Scan},
     temp::Oversized,
@@ -43,6 +45,9 @@ const SYSTEM_FRESH: Duration = Duration::from_mins(1);
 /// The person's own settings lie this near to a toolchain's top.
 const TOOLCHAIN_DEPTH: usize = 2;
 const TOOLCHAIN_BUDGET: usize = 500;
+const MAX_OUTPUT_FOLDERS: usize = 32;
+const OUTPUT_DEPTH: usize = 4;
+const OUTPUT_BUDGET: usize = 200;
 /// How deep the git directories of submodules are looked for.
 const SUBMODULE_DEPTH: usize = 6;
 
@@ -50,6 +55,7 @@ const SUBMODULE_DEPTH: usize = 6;
 #[derive(Default)]
 pub struct Survey {
     memory: Memory,
+    cache: Cache,
     oversized: Oversized,
     system_secrets: Mutex<Option<(Instant, Vec<PathBuf>)>>,
     /// Held while the list of a project's own secrets is rewritten.
@@ -64,13 +70,15 @@ impl Survey {
         let made = Made::read(spec);
         let mut scan = Scan::new(&classifier, &self.memory);
         let mut files = std::mem::take(&mut spec.files);
+        self.cache.catch_up();
 
         files.redacted = git_configs(spec, &files.config);
         files.redacted.retain(|file| scan.content(file) == Content::Secret);
         let linked = hard_links_to_secrets(&classifier, &files.secrets, &files.read_only, spec);
         files.secrets.extend(linked);
+        files.secrets.extend(self.built_secrets(&classifier, &files.build_output));
         if !spec.opened.private_tmp {
-            let found = temp::search(spec, line, &made, &mut scan, &self.oversized);
+            let found = temp::search(spec, line, &made, &mut scan, &self.oversized, &self.cache);
             let tracked: HashSet<_> = approvald_git::tracked(&found.secrets).into_iter().collect();
             files.secrets.extend(found.secrets.into_iter().filter(|it| !tracked.contains(it)));
             files.temp_config = found.config;
@@ -81,10 +89,18 @@ impl Survey {
             files.secrets.extend(tracked_secrets(spec, &mut scan));
         } else {
             files.made = files.secrets.extract_if(.., |it| made.holds(it)).collect();
+            if spec.has_gates && spec.backend.capabilities.guards_files {
+                let is_tools = |path: &Path| {
+                    let is_built = files.build_output.iter().any(|dir| path.starts_with(dir));
+                    spec.in_workspace(path) && (is_built || classifier.is_in_package(path))
+                };
+                files.uncovered =
+                    files.secrets.extract_if(.., |it| is_tools(it) && it.is_file()).collect();
+            }
         }
 
         let places = classifier.places();
-        for file in toolchain_secrets(&places, &mut scan) {
+        for file in toolchain_secrets(&places, &mut scan, &self.cache) {
             // A tool that cannot read its settings does not run at all.
             let is_settings = places.secrecy(&file) == Secrecy::ByContent;
             let list = if is_settings { &mut files.redacted } else { &mut files.secrets };
@@ -114,7 +130,7 @@ impl Survey {
             if path.is_dir() {
                 is_temp_entry
             } else if spec.in_workspace(path) {
-                !had_secret && secrets.contains(path)
+                !had_secret && (secrets.contains(path) || has_secret_name(&path.to_string_lossy()))
             } else {
                 !had_secret && path.is_file() && scan.is_secret(path)
             }
@@ -123,6 +139,15 @@ impl Survey {
             let _noting = lock(&self.noting);
             Made::add(spec, &paths);
         }
+    }
+
+    /// Builds copy `.env` files beside what they make, near the top of their folders.
+    fn built_secrets(&self, classifier: &Classifier, build_output: &[PathBuf]) -> Vec<PathBuf> {
+        let mut scan = Scan::new(classifier, &self.memory).by_name_only();
+        let searches = build_output.iter().take(MAX_OUTPUT_FOLDERS);
+        let searches =
+            searches.map(|dir| self.cache.tree(&mut scan, dir, OUTPUT_DEPTH, OUTPUT_BUDGET));
+        searches.flat_map(|search| search.found.secrets).collect()
     }
 
     /// Only names and modes are looked at here, and seldom: these folders change little.
@@ -134,7 +159,7 @@ impl Survey {
         let mut scan = Scan::new(classifier, &self.memory).by_name_only();
         for (dir, depth) in SYSTEM_SETTINGS {
             if let Ok(dir) = Path::new(dir).canonicalize() {
-                scan.tree(&dir, *depth, SYSTEM_BUDGET);
+                scan.tree(&dir, *depth, SYSTEM_BUDGET, &mut |_| {});
             }
         }
         let mut secrets = scan.take().secrets;
@@ -182,12 +207,13 @@ fn tracked_secrets(spec: &SandboxSpec, scan: &mut Scan<'_>) -> Vec<PathBuf> {
     secrets
 }
 
-fn toolchain_secrets(places: &Places<'_>, scan: &mut Scan<'_>) -> Vec<PathBuf> {
+fn toolchain_secrets(places: &Places<'_>, scan: &mut Scan<'_>, cache: &Cache) -> Vec<PathBuf> {
     for top in VISIBLE_IN_HOME.iter().flat_map(|place| places.homes_of(place)) {
         // It may be a link into the person's dotfiles.
         match fs::metadata(&top) {
             Ok(found) if found.is_dir() => {
-                scan.tree(&top, TOOLCHAIN_DEPTH, TOOLCHAIN_BUDGET);
+                let search = cache.tree(scan, &top, TOOLCHAIN_DEPTH, TOOLCHAIN_BUDGET);
+                scan.add(search.found);
             }
             Ok(found) => scan.file(&top, &found),
             Err(_) => {}

@@ -21,5 +21,5 @@ pub(crate) use {
     bubblewrap::*,
     guard::{Guard, submit_to_guard},
     linux::*,
-    mounts::serve_mounts,
+    mounts::{MOUNT_HELPER, serve_mounts},
 };

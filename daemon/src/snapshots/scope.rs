@@ -53,6 +53,7 @@ fn confined(line: &str, spec: &SandboxSpec) -> Scope {
         work_trees: if whole { spec.workspaces.clone() } else { vec![spec.cwd.clone()] },
         whole,
         confined: true,
+        guarded: spec.backend.capabilities.guards_files && spec.has_gates,
         temp_dirs: if spec.opened.private_tmp { Vec::new() } else { spec.temp_dirs.clone() },
         mentions: format!("{line} {}", spec.cwd.display()),
         ..Scope::default()

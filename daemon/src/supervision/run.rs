@@ -109,6 +109,7 @@ impl Run {
             spec.wanted_variables = wanted_variables(store, &snapshot.id, &spec);
             run.snapshot = Some(snapshot.id);
             spec.files = snapshot.inventory.into();
+            spec.files.unsynced = snapshot.unsynced;
             spec.files.config = all_config(&spec, &spec.files.config);
             run.config_before = Baseline::of(&spec.files.config);
         }
@@ -226,8 +227,10 @@ impl Run {
             tracing::warn!("a command's changes were not recorded: {:?}", cause.to_string());
             report.not_recorded = cause.to_string();
         }
-        // What cannot be removed now is pruned with the idle caches.
-        let _ = fs::remove_dir_all(self.spec.scratch_dir());
+        // What cannot be removed now is pruned with the idle caches. The command need not wait.
+        let scratch = self.spec.scratch_dir();
+        let _ = fs::remove_file(scratch.join(RECORD));
+        std::thread::spawn(move || fs::remove_dir_all(scratch));
         report
     }
 }

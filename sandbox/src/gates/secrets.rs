@@ -23,6 +23,7 @@ use approvald_terminal::LaterSecrets;
 
 use super::keeper::Gates;
 use crate::{
+    classifier::Classifier,
     layout::{Access, Layout},
     spec::SandboxSpec,
 };
@@ -68,7 +69,7 @@ impl SecretFiles {
         let mut this = Self {
             gates,
             masks: LaterSecrets::default(),
-            holds_opens: is_guarded && !shut.is_empty(),
+            holds_opens: is_guarded && !(shut.is_empty() && spec.files.uncovered.is_empty()),
             stand_ins: HashMap::new(),
             any_opened: AtomicBool::new(!open.is_empty()),
         };
@@ -78,8 +79,13 @@ impl SecretFiles {
         let unreadable = Access::Replaced(layout.stand_ins.unreadable());
         let mut files = shut;
         files.retain(|path| spec.has_gates && layout.rules.get(*path) == Some(&unreadable));
+        files.truncate(MAX_PREPARED);
+        if !files.is_empty() {
+            let classifier = Classifier::of(spec);
+            files.retain(|path| classifier.has_gate(path));
+        }
         if is_guarded {
-            for (number, path) in files.into_iter().take(MAX_PREPARED).enumerate() {
+            for (number, path) in files.into_iter().enumerate() {
                 // If it cannot be made, the file keeps the stand-in that nobody can open.
                 if let Ok(stand_in) = StandIn::create(layout.stand_ins.gated(number), path) {
                     layout.set(path, Access::Replaced(stand_in.name.clone()));
@@ -126,10 +132,10 @@ impl SecretFiles {
         self.stand_ins.contains_key(path)
     }
 
-    /// Copies the allowed secret at `path` into its stand-in, if it has one.
+    /// Masks the values of the allowed secret at `path`, and copies it into its stand-in, if any.
     pub fn fill(&self, path: &Path) -> io::Result<()> {
-        let Some(stand_in) = self.stand_ins.get(path) else { return Ok(()) };
         let (bytes, found) = self.content(path)?;
+        let Some(stand_in) = self.stand_ins.get(path) else { return Ok(()) };
         stand_in.file.write_all_at(&bytes, 0)?;
         stand_in.resemble(bytes.len() as u64, &found)?;
         stand_in.is_filled.store(true, Ordering::SeqCst);

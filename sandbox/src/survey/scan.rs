@@ -31,7 +31,7 @@ pub(super) struct Memory {
     ordinary: Mutex<HashMap<PathBuf, Stamp>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Found {
     pub secrets: Vec<PathBuf>,
     pub config: Vec<PathBuf>,
@@ -40,7 +40,7 @@ pub(super) struct Found {
 }
 
 pub(super) struct Scan<'a> {
-    classifier: &'a Classifier,
+    pub classifier: &'a Classifier,
     memory: &'a Memory,
     reads_every_file: bool,
     /// The work done so far, in directory entries.
@@ -63,11 +63,25 @@ impl<'a> Scan<'a> {
         std::mem::take(&mut self.found)
     }
 
+    pub fn add(&mut self, found: Found) {
+        self.found.secrets.extend(found.secrets);
+        self.found.config.extend(found.config);
+        self.found.unsearched.extend(found.unsearched);
+    }
+
     /// Searches `top`, `depth` levels down and the nearest first. False if the budget ran out.
-    pub fn tree(&mut self, top: &Path, depth: usize, budget: usize) -> bool {
+    /// `entering` is told of each folder before it is listed.
+    pub fn tree(
+        &mut self,
+        top: &Path,
+        depth: usize,
+        budget: usize,
+        entering: &mut dyn FnMut(&Path),
+    ) -> bool {
         let limit = self.spent + budget;
         let mut dirs = VecDeque::from([(top.to_owned(), depth)]);
         while let Some((dir, depth)) = dirs.pop_front() {
+            entering(&dir);
             let Ok(entries) = fs::read_dir(&dir) else {
                 self.note_unlisted(dir);
                 continue;

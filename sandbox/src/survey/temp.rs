@@ -13,6 +13,7 @@ use std::{
 };
 
 use super::{
+    cache::Cache,
     lock,
     made::Made,
     scan::{Found, Scan},
@@ -35,6 +36,7 @@ pub(super) fn search(
     made: &Made,
     scan: &mut Scan<'_>,
     oversized: &Oversized,
+    cache: &Cache,
 ) -> Found {
     lock(oversized).retain(|_, since| since.elapsed() < OVERSIZED_FOR);
     let listings = spec.temp_dirs.iter().filter_map(|dir| fs::read_dir(dir).ok());
@@ -51,7 +53,8 @@ pub(super) fn search(
             is_made || spec.cwd.starts_with(&path) || line.contains(&*path.to_string_lossy());
         let budget = if is_wanted { WANTED_BUDGET } else { FOLDER_BUDGET.min(shared_left) };
         let spent_before = scan.spent;
-        let is_searched = !scan.entry(&path, &entry) || folder(&path, budget, scan, oversized);
+        let is_searched =
+            !scan.entry(&path, &entry) || folder(&path, budget, scan, oversized, cache);
         if !is_wanted && entry.is_dir() {
             shared_left = shared_left.saturating_sub(scan.spent - spent_before);
         }
@@ -71,13 +74,21 @@ pub(super) fn search(
 }
 
 /// Searches all of `dir`. False if that is past the budget.
-fn folder(dir: &Path, budget: usize, scan: &mut Scan<'_>, oversized: &Oversized) -> bool {
+fn folder(
+    dir: &Path,
+    budget: usize,
+    scan: &mut Scan<'_>,
+    oversized: &Oversized,
+    cache: &Cache,
+) -> bool {
     let kind = if budget > FOLDER_BUDGET { WANTED_BUDGET } else { FOLDER_BUDGET };
     let key = (dir.to_owned(), kind);
     if lock(oversized).contains_key(&key) {
         return false;
     }
-    let is_searched = scan.tree(dir, usize::MAX, budget);
+    let search = cache.tree(scan, dir, usize::MAX, budget);
+    scan.add(search.found);
+    let is_searched = search.is_whole;
     if !is_searched && budget == kind {
         lock(oversized).insert(key, Instant::now());
     }

@@ -6,7 +6,7 @@
 //! | Confined code writes what would configure a program outside | Lays a draft over it, or else refuses the call |
 //! | Such a file appears, and confined code may have made it | Sets it aside at once |
 //! | Such a file appears from outside, or a covered one is replaced | Covers it |
-//! | A secret is saved from outside | Covers it |
+//! | A secret is saved from outside, in the workspace or a temp folder | Covers it |
 //! | Confined code makes a file that looks secret | Leaves it readable, and notes it |
 
 mod calls;
@@ -90,6 +90,9 @@ impl Guard {
         let Self { mut socket, mounter } = self;
         let watch = Watch::new(spec, &layout).map_err(no_watch)?;
         let classifier = Classifier::of(spec);
+        for path in &spec.files.unsynced {
+            File::open(path)?.sync_all()?;
+        }
         let namespace = match descriptors::receive(&socket) {
             // The backend has failed, and says why by itself.
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
@@ -104,7 +107,7 @@ impl Guard {
             watch,
             layout,
             mounter,
-            opens: Opens::new(&spec.files.secrets, listener.clone(), files.clone()),
+            opens: Opens::new(&spec.files, listener.clone(), files.clone()),
             files,
             last_call_at: Instant::now(),
             outward: outward.map(|outward| OutwardCalls::new(outward, listener.clone())),
@@ -171,8 +174,9 @@ impl OnDuty<'_> {
             } else if self.creations.any_under_way() {
                 Some(SETTLE_EVERY)
             } else {
-                None
+                self.watch.temp_dirs_due_in()
             };
+
             let [has_call, has_ended, has_news] = self.wait(listener, socket, timeout)?;
             let mut returned = Vec::new();
             if settled_at.elapsed() >= SETTLE_EVERY {
@@ -226,7 +230,7 @@ impl OnDuty<'_> {
 
     /// Deals with all that has changed, and starts to watch one more folder.
     fn catch_up(&mut self) -> io::Result<()> {
-        for (path, change) in self.watch.changes(&self.classifier, self.spec) {
+        for (path, change) in self.watch.changes(&self.classifier, self.spec, &self.layout) {
             self.on_change(&path, change)?;
         }
         Ok(())
@@ -256,6 +260,7 @@ impl OnDuty<'_> {
         }
         if !is_own_work
             && self.layout.shows(path)
+            && !self.opens.is_uncovered(path)
             && self.is_new_secret(path)
             && let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches)
         {

@@ -29,7 +29,7 @@ use crate::{
     layout::{Access, Layout},
 };
 
-const SUBCOMMAND: &str = "cover-files";
+pub(crate) const MOUNT_HELPER: &str = "cover-files";
 /// Asks a namespace for the user namespace that owns it.
 const NS_GET_USERNS: libc::Ioctl = 0xb701;
 const OWN_NAMESPACE: &str = "/proc/self/ns/mnt";
@@ -53,7 +53,7 @@ impl Mounter {
     pub fn start(approvalctl: &Path) -> io::Result<Self> {
         let (ours, theirs) = descriptors::socket_pair()?;
         let mut helper = Command::new(approvalctl);
-        helper.arg(SUBCOMMAND).env_clear().stdin(theirs);
+        helper.arg(MOUNT_HELPER).env_clear().stdin(theirs);
         // Out of the terminal's foreground group, since Ctrl+C is for the command.
         helper.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
         Ok(Self { socket: BufReader::new(ours) })

@@ -146,6 +146,8 @@ pub(crate) fn submit_to_guard(_socket: RawFd, _holds_opens: bool) -> io::Result<
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) const MOUNT_HELPER: &str = "cover-files";
+
 pub(crate) fn serve_mounts() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -6,7 +6,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File},
-    io::{BufReader, Read},
+    io::{BufReader, Read, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -226,9 +226,22 @@ impl Record {
 
     /// Replaces the record's file, and syncs it and the names of the packs beside it.
     pub(crate) fn write(&self, details: &Details) -> Result<(), Error> {
+        write_atomically(&self.file, &self.to_bytes(details)?).at(&self.file)
+    }
+
+    /// Writes a new record, and returns what has to be synced for it to last. Until then, a power
+    /// cut can leave it damaged, and so unlisted.
+    pub(crate) fn write_unsynced(&self, details: &Details) -> Result<Vec<PathBuf>, Error> {
+        let dir = self.project_dir();
+        let mut file = tempfile::NamedTempFile::new_in(dir).at(dir)?;
+        file.write_all(&self.to_bytes(details)?).at(&self.file)?;
+        file.persist(&self.file).at(&self.file)?;
+        Ok(vec![self.file.clone(), dir.into()])
+    }
+
+    fn to_bytes(&self, details: &Details) -> Result<Vec<u8>, Error> {
         let record = files::encode(self, &self.file)?;
         let length = (record.len() as u32).to_le_bytes();
-        let bytes = [&FORMAT[..], &length, &record, &files::encode(details, &self.file)?].concat();
-        write_atomically(&self.file, &bytes).at(&self.file)
+        Ok([&FORMAT[..], &length, &record, &files::encode(details, &self.file)?].concat())
     }
 }

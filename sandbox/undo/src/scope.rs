@@ -25,6 +25,9 @@ pub struct Scope {
     pub prunes: bool,
     /// It runs in the sandbox, which enforces the [`Inventory`](crate::Inventory).
     pub confined: bool,
+    /// Its sandbox has a guard, which makes files read-only cheaply, and syncs
+    /// [what is left to sync](crate::Snapshot::unsynced) before the command starts.
+    pub guarded: bool,
     /// The temp folders that it shares with other programs.
     pub temp_dirs: Vec<PathBuf>,
     /// Its line and its directory. An entry of a temp folder that occurs in this text is saved and

@@ -52,7 +52,8 @@ impl Store {
         }
     }
 
-    /// Saves `scope` before a command. When this returns, the snapshot would survive a power cut.
+    /// Saves `scope` before a command. When this returns, and what it calls
+    /// [unsynced](Snapshot::unsynced) is synced, the snapshot would survive a power cut.
     pub fn begin(&self, label: Label, scope: &Scope) -> Result<Snapshot, Error> {
         files::create_store(&self.dir)?;
         self.project(self.project_dir(scope)).lock().begin(label, scope, None)

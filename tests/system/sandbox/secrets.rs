@@ -209,3 +209,45 @@ fn an_agents_own_sandbox_is_not_trusted_to_keep_secrets_from_a_search() {
         assert_eq!(answer["hookSpecificOutput"]["permissionDecision"], expected, "{answer}");
     }
 }
+
+#[test]
+fn a_secret_that_is_saved_in_a_temp_folder_meanwhile_or_just_before_stays_shut() {
+    let (user, temp) = (user(), tempfile::tempdir_in("/tmp").unwrap());
+    let dir = temp.path().display();
+    let [edited, new, deep] = ["a/edited", "a/.env", "b/c/key"].map(|it| temp.path().join(it));
+    user.write(&edited, "plain\n");
+    let script = format!("cat {dir}/a/edited {dir}/a/.env {dir}/b/c/key; true");
+    for _ in 0..2 {
+        assert_eq!(confined(&user, &script).run().ok().stdout, "plain\n");
+    }
+    user.write(&edited, token());
+    assert_eq!(confined(&user, &script).run().ok().stdout, "");
+
+    let running = paused(&user, "", &script);
+    user.write(new, HUSH);
+    user.write(deep, token());
+    assert_eq!(running.resume().ok().stdout, "");
+}
+
+#[test]
+fn a_secret_deep_in_a_tools_folder_asks_as_it_does_for_the_judge_and_the_tool_can_remove_it() {
+    let user = user();
+    let person = Person::denying(&user);
+    user.write("Cargo.toml", "");
+    let names = ["node_modules/a/b/.env", "target/debug/.env", ".next/standalone/.env"];
+    for name in names {
+        user.write(name, HUSH);
+        assert_eq!(user.verdict(&format!("cat {name}")), "ask");
+        assert_eq!(confined(&user, &format!("cat {name}")).run().exits(1).stdout, "");
+        assert_eq!(person.take_cards().len(), 1, "{name}");
+    }
+    assert_eq!(user.ctl(["run", "--", "grep -r hush-hush ."]).run().stdout, "");
+
+    // A package's sample key is a secret to neither.
+    user.write("node_modules/a/test.key", "sample");
+    assert_eq!(user.verdict("cat node_modules/a/test.key"), "allow");
+    let script = "cat node_modules/a/test.key; rm -r node_modules target .next\n\
+                  mkdir -p target/debug; echo made > target/debug/.env; cat target/debug/.env";
+    assert_eq!(confined(&user, script).run().ok().stdout, "samplemade\n");
+    assert_eq!(confined(&user, "cat target/debug/.env").run().ok().stdout, "made\n");
+}

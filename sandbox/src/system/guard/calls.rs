@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use approvald_base::places::has_config_name;
+use approvald_base::places::{has_config_name, has_secret_name};
 
 use super::{
     OnDuty,
@@ -24,7 +24,7 @@ impl OnDuty<'_> {
             return listener.allow(&held);
         };
         if let Some(secret) = self.secret_read_by(call) {
-            if self.spec.in_workspace(&secret) {
+            if self.classifier.has_gate(&secret) {
                 return self.opens.hold(held, secret);
             }
             self.findings.note_beyond_gates(secret);
@@ -47,7 +47,12 @@ impl OnDuty<'_> {
         if !self.files.secrets.holds_opens || !self.opens.may_read_secret(call) {
             return None;
         }
-        let real = call.path.real().filter(|real| !self.layout.shows(real) && real.is_file())?;
+        let is_shut = |real: &Path| {
+            // A build may have written its own file there since.
+            let is_uncovered = self.opens.is_uncovered(real) && !self.creations.holds(real);
+            is_uncovered || !self.layout.shows(real)
+        };
+        let real = call.path.real().filter(|real| is_shut(real) && real.is_file())?;
         let is_named_in_workspace = self.spec.in_workspace(&call.path.absolute()?);
         // Tools look for their credentials in the hidden home, and do without.
         (self.spec.in_workspace(&real) || is_named_in_workspace).then_some(real).filter(|real| {
@@ -83,9 +88,15 @@ impl OnDuty<'_> {
             return listener.refuse(held);
         }
         // Nothing deep in a dependency folder is watched, and builds make many files there.
-        let is_noted = is_writable && !self.classifier.is_in_package(path);
+        let is_noted =
+            is_writable && (!self.classifier.is_in_package(path) || self.may_be_new_secret(path));
         self.creations.allowed(held.thread, is_noted.then_some(path), old.as_deref());
         listener.allow(held);
+    }
+
+    /// Opening a secret to add to it does not make it the command's own.
+    fn may_be_new_secret(&self, path: &Path) -> bool {
+        has_secret_name(&path.to_string_lossy()) && path.symlink_metadata().is_err()
     }
 
     /// A mount comes off a file that is removed from outside, and its name is free again.

@@ -1,7 +1,7 @@
 //! Holds the opening of a secret file while its card waits.
 //!
-//! The path of a held call can be forged, and that gains nothing: a secret is covered by a stand-in
-//! whatever is decided here.
+//! The path of a held call can be forged. That gains nothing where a stand-in covers the secret,
+//! which is everywhere but deep in a tool's folder.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -19,6 +19,7 @@ use rustix::fs::MemfdFlags;
 
 use crate::{
     gates::files::FileGates,
+    spec::FileLists,
     system::seccomp::{FileCall, Held, Intent, Listener},
 };
 
@@ -32,6 +33,7 @@ pub(super) struct Opens {
 struct Shared {
     listener: Arc<Listener>,
     files: Arc<FileGates>,
+    uncovered: HashSet<PathBuf>,
     states: Mutex<HashMap<PathBuf, State>>,
 }
 
@@ -41,10 +43,11 @@ enum State {
 }
 
 impl Opens {
-    pub fn new(secrets: &[PathBuf], listener: Arc<Listener>, files: Arc<FileGates>) -> Self {
-        let shared = Arc::new(Shared { listener, files, states: Mutex::default() });
+    pub fn new(lists: &FileLists, listener: Arc<Listener>, files: Arc<FileGates>) -> Self {
+        let uncovered = lists.uncovered.iter().cloned().collect();
+        let shared = Arc::new(Shared { listener, files, uncovered, states: Mutex::default() });
         let mut opens = Self { names: HashSet::new(), shared };
-        for secret in secrets {
+        for secret in lists.secrets.iter().chain(&lists.uncovered) {
             opens.add(secret);
         }
         opens
@@ -53,6 +56,11 @@ impl Opens {
     /// Takes note of one more secret.
     pub fn add(&mut self, secret: &Path) {
         self.names.extend(secret.file_name().map(Into::into));
+    }
+
+    /// Whether `path` is a secret that no mount covers.
+    pub fn is_uncovered(&self, path: &Path) -> bool {
+        self.shared.uncovered.contains(path)
     }
 
     /// Whether `call` is worth a closer look. Nearly every open is settled by this.
@@ -93,7 +101,9 @@ impl Shared {
     fn answer(&self, held: &Held, path: &Path, is_open: bool) {
         match held.file.as_ref().map(|call| &call.intent) {
             _ if !is_open => self.listener.refuse(held),
-            _ if self.files.secrets.has_stand_in(path) => self.listener.allow(held),
+            _ if self.files.secrets.has_stand_in(path) || self.uncovered.contains(path) => {
+                self.listener.allow(held)
+            }
             Some(Intent::Open { flags, .. }) => match self.noting_failure(path, self.copy_of(path))
             {
                 Some(copy) => {

@@ -1,4 +1,4 @@
-//! Reports the files that appear or change in a workspace.
+//! Reports the files that appear or change in a workspace and in the temp folders.
 //!
 //! The command does not wait for the whole tree to be watched. Folders are added one at a time while
 //! it runs, the nearest to the top first, and each is searched for what it has missed until then.
@@ -13,7 +13,7 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
 
 use approvald_base::{places::Secrecy, stamp::Stamp};
@@ -27,6 +27,9 @@ use crate::{
 
 /// The person's other programs share the kernel's limit.
 const MAX_FOLDERS: usize = 20_000;
+
+/// The temp folders can be large, and the quickest commands have ended by this time.
+const TEMP_DIRS_AFTER: Duration = Duration::from_millis(30);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Change {
@@ -54,6 +57,8 @@ pub(super) struct Watch {
     tops: Vec<Folder>,
     watched: HashMap<i32, Folder>,
     waiting: VecDeque<Folder>,
+    /// When to begin with the temp folders. `None` once that has been done.
+    temp_dirs_due: Option<Instant>,
 }
 
 impl Watch {
@@ -75,11 +80,21 @@ impl Watch {
                 top(&gated, false),
             );
         }
-        Ok(Self { inotify, waiting: tops.clone().into(), tops, watched })
+        Ok(Self {
+            inotify,
+            waiting: tops.clone().into(),
+            tops,
+            watched,
+            temp_dirs_due: Some(Instant::now() + TEMP_DIRS_AFTER),
+        })
     }
 
     pub fn has_folders_left(&self) -> bool {
-        !self.waiting.is_empty()
+        !self.waiting.is_empty() || self.temp_dirs_due_in() == Some(Duration::ZERO)
+    }
+
+    pub fn temp_dirs_due_in(&self) -> Option<Duration> {
+        self.temp_dirs_due.map(|due| due.saturating_duration_since(Instant::now()))
     }
 
     /// What has changed since the last call. It also starts to watch one more folder.
@@ -87,9 +102,17 @@ impl Watch {
         &mut self,
         classifier: &Classifier,
         spec: &SandboxSpec,
+        layout: &Layout,
     ) -> Vec<(PathBuf, Change)> {
+        if self.temp_dirs_due.take_if(|due| *due <= Instant::now()).is_some() {
+            let temp_dirs = spec.temp_dirs.iter().map(|dir| below(dir.clone(), false));
+            self.tops.extend(temp_dirs.clone());
+            self.waiting.extend(temp_dirs);
+        }
         let mut changes = self.reported();
-        if let Some(folder) = self.waiting.pop_front() {
+        // The settings that are replaced may lie in the hidden home.
+        let is_seen = |folder: &Folder| !folder.is_deep || layout.shows(&folder.path);
+        if let Some(folder) = self.waiting.pop_front().filter(is_seen) {
             let missed = self.add(folder, classifier, spec);
             changes.extend(missed.into_iter().map(|path| (path, Change::Found)));
         }

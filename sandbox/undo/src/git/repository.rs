@@ -71,6 +71,13 @@ impl Repository {
         self.layout.as_ref().map(|layout| layout.common_dir.join("objects"))
     }
 
+    /// Catches up with what git tracks, and not with its objects.
+    pub fn refresh_index(&mut self) {
+        if !self.tracked.is_current() {
+            self.tracked = Arc::new(Tracked::read(&self.work_tree));
+        }
+    }
+
     /// Catches up with the disk.
     pub fn refresh(&mut self) {
         self.layout = Layout::at(&self.work_tree);

@@ -31,6 +31,9 @@ const GLANCE_DUTY: u32 = 10;
 pub(crate) enum Effort {
     /// Only at what was reported. It is for watching a command that runs.
     Glance,
+    /// At all that confined code may have changed. It cannot write through a link from elsewhere,
+    /// and has closed its memory maps, so even a small tree needs no walk.
+    AfterConfined,
     /// At all that may have changed.
     Snapshot,
     /// At everything.

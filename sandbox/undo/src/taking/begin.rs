@@ -47,6 +47,8 @@ pub struct Snapshot {
     pub inventory: Inventory,
     /// The paths among those that the command names whose change could not be undone.
     pub gaps: Vec<(PathBuf, Gap)>,
+    /// For a [guarded](Scope::guarded) command, the files and folders that have still to be synced.
+    pub unsynced: Vec<PathBuf>,
 }
 
 impl Project {
@@ -133,7 +135,12 @@ impl Project {
             files::sync_dir(&links)?;
         }
         note_latest(self.packs.dir(), &before.parts);
-        record.write(&Details::Open(before))?;
+        let mut unsynced = Vec::new();
+        if scope.guarded {
+            unsynced = record.write_unsynced(&Details::Open(before))?;
+        } else {
+            record.write(&Details::Open(before))?;
+        }
 
         let running = Running {
             scope: scope.clone(),
@@ -144,7 +151,7 @@ impl Project {
         };
         let inventory = running.inventory(&mut self.work_trees, &self.settings);
         self.running.insert(id.clone(), running);
-        Ok(Snapshot { id, inventory, gaps })
+        Ok(Snapshot { id, inventory, gaps, unsynced })
     }
 }
 

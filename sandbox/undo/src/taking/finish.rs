@@ -122,7 +122,7 @@ impl Project {
 
         let work_trees: Vec<PathBuf> = record.work_trees().map(PathBuf::from).collect();
         let looking = Looking {
-            effort: Effort::Snapshot,
+            effort: if record.is_confined { Effort::AfterConfined } else { Effort::Snapshot },
             packs: &self.packs,
             batch: copies,
             settings: &self.settings,

@@ -21,6 +21,8 @@ use crate::{
 
 /// So many entries are made read-only before any is saved. Each makes the sandbox slower to start.
 const READ_ONLY_FIRST: usize = 24;
+/// The same with a guard, whose mounts cost less than listing a folder twice.
+const READ_ONLY_FIRST_GUARDED: usize = 300;
 /// An entry that nothing has changed for so long is not in use.
 pub(super) const IDLE: Duration = Duration::from_hours(1);
 const OWNED_FILE: &str = "temp";
@@ -90,9 +92,10 @@ impl Owned {
             }
         }
         unmentioned.sort_by_key(|entry| Reverse(entry.modified));
+        let max_protected = if scope.guarded { READ_ONLY_FIRST_GUARDED } else { READ_ONLY_FIRST };
         for entry in unmentioned {
             let path = PathBuf::from(entry.id.0);
-            if foreign.protected.len() < READ_ONLY_FIRST && !entry.is_link {
+            if foreign.protected.len() < max_protected && !entry.is_link {
                 foreign.protected.push(path);
             } else {
                 foreign.others.push(path);

@@ -74,7 +74,14 @@ impl WorkTrees {
         batch: Option<&Batch<'_>>,
         settings: &Settings,
     ) -> Result<Option<Node>, Error> {
-        let repository = fresh(&mut self.repositories, root);
+        let repository = match self.repositories.get_mut(root).filter(|_| batch.is_none()) {
+            // With nothing to save, it does not matter which objects git has.
+            Some(repository) => {
+                repository.refresh_index();
+                &*repository
+            }
+            None => fresh(&mut self.repositories, root),
+        };
         let indexed = match self.indexed.entry(root.into()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Indexed::load(root, packs, settings)),
