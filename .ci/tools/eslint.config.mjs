@@ -1,8 +1,11 @@
 import js from "@eslint/js";
 import globals from "globals";
 
+const page = "cli/channels/phone/page";
+
 export default [
   { ignores: ["target"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: [`${page}/**`], languageOptions: { globals: globals.node } },
+  { files: [`${page}/**/*.js`], languageOptions: { globals: globals.browser } },
 ];

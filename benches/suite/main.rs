@@ -11,6 +11,7 @@ mod inbox;
 mod measure;
 #[cfg(target_os = "linux")]
 mod memory;
+mod phone;
 mod records;
 mod relay;
 mod sandbox;
@@ -38,6 +39,7 @@ const TOPICS: &[Topic] = &[
     Topic { name: "crowded", run: records::run_crowded, is_long: false },
     Topic { name: "inbox", run: inbox::run, is_long: false },
     Topic { name: "relay", run: relay::run, is_long: false },
+    Topic { name: "phone", run: phone::run, is_long: false },
 ];
 
 fn main() {

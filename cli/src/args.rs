@@ -66,13 +66,13 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Budget(budget::Command),
 
-    /// Let another machine answer this one's cards
+    /// Let a phone or another machine answer this one's cards
     Pair(remote::PairArgs),
     /// Take a pairing code, to answer another machine's cards here
     Accept(remote::AcceptArgs),
     /// Put the cards of paired machines in this queue
     Listen,
-    /// List or remove paired machines
+    /// List or remove paired machines and phones
     Devices(remote::DevicesArgs),
     /// Run the mailbox through which paired machines talk
     #[command(subcommand)]

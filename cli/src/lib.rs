@@ -9,6 +9,7 @@ mod budget;
 mod cards;
 mod check;
 mod manual;
+mod phone;
 mod records;
 mod remote;
 mod replay;

@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     net::{IpAddr, Ipv4Addr},
+    path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
@@ -14,7 +15,8 @@ use approvald_relay::{
     listen::{self, News},
     mailbox::{DEFAULT_MEMORY_MIB, DEFAULT_PORT, Server},
     pairing::{self, CODE_LIFETIME, Invitation, Paired},
-    protocol::Code,
+    protocol::{Code, Url, qr},
+    site,
 };
 use approvald_sdk::{
     Answerer, Word,
@@ -25,6 +27,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     admit::Admit,
+    phone::{PhoneArgs, Site},
     settings,
     table::{LongCell, local_time, table},
     ui::{self, DONE, Ui, Usage},
@@ -32,9 +35,11 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(crate) struct PairArgs {
-    /// The relay: https://HOST, or http://127.0.0.1:PORT
-    #[arg(long, value_name = "URL")]
-    relay: String,
+    /// The relay: https://HOST, or http://127.0.0.1:PORT. A phone needs none
+    #[arg(long, value_name = "URL", required_unless_present = "phone")]
+    relay: Option<String>,
+    #[command(flatten)]
+    phone: PhoneArgs,
     /// How long the code works
     #[arg(long, value_name = "SECS", default_value_t = CODE_LIFETIME.as_secs())]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=CODE_LIFETIME.as_secs()))]
@@ -75,7 +80,7 @@ pub(crate) struct DevicesArgs {
 enum DevicesCommand {
     /// List the pairings
     List,
-    /// End every pairing with a machine
+    /// End every pairing with a machine or a phone
     Remove { name: String },
 }
 
@@ -94,19 +99,43 @@ pub(crate) enum RelayCommand {
         #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
         memory: usize,
     },
+    /// Write the files of the phone's page, for a static host that you trust
+    Page {
+        /// The folder to write them to
+        dir: PathBuf,
+    },
     /// Send cards to the paired approvers. Only the daemon can start it
     #[command(hide = true)]
     Link,
 }
 
 pub(crate) async fn pair(ui: &Ui, args: PairArgs) -> Result<ExitCode> {
-    let relay = args.relay.parse().map_err(usage)?;
-    let answerer = args.side.connect(ui).await?;
-    let invitation = Invitation::post(&ui.home, relay, &args.side.name()).await?;
+    let relay: Option<Url> = args.relay.map(|url| url.parse()).transpose().map_err(usage)?;
+    let (answerer, name) = (args.side.connect(ui).await?, args.side.name());
+    // The site serves the phone until this returns. The daemon's relay link then takes its port.
+    let (invitation, site) = match relay {
+        Some(relay) if !args.phone.phone => (Invitation::post(&ui.home, relay, &name).await?, None),
+        relay => {
+            let site = Site::open(ui, &answerer, args.phone, relay).await?;
+            (site.invite(&ui.home, &name).await?, Some(site))
+        }
+    };
     let stopped = stopped()?;
     tokio::pin!(stopped);
     let code = invitation.code();
-    ui.result(&json!({"type": "code", "code": code.to_string()}), || invite(code, args.timeout))?;
+    match &site {
+        Some(site) => {
+            let (link, advice) = (site.link(code), site.advice());
+            let json = json!({"type": "link", "link": link, "advice": advice});
+            ui.result(&json, || invite(&link, site.instruction(), args.timeout))?;
+            advice.iter().for_each(|advice| ui::note(format_args!("\n{advice}")));
+        }
+        None => {
+            let how = "On the machine that is to answer, run `approvalctl accept` with this code";
+            let json = json!({"type": "code", "code": code.to_string()});
+            ui.result(&json, || invite(&code.to_string(), how, args.timeout))?;
+        }
+    }
     let accepted = tokio::select! {
         accepted = invitation.accepted(Duration::from_secs(args.timeout)) => Some(accepted),
         () = &mut stopped => None,
@@ -164,25 +193,22 @@ pub(crate) async fn devices(ui: &Ui, args: DevicesArgs) -> Result<ExitCode> {
     if let Some(DevicesCommand::Remove { name }) = args.command {
         answerer.remove_device(&name).await?;
         return ui.result(&json!({"removed": name}), || {
-            format!(
-                "Removed {}. It has not been told; remove this machine there too.",
-                escape(&name)
-            )
+            format!("Removed {}. It has not been told; end the pairing there too.", escape(&name))
         });
     }
     let devices = answerer.devices().await?;
     let row = |device: &Device| {
-        let Device { name, relay, safety_number, paired_at, .. } = device.clone();
-        [
-            name,
-            device.role().word().into(),
-            local_time(paired_at),
-            format!("{relay}  {safety_number}"),
-        ]
+        let Device { name, relay, safety_number, paired_at, phone, .. } = device.clone();
+        let (role, url) = match phone {
+            Some(phone) => ("phone", phone.page),
+            None => (device.role().word(), relay),
+        };
+        [name, role.into(), local_time(paired_at), format!("{url}  {safety_number}")]
     };
     ui.result(&devices.iter().map(public).collect::<Vec<_>>(), || {
-        let if_empty = "No machine is paired. `approvalctl pair --relay URL` starts a pairing.";
-        let headings = ["NAME", "ROLE", "PAIRED", "RELAY AND SAFETY NUMBER"];
+        let if_empty =
+            "No machine is paired. `approvalctl pair --phone` or `--relay URL` starts a pairing.";
+        let headings = ["NAME", "ROLE", "PAIRED", "URL AND SAFETY NUMBER"];
         table(headings, devices.iter().map(row), if_empty, LongCell::Below)
     })
 }
@@ -201,6 +227,12 @@ pub(crate) async fn relay(ui: &Ui, command: RelayCommand) -> Result<ExitCode> {
                 );
             }
             match server.run().await {}
+        }
+        RelayCommand::Page { dir } => {
+            site::export(&dir)?;
+            ui.result(&json!({"written": dir.to_string_lossy()}), || {
+                "Wrote the page. Whoever can change its files can answer for your phone.".into()
+            })?;
         }
         RelayCommand::Link => link::run(&ui.home).await?,
     }
@@ -223,14 +255,14 @@ impl Side {
     }
 }
 
-fn invite(code: &Code, seconds: u64) -> String {
+fn invite(code: &str, instruction: &str, seconds: u64) -> String {
     // A scanner needs the same contrast whatever the terminal's colours are.
     let (on, off) = if io::stdout().is_terminal() { ("\x1b[97;40m", "\x1b[0m") } else { ("", "") };
-    let qr = code.qr().unwrap_or_default();
+    let qr = qr(code).unwrap_or_default();
     let qr: String = qr.lines().map(|line| format!("{on}{line}{off}\n")).collect();
     format!(
-        "{qr}\nOn the machine that is to answer, run `approvalctl accept` with this code:\n\n\
-         {code}\n\nWhoever uses it first can answer this machine's cards. It works for {}.",
+        "{qr}\n{instruction}:\n\n{code}\n\n\
+         Whoever uses it first can answer this machine's cards. It works for {}.",
         duration(seconds)
     )
 }
@@ -249,6 +281,9 @@ async fn save(ui: &Ui, answerer: &Answerer, paired: Paired) -> Result<ExitCode> 
         let _ = answerer.reconnect().await;
     }
     let done = match device.role() {
+        Role::Approver if device.phone.is_some() => {
+            format!("\nPaired. Cards now go to {name} too. Turn on notifications there.")
+        }
         Role::Approver => {
             format!("\nPaired. Cards now go to {name}, while it runs `approvalctl listen`.")
         }

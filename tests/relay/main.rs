@@ -5,6 +5,7 @@ mod answering;
 mod hostile;
 mod outages;
 mod pairing;
+mod phone;
 mod plain;
 
 use approvald_harness::{Relay, Running, Runs, TestHome};

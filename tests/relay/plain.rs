@@ -6,7 +6,7 @@ use approvald_relay::protocol::{
     open, seal,
 };
 
-use crate::{PUSH, Slot, news, outcome, shown};
+use crate::{PUSH, Slot, news, outcome, phone::SoftPhone, shown};
 
 struct Plain {
     keys: Keys,
@@ -133,15 +133,23 @@ fn a_plain_request_becomes_an_inert_card_and_gets_a_timed_allow_or_a_denial_when
 }
 
 #[test]
-fn a_request_that_demands_a_fingerprint_is_refused_with_that_reason() {
+fn a_request_that_demands_a_fingerprint_is_refused_until_a_passkey_can_give_one() {
     let (relay, laptop) = (Relay::start(), TestHome::with_passphrase());
     let (mut plain, mut listener) = Plain::requester(&relay, &laptop);
     plain.ask("1234", |request| request.biometry = true);
     let answer = plain.answer();
     assert_eq!((answer.decision, &*answer.via), (Choice::Deny, "none"));
     assert!(answer.approvald.unwrap().note.contains("fingerprint"));
-    assert!(listener.line().contains("demands a fingerprint"));
+    assert!(listener.line().contains("approvalctl pair --phone"));
     laptop.ctl(["show", "1234"]).run().exits(1);
+
+    let mut page = SoftPhone::pair(&laptop, &relay, "browser");
+    plain.ask("5678", |request| request.biometry = true);
+    let card = page.fetch("5678");
+    laptop.as_person(["approve", "5678"]).exits(1).says("only a passkey");
+    page.allow(&card);
+    let answer = plain.answer();
+    assert_eq!((answer.decision, &*answer.via), (Choice::Once, "biometry"));
 }
 
 #[test]

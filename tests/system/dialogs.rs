@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_harness::{Running, Runs, TestHome, eventually};
+use approvald_harness::{Phone, Running, Runs, TestHome, eventually};
 use serde_json::Value;
 
 const PUSH: &str = "git push origin main";
@@ -143,6 +143,25 @@ impl Dialog {
 
 fn outcome(entry: &Value) -> String {
     ["outcome", "channel", "reach"].map(|field| entry[field].as_str().unwrap_or("-")).join(" ")
+}
+
+#[test]
+fn with_verify_a_dialog_offers_no_allow_for_such_a_card_and_says_why() {
+    let desktop = Desktop::new("GNOME", "[approval]\nverify = ['irrecoverable']\n");
+    let (pair, link) = desktop.user.invite_phone(&[]);
+    let mut phone = Phone::start(&[]);
+    phone.open(&link).tap("Make a passkey");
+    desktop.press(desktop.user.cards(1)[0]["code"].as_str().unwrap(), ONCE);
+    pair.finish().ok();
+
+    let (asker, code) = desktop.ask("mkfs.ext4 /dev/sdz1");
+    let Dialog { arguments, .. } = desktop.dialog(&code);
+    assert!(
+        arguments.contains("Only a passkey") && !arguments.contains("Allow once"),
+        "{arguments}"
+    );
+    phone.read(&code).tap("Allow once");
+    assert_eq!(asker.finish().json()["outcome"], "allowed");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod clock;
 mod dead_mount;
 mod dialogs;
 mod inbox;
+mod phone;
 mod proofs;
 mod relay;
 mod sandbox;

@@ -4,11 +4,13 @@
 //! their own, with no desktop and no service manager. Dropping it ends its daemon.
 #![expect(clippy::unwrap_used, clippy::panic, reason = "here a panic is how a test fails")]
 
+mod browser;
 mod load;
 #[cfg(target_os = "linux")]
 mod memory;
 mod pairing;
 mod person;
+mod phone;
 mod process;
 mod terminal;
 mod test_home;
@@ -18,11 +20,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use browser::Browser;
 pub use load::{Load, rounds, seeded};
 #[cfg(target_os = "linux")]
 pub use memory::{LARGE_REQUESTS, LargeRequest, MAX_MEMORY_FACTOR, MemoryUse, memory_use};
 pub use pairing::Relay;
 pub use person::Person;
+pub use phone::Phone;
 pub use process::{Output, Running, Runs};
 pub use terminal::Terminal;
 pub use test_home::{PASSPHRASE, TestHome, program};

@@ -3,21 +3,26 @@
 use std::iter;
 
 use approvald_base::text::{clip, duration, escape};
+use approvald_phone::Screen;
 use approvald_sdk::{
     Card, Reach, Word,
-    proto::{CredentialKind, Line, LineKind, Offer, Risk, Segment},
+    proto::{CredentialKind, Line, LineKind, Offer, Risk},
 };
 use prost::Message;
+use serde_json::json;
 
-use crate::protocol::{
-    MAX_TTL_SECS, Request, RequestExtra,
-    encoding::{b64u, first_units, from_b64u},
+use crate::{
+    cut::{cut, line},
+    protocol::{
+        MAX_TTL_SECS, Request, RequestExtra,
+        encoding::{b64u, first_units, from_b64u},
+    },
 };
 
 /// The largest card that fits in a message, next to the plain lines and after two rounds of base64.
 const CARD_BYTES: usize = 24_000;
-/// What each part of a card but its details may keep, when those parts alone are too large.
-const PART_BYTES: usize = 1000;
+/// The same for a phone's screen, which needs no plain lines beside it.
+const SCREEN_BYTES: usize = 34_000;
 /// What other approvers show whole, in UTF-16 units and in lines.
 const SUMMARY_UNITS: usize = 250;
 const LINE_UNITS: usize = 300;
@@ -28,13 +33,39 @@ const EXCERPT_COLUMNS: usize = 200;
 
 /// The members of a request that describe `card`.
 pub fn describe(card: &Card) -> Request {
-    let (summary, detail) = plain_lines(card);
     let mut whole = Card { position: 0, total: 0, shown_elsewhere: false, ..card.clone() };
     // A digest could confirm a guess at a masked secret, and the approver has no use for it.
     whole.digest.clear();
     if whole.encoded_len() > CARD_BYTES {
-        cut(&mut whole);
+        cut(&mut whole, CARD_BYTES);
     }
+    let (summary, detail) = plain_lines(card);
+    let extra = RequestExtra { card: b64u(whole.encode_to_vec()), ..RequestExtra::default() };
+    Request { summary, detail, approvald: Some(extra), ..outline(card) }
+}
+
+/// The same for a phone, whose every allow needs its passkey.
+pub fn describe_for_phone(card: &Card, is_missed: bool) -> Request {
+    let laid_out = |card: &Card| json!(Screen::of(card, is_missed)).to_string();
+    // A card can have megabytes of details, which are not worth laying out to learn that.
+    let mut screen = (card.encoded_len() <= SCREEN_BYTES).then(|| laid_out(card));
+    // JSON takes more room than protobuf, by a factor that depends on the text.
+    let mut budgets = iter::successors(Some(SCREEN_BYTES - 2000), |bytes| Some(bytes * 2 / 3))
+        .take_while(|bytes| *bytes > 0);
+    while screen.as_ref().is_none_or(|screen| screen.len() > SCREEN_BYTES)
+        && let Some(bytes) = budgets.next()
+    {
+        let mut shorter = card.clone();
+        cut(&mut shorter, bytes);
+        screen = Some(laid_out(&shorter));
+    }
+    let extra =
+        RequestExtra { screen: b64u(screen.unwrap_or_default()), ..RequestExtra::default() };
+    Request { biometry: true, approvald: Some(extra), ..outline(card) }
+}
+
+/// The members of a request that hold none of the card's text.
+fn outline(card: &Card) -> Request {
     let action = match card.credential_kind() {
         CredentialKind::Unspecified => CredentialKind::Run,
         kind => kind,
@@ -42,11 +73,8 @@ pub fn describe(card: &Card) -> Request {
     let ttl_seconds = card.offer(Reach::Timed).map(|offer| offer.ttl_secs);
     Request {
         action: action.word().into(),
-        summary,
-        detail,
         code: card.code.clone(),
         ttl_seconds: ttl_seconds.filter(|seconds| (1..=MAX_TTL_SECS).contains(seconds)),
-        approvald: Some(RequestExtra { card: b64u(whole.encode_to_vec()) }),
         ..Request::default()
     }
 }
@@ -57,6 +85,7 @@ pub fn read(request: &Request) -> Card {
     let whole = whole.and_then(|bytes| Card::decode(bytes.as_slice()).ok());
     let mut card = whole.unwrap_or_else(|| from_plain_lines(request));
     card.code = clip(&escape(&request.code), 12).into();
+    card.needs_passkey = request.biometry;
     card.offers.retain(|offer| offer.reach() != Reach::Timed || request.ttl_seconds.is_some());
     card
 }
@@ -161,97 +190,6 @@ fn shortened(text: &str, units: usize) -> String {
     }
 }
 
-/// Brings a card down to `CARD_BYTES`, and says so on it. The risky part stays in view.
-fn cut(card: &mut Card) {
-    let mut details = std::mem::take(&mut card.details);
-    // Nobody should give a lasting grant on a card that they could not read in full.
-    card.offers.retain(|offer| matches!(offer.reach(), Reach::Once | Reach::Timed));
-    card.offers.iter_mut().for_each(|offer| cut_text(&mut offer.covers, PART_BYTES));
-    if card.encoded_len() > CARD_BYTES / 2 {
-        cut_parts(card);
-    }
-    let warning = format!(
-        "This card was cut to fit through the relay. \
-         `approvalctl show {}` on the machine that asks has it all.",
-        card.code
-    );
-    card.warnings.insert(0, warning);
-    card.shortened = true;
-
-    let note = line(LineKind::Note, "The rest did not fit through the relay. The excerpt, again:");
-    card.details = iter::once(note).chain(card.excerpt.iter().cloned()).collect();
-    if cut_lines(&mut details, CARD_BYTES.saturating_sub(card.encoded_len())) {
-        details.append(&mut card.details);
-    }
-    card.details = details;
-}
-
-fn cut_parts(card: &mut Card) {
-    let Card { agent, session, project, cwd, tool, preview, description, .. } = card;
-    for text in [agent, session, project, cwd, tool, preview, description] {
-        cut_text(text, PART_BYTES / 2);
-    }
-    for list in
-        [&mut card.reasons, &mut card.consequences, &mut card.warnings, &mut card.unconfined_parts]
-    {
-        cut_list(list, PART_BYTES * 2);
-    }
-    card.credentials.truncate(8);
-    for set in &mut card.credentials {
-        cut_text(&mut set.name, PART_BYTES / 16);
-        cut_list(&mut set.variables, PART_BYTES / 8);
-    }
-    cut_lines(&mut card.excerpt, PART_BYTES * 3);
-}
-
-fn cut_text(text: &mut String, bytes: usize) {
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes));
-        text.push('…');
-    }
-}
-
-fn cut_list(list: &mut Vec<String>, bytes: usize) {
-    let all = list.len();
-    let mut room = bytes;
-    list.retain_mut(|item| {
-        cut_text(item, bytes / 4);
-        room = room.saturating_sub(item.len() + 4);
-        room > 0
-    });
-    if list.len() < all {
-        list.push(format!("and {} more", all - list.len()));
-    }
-}
-
-/// Keeps the start of `lines` that encodes in `room` bytes, and returns whether any was left out.
-fn cut_lines(lines: &mut Vec<Line>, mut room: usize) -> bool {
-    /// The most that protobuf adds around one line or segment, with an ellipsis.
-    const FRAME: usize = 12;
-    for at in 0..lines.len() {
-        room = room.saturating_sub(FRAME);
-        let segments = &mut lines[at].segments;
-        let mut kept = 0;
-        while let Some(segment) = segments.get_mut(kept)
-            && room > FRAME
-        {
-            cut_text(&mut segment.text, room - FRAME);
-            room = room.saturating_sub(segment.text.len() + FRAME);
-            kept += 1;
-        }
-        if room <= FRAME {
-            segments.truncate(kept);
-            lines.truncate(at + usize::from(kept > 0));
-            return true;
-        }
-    }
-    false
-}
-
-fn line(kind: LineKind, text: &str) -> Line {
-    Line { kind: kind.into(), segments: vec![Segment { text: text.into(), risky: false }] }
-}
-
 #[cfg(test)]
 mod tests {
     use approvald_sdk::proto::CredentialSet;
@@ -318,8 +256,18 @@ mod tests {
                     request.detail.iter().all(|line| line.encode_utf16().count() <= LINE_UNITS)
                 );
                 assert!(read(&request).encoded_len() <= CARD_BYTES, "{filler} {length} {count}");
+                let sealed = protocol::seal(
+                    &protocol::Message::Request(request.clone()),
+                    &keys,
+                    keys.public(),
+                )
+                .unwrap();
+                assert!(sealed.len() <= MAX_MESSAGE_BYTES, "{filler} {length} {count}");
+
+                let screen = describe_for_phone(&card, false).approvald;
+                let for_phone = Request { approvald: screen, detail: Vec::new(), ..request };
                 let sealed =
-                    protocol::seal(&protocol::Message::Request(request), &keys, keys.public())
+                    protocol::seal(&protocol::Message::Request(for_phone), &keys, keys.public())
                         .unwrap();
                 assert!(sealed.len() <= MAX_MESSAGE_BYTES, "{filler} {length} {count}");
             }

@@ -92,6 +92,40 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The page cannot be served.
+    #[error(
+        "the phone's page cannot be served on port {port}: {cause}; free that port, or pair with \
+         another --port"
+    )]
+    PagePort {
+        /// The loopback port.
+        port: u16,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The page's URL has an address for a host.
+    #[error("a passkey needs a host name, and {0} has an IP address; use a name, or localhost")]
+    PageOnAddress(String),
+    /// The page's URL does not answer.
+    #[error("this machine cannot open {url}: {cause}")]
+    PageUnreachable {
+        /// The page.
+        url: String,
+        /// What the network or the server said.
+        cause: String,
+    },
+    /// The page's URL serves something else.
+    #[error(
+        "{0} does not serve this approvald's page; point it at this machine's --port, or put the \
+         files of `approvalctl relay page` there"
+    )]
+    OtherPage(String),
+    /// Something other than the page used a phone's code.
+    #[error("`{0}` used the code, but made no passkey; open the link in a browser")]
+    NoPasskey(String),
+    /// Pushes cannot be signed.
+    #[error(transparent)]
+    Push(#[from] approvald_phone::push::Error),
     /// A file of approvald's own cannot be used.
     #[error("cannot use {}: {cause}", path.display())]
     File {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use approvald_base::text::{duration, escape};
+use approvald_phone::passkey;
 use approvald_sdk::{
     Home,
     proto::{self, Device},
@@ -50,15 +51,37 @@ pub struct Paired {
 pub struct Invitation {
     meeting: Meeting,
     hello: String,
+    /// Set if it is for a phone. It lacks the passkey until that accepts.
+    phone: Option<proto::Phone>,
 }
 
 impl Invitation {
     /// Makes a code, and leaves this machine's hello under it.
     pub async fn post(home: &Home, relay: Url, name: &str) -> Result<Self, Error> {
+        Self::post_for(home, relay, name, None).await
+    }
+
+    /// The same for a phone, which accepts on the page that `phone` names.
+    pub async fn post_for_phone(
+        home: &Home,
+        relay: Url,
+        name: &str,
+        phone: proto::Phone,
+    ) -> Result<Self, Error> {
+        Self::post_for(home, relay, name, Some(phone)).await
+    }
+
+    async fn post_for(
+        home: &Home,
+        relay: Url,
+        name: &str,
+        phone: Option<proto::Phone>,
+    ) -> Result<Self, Error> {
         let meeting = Meeting::new(home, Code::random(relay))?;
-        let hello = meeting.hello(Role::Requester, name, None);
+        let page = phone.as_ref().map_or("", |phone| &phone.page);
+        let hello = meeting.hello(Role::Requester, name, None, page);
         meeting.client.post(&meeting.rendezvous.to_approver, &hello).await?;
-        Ok(Self { meeting, hello })
+        Ok(Self { meeting, hello, phone })
     }
 
     /// The code to show.
@@ -90,7 +113,16 @@ impl Invitation {
         };
         let found = timeout(within.min(CODE_LIFETIME), wait).await;
         let (hello, keys) = found.map_err(|_| outage.unwrap_or(Error::NotAccepted))?;
-        let device = self.meeting.device(&hello, &keys, proto::Role::Approver);
+        let mut device = self.meeting.device(&hello, &keys, proto::Role::Approver);
+        if let Some(phone) = self.phone.clone() {
+            let passkey = hello.approvald.map(|extra| extra.passkey).unwrap_or_default();
+            if !passkey::is_public_key(&passkey) {
+                return Err(Error::NoPasskey(device.name));
+            }
+            device.phone = Some(proto::Phone { passkey, ..phone });
+            // The page goes by this machine's clock, so its own does not matter.
+            return Ok(Paired { device, warning: None });
+        }
         let clock =
             hello.approvald.map(|extra| extra.at).filter(|at| at.abs_diff(now()) > NOTABLE_SKEW_MS);
         let warning = clock.map(|at| {
@@ -134,7 +166,7 @@ pub async fn accept(home: &Home, code: Code, name: &str) -> Result<Paired, Error
         Some((first, _)) => return Err(Error::UsedCode(device_name(&first.name))),
         None if closed => return Err(Error::ExpiredCode),
         None => {
-            let reply = meeting.hello(Role::Approver, name, Some(hello.spk.clone()));
+            let reply = meeting.hello(Role::Approver, name, Some(hello.spk.clone()), "");
             client.post(&rendezvous.to_requester, &reply).await?;
         }
     }
@@ -156,11 +188,11 @@ impl Meeting {
         Ok(Self { rendezvous: code.rendezvous(), code, client, keys })
     }
 
-    fn hello(&self, role: Role, name: &str, peer: Option<String>) -> String {
+    fn hello(&self, role: Role, name: &str, peer: Option<String>, page: &str) -> String {
         let plain = Hello::new(role, &device_name(name), &self.keys);
         self.rendezvous.write(&Greeting::Hello(Hello {
             peer,
-            approvald: Some(HelloExtra { at: now() }),
+            approvald: Some(HelloExtra { at: now(), page: page.into(), ..HelloExtra::default() }),
             ..plain
         }))
     }

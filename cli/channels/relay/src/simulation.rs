@@ -78,12 +78,12 @@ impl World {
             expires_at,
             ..Card::default()
         };
-        assert_eq!(self.outbox.raise(&card), None);
+        assert_eq!(self.outbox.raise(&card, false), None);
         self.waiting.insert(id.into(), card);
     }
 
     fn settle(&mut self, id: &str) -> bool {
-        self.outbox.keep(|other| other != id);
+        self.outbox.keep(|other| other.card.id != id);
         self.waiting.remove(id).is_some()
     }
 
@@ -136,7 +136,8 @@ impl World {
         self.rewind(1);
         let unread = self.read(1);
         assert_eq!(self.outbox.read(Ok(unread), self.now), []);
-        let answers = self.waiting.values().filter_map(|card| self.outbox.raise(card)).collect();
+        let answers =
+            self.waiting.values().filter_map(|card| self.outbox.raise(card, false)).collect();
         self.take(answers);
     }
 

@@ -1,32 +1,36 @@
 //! The relay link: the channel through which paired approvers answer this machine's cards.
 
+mod approver;
+pub(crate) mod forwarded;
 pub(crate) mod outbox;
+mod phone;
+mod pusher;
+mod sites;
 
 use std::{
     collections::{HashMap, HashSet},
     future::pending,
     ops::ControlFlow,
-    sync::Arc,
     time::Duration,
 };
 
 use approvald_sdk::{
-    Answerer, Error as DaemonError, Home,
+    Answerer, Card, Error as DaemonError, Home,
     proto::{CardAnswer, Presence, Role, queue_change::Change},
 };
 use futures_util::{FutureExt, future::select_all};
 use tokio::time::{MissedTickBehavior, interval};
 
-use self::outbox::Outbox;
-use crate::{
-    Error, keyring,
-    pairing::host_name,
-    peer::{Peer, Traffic},
-    protocol::now,
+use self::{
+    approver::{Approver, Heard},
+    pusher::Pusher,
+    sites::Sites,
 };
+use crate::{Error, keyring, protocol::now};
 
 /// How often deadlines and repeats are checked while a card waits.
 const TICK: Duration = Duration::from_millis(250);
+const NO_DEVICE: &str = "No device that could answer it is paired any more.";
 
 /// Serves the daemon that started this process, until that daemon goes.
 pub async fn run(home: &Home) -> Result<(), Error> {
@@ -35,6 +39,7 @@ pub async fn run(home: &Home) -> Result<(), Error> {
         home,
         daemon,
         approvers: Vec::new(),
+        sites: Sites::default(),
         devices_version: None,
         reported: HashSet::new(),
         unusable: String::new(),
@@ -53,7 +58,8 @@ pub async fn run(home: &Home) -> Result<(), Error> {
 struct Link<'a> {
     home: &'a Home,
     daemon: Answerer,
-    approvers: Vec<(Peer, Outbox)>,
+    approvers: Vec<Approver>,
+    sites: Sites,
     devices_version: Option<u64>,
     /// The cards that the daemon has been told no approver can answer.
     reported: HashSet<String>,
@@ -71,15 +77,10 @@ impl Link<'_> {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            for (peer, outbox) in &mut self.approvers {
-                if listed.is_none()
-                    && peer.is_free()
-                    && let Some(message) = outbox.next(now())
-                {
-                    peer.post(peer.seal(&message));
-                }
+            if listed.is_none() {
+                self.approvers.iter_mut().for_each(Approver::send_what_is_due);
             }
-            let waiting = self.approvers.iter().any(|(_, outbox)| !outbox.is_empty());
+            let is_waiting = self.approvers.iter().any(|approver| !approver.outbox.is_empty());
             tokio::select! {
                 change = changes.next() => {
                     let change = change?.ok_or(DaemonError::Disconnected)?.change;
@@ -87,8 +88,11 @@ impl Link<'_> {
                         return Ok(());
                     }
                 }
-                (at, traffic) = traffic(&mut self.approvers) => self.hear(at, traffic).await?,
-                _ = ticks.tick(), if waiting => self.report().await?,
+                (at, heard) = hear(&mut self.approvers) => self.act_on(at, heard).await?,
+                _ = ticks.tick(), if is_waiting || self.sites.is_blocked() => {
+                    self.sites.bind_again();
+                    self.report().await?;
+                }
             }
         }
     }
@@ -111,18 +115,20 @@ impl Link<'_> {
                 }
             }
             // A card without offers is one whose asker is not back after a restart.
-            Some(Change::Raised(card))
-                if card.remote_host.is_empty() && !card.offers.is_empty() =>
-            {
-                self.forward(&card.id).await?;
+            Some(Change::Raised(card)) if !card.offers.is_empty() => {
+                self.forward(&card).await?;
                 if let Some(listed) = listed {
                     listed.insert(card.id);
                 }
             }
-            Some(Change::Settled(settled)) => self.keep(|id| id != settled.id),
+            Some(Change::Settled(settled)) => {
+                self.approvers.iter_mut().for_each(|approver| approver.settled(&settled));
+            }
             Some(Change::CaughtUp(_)) => {
                 let listed = listed.take().unwrap_or_default();
-                self.keep(|id| listed.contains(id));
+                for Approver { outbox, .. } in &mut self.approvers {
+                    outbox.keep(|entry| entry.is_missed || listed.contains(&entry.card.id));
+                }
             }
             _ => {}
         }
@@ -132,17 +138,14 @@ impl Link<'_> {
     async fn list_approvers(&mut self) -> Result<(), DaemonError> {
         let mut devices = self.daemon.devices().await?;
         devices.retain(|device| device.role() == Role::Approver);
-        self.approvers.retain(|(_, outbox)| devices.contains(outbox.device()));
-        devices.retain(|device| self.approvers.iter().all(|(_, outbox)| outbox.device() != device));
+        self.sites.serve(&devices);
+        if let Ok(directory) = keyring::directory(self.home) {
+            Pusher::sweep(&directory, &devices);
+        }
+        self.approvers.retain(|approver| devices.contains(approver.outbox.device()));
+        devices.retain(|device| self.approvers.iter().all(|it| it.outbox.device() != device));
         for device in devices {
-            let connect = keyring::load(self.home).and_then(|keys| {
-                let from = keys.public().signing_text();
-                Ok((
-                    Peer::new(&device, Arc::new(keys))?,
-                    Outbox::new(device, from, host_name(), now()),
-                ))
-            });
-            match connect {
+            match Approver::connect(self.home, device) {
                 Ok(approver) => self.approvers.push(approver),
                 Err(error) => self.unusable = error.to_string(),
             }
@@ -157,56 +160,87 @@ impl Link<'_> {
         Presence { available, why_not, card_id: card_id.into() }
     }
 
-    async fn forward(&mut self, id: &str) -> Result<(), DaemonError> {
-        if self.approvers.is_empty() {
-            return self.daemon.announce(self.presence(id)).await;
+    /// Offers a card to the approvers that take it.
+    async fn forward(&mut self, card: &Card) -> Result<(), DaemonError> {
+        if !self.approvers.iter().any(|approver| approver.takes(card)) {
+            let why_not = if self.unusable.is_empty() { NO_DEVICE } else { &self.unusable };
+            let presence =
+                Presence { available: false, why_not: why_not.into(), card_id: card.id.clone() };
+            return self.daemon.announce(presence).await;
         }
-        let card = match self.daemon.card(id).await {
-            Err(DaemonError::NotFound(_)) => return Ok(()),
-            card => card?,
-        };
-        let answers: Vec<_> =
-            self.approvers.iter_mut().filter_map(|(_, outbox)| outbox.raise(&card)).collect();
-        self.answer(answers).await
-    }
-
-    fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
-        self.approvers.iter_mut().for_each(|(_, outbox)| outbox.keep(&wanted));
-    }
-
-    async fn hear(&mut self, at: usize, traffic: Traffic) -> Result<(), DaemonError> {
-        let outbox = &mut self.approvers[at].1;
-        match traffic {
-            Traffic::Posted(posted) => {
-                outbox.posted(posted.map_err(|error| error.to_string()), now())
-            }
-            Traffic::Read(read) => {
-                let answers = outbox.read(read.map_err(|error| error.to_string()), now());
-                self.answer(answers).await?;
+        let Some(card) = self.with_details(&card.id).await? else { return Ok(()) };
+        for at in 0..self.approvers.len() {
+            let approver = &mut self.approvers[at];
+            if approver.takes(&card)
+                && let Some(answer) = approver.outbox.raise(&card, false)
+            {
+                self.answer(at, answer).await?;
             }
         }
         Ok(())
     }
 
-    async fn answer(&self, answers: Vec<CardAnswer>) -> Result<(), DaemonError> {
-        for answer in answers {
-            // Any other error means that another answer won, or that this one does not count.
-            if let Err(DaemonError::Disconnected) = self.daemon.answer(answer).await {
-                return Err(DaemonError::Disconnected);
+    /// The whole card, unless it has left meanwhile.
+    async fn with_details(&self, id: &str) -> Result<Option<Card>, DaemonError> {
+        match self.daemon.card(id).await {
+            Err(DaemonError::NotFound(_)) => Ok(None),
+            card => card.map(Some),
+        }
+    }
+
+    /// Does what the approver at `at` has asked for.
+    async fn act_on(&mut self, at: usize, heard: Heard) -> Result<(), DaemonError> {
+        for answer in heard.answers {
+            self.answer(at, answer).await?;
+        }
+        if heard.wants_removal {
+            match self.daemon.remove_device(&self.approvers[at].outbox.device().name).await {
+                Ok(()) | Err(DaemonError::NotFound(_)) => {}
+                Err(error) => return Err(error),
             }
+        } else if heard.has_reported {
+            self.offer_missed(at).await?;
         }
         Ok(())
+    }
+
+    /// Brings a phone's missed cards up to date.
+    async fn offer_missed(&mut self, _at: usize) -> Result<(), DaemonError> {
+        Ok(())
+    }
+
+    async fn answer(&mut self, at: usize, answer: CardAnswer) -> Result<(), DaemonError> {
+        let id = answer.id.clone();
+        match self.daemon.answer(answer).await {
+            Err(DaemonError::Disconnected) => return Err(DaemonError::Disconnected),
+            // Another answer won, or this one does not count.
+            Err(error) => self.approvers[at].outbox.reject(&id, error.to_string()),
+            Ok(settled) => self.approvers[at].settled(&settled),
+        }
+        Ok(())
+    }
+
+    /// The cards that no approver can answer any more, by id, each with the reasons.
+    fn undeliverable(&self) -> HashMap<String, Vec<String>> {
+        let mut reasons: HashMap<String, Vec<String>> = HashMap::new();
+        let mut deliverable = HashSet::new();
+        for Approver { outbox, .. } in &self.approvers {
+            let fault = self.sites.fault(outbox.device());
+            let mut own: HashMap<_, _> = outbox.undeliverable(now()).collect();
+            for id in outbox.waiting().map(|entry| entry.card.id.as_str()) {
+                match fault.clone().or_else(|| own.remove(id)) {
+                    Some(reason) => reasons.entry(id.into()).or_default().push(reason),
+                    None => drop(deliverable.insert(id)),
+                }
+            }
+        }
+        reasons.retain(|id, _| !deliverable.contains(id.as_str()));
+        reasons
     }
 
     /// Tells the daemon which cards can no longer reach any approver, and which can again.
     async fn report(&mut self) -> Result<(), DaemonError> {
-        let mut reasons: HashMap<String, Vec<String>> = HashMap::new();
-        for (id, reason) in
-            self.approvers.iter().flat_map(|(_, outbox)| outbox.undeliverable(now()))
-        {
-            reasons.entry(id.into()).or_default().push(reason);
-        }
-        reasons.retain(|_, reasons| reasons.len() == self.approvers.len());
+        let reasons = self.undeliverable();
         let back = self.reported.iter().filter(|id| !reasons.contains_key(*id));
         let back = back.map(|id| self.presence(id));
         let lost = reasons.iter().filter(|(id, _)| !self.reported.contains(*id));
@@ -223,12 +257,12 @@ impl Link<'_> {
     }
 }
 
-/// The next traffic from any approver, and that approver's place. Safe to cancel.
-async fn traffic(approvers: &mut [(Peer, Outbox)]) -> (usize, Traffic) {
+/// What any approver says next, and that approver's place. Safe to cancel.
+async fn hear(approvers: &mut [Approver]) -> (usize, Heard) {
     if approvers.is_empty() {
         return pending().await;
     }
-    let (traffic, at, _) =
-        select_all(approvers.iter_mut().map(|(peer, _)| peer.traffic().boxed_local())).await;
-    (at, traffic)
+    let (heard, at, _) =
+        select_all(approvers.iter_mut().map(|approver| approver.hear().boxed_local())).await;
+    (at, heard)
 }

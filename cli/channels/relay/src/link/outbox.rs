@@ -6,20 +6,18 @@
 use std::collections::VecDeque;
 
 use approvald_sdk::{
-    Card, Reach, Word,
+    Card,
     proto::{CardAnswer, Device},
 };
 use ring::digest::{SHA256, digest};
 use serde_json::json;
 
+use super::forwarded::Forwarded;
 use crate::{
     card,
     mailbox::BOX_MESSAGES,
     pairing::skew,
-    protocol::{
-        Answer, Choice, Held, Holding, MAX_LIFETIME_MS, Message, Opened, Request, Waiting,
-        encoding::b64u,
-    },
+    protocol::{Answer, Held, Holding, Message, Opened, Request, Waiting, encoding::b64u},
 };
 
 /// The cards that an approver is offered at once, oldest first. Their ids fit in one message.
@@ -31,16 +29,12 @@ const REPEAT_MS: u64 = 30_000;
 /// A request that was posted less than this long ago may have crossed the approver's list.
 const CROSSING_MS: u64 = 1000;
 const HEARTBEAT_MS: u64 = 5000;
-/// A card that outlasts one request gets a new one this often, so that each has time left.
-const RENEWAL_MS: u64 = MAX_LIFETIME_MS.unsigned_abs() / 2;
 /// How long a new card waits for a relay that is down: enough for a restart.
 const GRACE_MS: i64 = 5000;
 /// An outage is reported this long before a card would lapse, so that the refusal names it.
 const LAST_CALL_MS: i64 = 1500;
 /// A clock that is less ahead than this is not worth blaming.
 const SLIGHT_SKEW_MS: i64 = 5000;
-/// The daemon takes no answer with a longer note.
-const NOTE_BYTES: usize = 4000;
 
 /// What one approver has been sent, and has said.
 pub struct Outbox {
@@ -62,20 +56,6 @@ pub struct Outbox {
 struct Outage {
     since: i64,
     cause: String,
-}
-
-/// One card, and the request that carries it.
-struct Forwarded {
-    /// Only what an answer is checked against.
-    card: Card,
-    request: Request,
-    /// The hashes of the requests that were posted for it, of which an answer must name one. `None`
-    /// if they are not all known: a link before a restart may have posted others to an approvald.
-    hashes: Option<Vec<String>>,
-    posted_at: Option<i64>,
-    held: bool,
-    /// Why the approver cannot show it.
-    obstacle: Option<String>,
 }
 
 impl Outbox {
@@ -101,25 +81,39 @@ impl Outbox {
         &self.device
     }
 
+    /// Every card that the approver is offered.
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Forwarded> {
+        self.entries.iter()
+    }
+
+    /// Those that still wait.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Forwarded> {
+        self.entries().filter(|entry| !entry.is_missed)
+    }
+
+    /// Whether no card waits.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.waiting().next().is_none()
     }
 
     /// Takes in a card with its details, or a new wording of one. Gives its answer if that has come.
     ///
     /// The request's id commits to the pairing and to the call behind the card. So an answer still
     /// holds after a restart, and never holds for another call or from another approver.
-    pub fn raise(&mut self, card: &Card) -> Option<CardAnswer> {
-        let Device { to_approver, signing_key, .. } = &self.device;
-        let name =
+    /// For a phone it also commits to the card's wording, because a passkey signs it.
+    pub fn raise(&mut self, card: &Card, is_missed: bool) -> Option<CardAnswer> {
+        let Device { to_approver, signing_key, phone, .. } = &self.device;
+        let mut name =
             json!([to_approver, signing_key, card.id, card.digest, card.code, card.expires_at]);
-        let id = b64u(&digest(&SHA256, name.to_string().as_bytes()).as_ref()[..16]);
-        let request = Request {
-            id,
-            from: self.from.clone(),
-            host: self.host.clone(),
-            ..card::describe(card)
+        let described = if phone.is_some() {
+            let described = card::describe_for_phone(card, is_missed);
+            name = json!([name, described.approvald]);
+            described
+        } else {
+            card::describe(card)
         };
+        let id = b64u(&digest(&SHA256, name.to_string().as_bytes()).as_ref()[..16]);
+        let request = Request { id, from: self.from.clone(), host: self.host.clone(), ..described };
         let Card { id, digest, offers, created_at, expires_at, .. } = card.clone();
         let card = Card { id, digest, offers, created_at, expires_at, ..Card::default() };
 
@@ -131,28 +125,44 @@ impl Outbox {
                 entry
             }
             _ => {
-                self.keep(|id| id != card.id);
+                self.keep(|entry| entry.card.id != card.id);
                 // A link before this one made the same first request, unless the card has changed.
                 let first = || vec![Message::Request(request.clone()).hash()];
                 let hashes = (created_at >= self.started_at || !self.device.extended).then(first);
                 self.entries.push_back_mut(Forwarded {
                     card,
+                    is_missed,
                     request,
                     hashes,
                     posted_at: None,
                     held: false,
                     obstacle: None,
+                    answered_at: 0,
+                    rejection: None,
                 })
             }
         };
         self.heard.iter().find_map(|answer| entry.accept(answer, &self.device))
     }
 
-    /// Withdraws every card whose id is not `wanted`.
-    pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
+    /// Withdraws every card that is not `wanted`.
+    pub fn keep(&mut self, wanted: impl Fn(&Forwarded) -> bool) {
         let before = self.entries.len();
-        self.entries.retain(|entry| wanted(&entry.card.id));
+        self.entries.retain(wanted);
         self.list_due |= self.entries.len() < before;
+    }
+
+    /// Notes why the daemon did not take the answer to the card `id`.
+    pub fn reject(&mut self, id: &str, why: String) {
+        if let Some(entry) = self.entries.iter_mut().find(|entry| entry.card.id == id) {
+            entry.rejection = Some(why);
+            self.list_rejections();
+        }
+    }
+
+    /// Makes the list of requests the next thing to post.
+    pub fn list_again(&mut self) {
+        self.list_due = true;
     }
 
     /// The next message to post, which then counts as on its way.
@@ -162,7 +172,7 @@ impl Outbox {
             self.list_due = false;
             self.listed_at = now;
             let ids = self.entries.iter().take(MAX_FORWARDED).map(|entry| entry.request.id.clone());
-            return Some(Message::Waiting(Waiting { ids: ids.collect() }));
+            return Some(Message::Waiting(Waiting { ids: ids.collect(), phone: None }));
         }
         let mut window =
             self.entries.iter_mut().take(MAX_FORWARDED).filter(|entry| !entry.held).take(WINDOW);
@@ -204,7 +214,7 @@ impl Outbox {
             match message {
                 Message::Answer(answer) => answers.extend(self.answered(answer)),
                 Message::Holding(holding) => latest = Some(holding),
-                Message::Request(_) | Message::Waiting(_) => {}
+                Message::Request(_) | Message::Waiting(_) | Message::Unpair => {}
             }
         }
         if let Some(holding) = latest {
@@ -215,7 +225,7 @@ impl Outbox {
 
     /// The cards that should no longer wait for this approver, by id, each with the reason.
     pub fn undeliverable(&self, now: i64) -> impl Iterator<Item = (&str, String)> {
-        self.entries.iter().filter_map(move |Forwarded { card, obstacle, .. }| {
+        self.waiting().filter_map(move |Forwarded { card, obstacle, .. }| {
             let reason = obstacle.clone().or_else(|| self.fatal_outage(card, now))?;
             Some((card.id.as_str(), reason))
         })
@@ -238,14 +248,17 @@ impl Outbox {
         ))
     }
 
-    /// The relay may have restarted, and lost what was in it.
-    fn send_again(&mut self) {
+    /// The relay may have restarted and lost what was in it, or a phone has skipped that.
+    pub fn send_again(&mut self) {
         self.entries.iter_mut().take(MAX_FORWARDED).for_each(|entry| entry.posted_at = None);
         self.list_due |= !self.is_empty();
     }
 
     fn answered(&mut self, answer: Answer) -> Option<CardAnswer> {
-        let accepted = self.entries.iter().find_map(|entry| entry.accept(&answer, &self.device));
+        let accepted = self.entries.iter_mut().find_map(|it| it.accept(&answer, &self.device));
+        if accepted.is_none() {
+            self.list_rejections();
+        }
         if self.heard.len() == BOX_MESSAGES {
             self.heard.pop_front();
         }
@@ -253,7 +266,12 @@ impl Outbox {
         accepted
     }
 
-    fn compare(&mut self, Holding { at, mut requests }: Holding, now: i64) {
+    /// Only a phone is told why an answer did not count.
+    fn list_rejections(&mut self) {
+        self.list_due |= self.device.phone.is_some();
+    }
+
+    fn compare(&mut self, Holding { at, mut requests, .. }: Holding, now: i64) {
         let name = &self.device.name;
         let clock = || {
             format!(
@@ -288,46 +306,5 @@ impl Outbox {
 impl Outage {
     fn continued(earlier: Option<Self>, cause: String, now: i64) -> Self {
         Self { since: earlier.map_or(now, |outage| outage.since), cause }
-    }
-}
-
-impl Forwarded {
-    /// The request to post: the same one as before, unless that has aged.
-    fn issue(&mut self, now: i64) -> Message {
-        if now.abs_diff(self.request.created) >= RENEWAL_MS {
-            self.request.created = now;
-            self.request.expires = self.card.expires_at.min(now + MAX_LIFETIME_MS);
-        }
-        let message = Message::Request(self.request.clone());
-        if let Some(hashes) = &mut self.hashes {
-            hashes.push(message.hash());
-            hashes.dedup();
-        }
-        message
-    }
-
-    /// What `answer` means for the card, if it names a request for it and takes one of its offers.
-    fn accept(&self, answer: &Answer, device: &Device) -> Option<CardAnswer> {
-        if answer.id != self.request.id
-            || self.hashes.as_ref().is_some_and(|hashes| !hashes.contains(&answer.request))
-        {
-            return None;
-        }
-        let extra = answer.approvald.clone().unwrap_or_default();
-        let reach = match answer.decision {
-            Choice::Deny => Reach::Unspecified,
-            Choice::Session if self.request.ttl_seconds.is_none() => return None,
-            Choice::Session => Reach::Timed,
-            Choice::Once => Reach::from_word(&extra.reach).unwrap_or(Reach::Once),
-        };
-        if reach != Reach::Unspecified && self.card.offer(reach).is_none() {
-            return None;
-        }
-        Some(CardAnswer {
-            reach: reach.into(),
-            note: extra.note[..extra.note.floor_char_boundary(NOTE_BYTES)].into(),
-            device: device.name.clone(),
-            ..CardAnswer::to(&self.card)
-        })
     }
 }

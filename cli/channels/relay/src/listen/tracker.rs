@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use approvald_base::text::duration;
 use approvald_sdk::{
     Card, Outcome, Reach, Word,
-    proto::{self, Device},
+    proto::{self, Channel, Device},
 };
 
 use crate::{
@@ -26,7 +26,8 @@ const REPEAT_MS: u64 = 3000;
 /// The requests remembered for one requester. Further ones are ignored until some have expired.
 const MAX_REMEMBERED: usize = 50_000;
 const NOTE_UNITS: usize = 4000;
-const NO_FINGERPRINT: &str = "the request demands a fingerprint, and approvald cannot check one";
+const NO_FINGERPRINT: &str = "the request demands a fingerprint, and no passkey could be asked for \
+                              one; `approvalctl pair --phone` on the approver makes one";
 
 /// What a requester has sent, and has been told.
 pub struct Tracker {
@@ -46,7 +47,7 @@ struct Tracked {
 }
 
 enum Stage {
-    Showing { hash: String },
+    Showing { hash: String, needs_passkey: bool },
     Answered { sealed: String, posted_at: i64 },
     Unanswered(Held),
     Withdrawn,
@@ -115,14 +116,21 @@ impl Tracker {
         now: i64,
     ) -> Option<Effect> {
         let entry = self.entries.get_mut(id)?;
-        let Stage::Showing { hash } = &entry.stage else { return None };
+        let Stage::Showing { hash, needs_passkey } = &entry.stage else { return None };
         let ended = decision.map(|decision| (decision.outcome(), decision.reach()));
-        let note = decision.map_or("", |decision| first_units(&decision.note, NOTE_UNITS));
+        let mut note = decision.map_or("", |decision| first_units(&decision.note, NOTE_UNITS));
+        // The daemon lets only a passkey allow a card that needs one.
+        let by_device = decision.is_some_and(|decision| decision.channel() == Channel::Device);
+        let via = if *needs_passkey && by_device { "biometry" } else { "dialog" };
         let (decision, reach, via) = match ended {
-            Some((Outcome::Allowed, Reach::Timed)) => (Choice::Session, "", "dialog"),
-            Some((Outcome::Allowed, Reach::Once)) => (Choice::Once, "", "dialog"),
+            Some((Outcome::Unattended, _)) if *needs_passkey => {
+                note = NO_FINGERPRINT;
+                (Choice::Deny, "", "none")
+            }
+            Some((Outcome::Allowed, Reach::Timed)) => (Choice::Session, "", via),
+            Some((Outcome::Allowed, Reach::Once)) => (Choice::Once, "", via),
             Some((Outcome::Allowed, reach)) if reach != Reach::Unspecified => {
-                (Choice::Once, reach.word(), "dialog")
+                (Choice::Once, reach.word(), via)
             }
             Some((Outcome::Denied, _)) => (Choice::Deny, "", "dialog"),
             // The protocol has no other way to say that no answer will come.
@@ -138,7 +146,7 @@ impl Tracker {
                 return None;
             }
         };
-        let extra = AnswerExtra { reach: reach.into(), note: note.into() };
+        let extra = AnswerExtra { reach: reach.into(), note: note.into(), passkey: None };
         Some(Effect::Answer(answer(id, hash, decision, via, extra, now), entry.forget_at))
     }
 
@@ -175,7 +183,7 @@ impl Tracker {
             Stage::Unanswered(held) => (id.clone(), held),
             _ => (id.clone(), Held::Shown),
         });
-        Some(Post::Holding(Holding { at: now, requests: requests.collect() }))
+        Some(Post::Holding(Holding { at: now, requests: requests.collect(), phone: None }))
     }
 
     /// A post or a read has failed, so the relay may have lost what was in it.
@@ -273,11 +281,6 @@ impl Tracker {
         let forget_at = if untimely.is_some() { now + MAX_LIFETIME_MS } else { deadline };
         let (stage, effects) = if let Some((held, why)) = untimely {
             (Stage::Unanswered(held), vec![tell(&why)])
-        } else if biometry {
-            let extra = AnswerExtra { note: NO_FINGERPRINT.into(), ..AnswerExtra::default() };
-            let refusal =
-                Effect::Answer(answer(&id, &hash, Choice::Deny, "none", extra, now), forget_at);
-            (Stage::Unanswered(Held::Failed), vec![tell(NO_FINGERPRINT), refusal])
         } else if showing.count() >= MAX_FORWARDED {
             // It is not remembered, so it is taken when it is repeated and there is room.
             return vec![tell(&format!(
@@ -285,7 +288,7 @@ impl Tracker {
             ))];
         } else {
             (
-                Stage::Showing { hash },
+                Stage::Showing { hash, needs_passkey: biometry },
                 vec![Effect::Raise {
                     id: id.clone(),
                     card: Box::new(card),

@@ -1,49 +1,33 @@
 //! Posting to a relay and reading from it, without trusting it.
 
-use std::{error::Error as StdError, iter, time::Duration};
+use std::time::Duration;
 
-use approvald_base::text::{clip, duration, escape};
 use bytes::Bytes;
 use futures_util::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use http::{Method, Request, StatusCode, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{BOX_MESSAGES, MAX_POST_BYTES, MAX_WAIT};
-use crate::{Error, protocol::Url};
+use crate::{
+    Error,
+    protocol::Url,
+    web::{Http, NoReply, TIMEOUT},
+};
 
-/// How long a reply may take, beyond any wait that was asked for.
-const TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than the time after which a relay closes an idle connection.
-const KEEP_IDLE: Duration = Duration::from_secs(10);
 /// Twice a full box.
 const MAX_REPLY_BYTES: usize = 2 * BOX_MESSAGES * MAX_POST_BYTES;
 /// The least time between reads that bring nothing new.
 const READ_PAUSE: Duration = Duration::from_millis(500);
-
-type Cause = Box<dyn StdError + Send + Sync>;
 
 /// A client of one relay. Clones share its connections.
 #[derive(Clone)]
 pub struct Client {
     url: Url,
     http: Http,
-}
-
-/// Plain HTTP has a client of its own, so that it needs no root certificates, which containers often lack.
-#[derive(Clone)]
-enum Http {
-    Plain(legacy::Client<HttpConnector, Full<Bytes>>),
-    Secure(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
 }
 
 /// The result of one read.
@@ -61,29 +45,7 @@ pub struct Reader(BoxStream<'static, Result<Vec<String>, Error>>);
 impl Client {
     /// A client for `url`. For HTTPS it trusts the system's root certificates.
     pub fn new(url: Url) -> Result<Self, Error> {
-        let mut tcp = HttpConnector::new();
-        tcp.set_nodelay(true);
-        tcp.enforce_http(false);
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_IDLE);
-        let http = if url.is_https() {
-            #[allow(
-                deprecated,
-                reason = "no post-quantum exchange, but the sealed messages have none either"
-            )]
-            let provider = rustls::crypto::ring::default_provider();
-            let tls = HttpsConnectorBuilder::new()
-                .with_provider_and_native_roots(provider)
-                .map_err(|_| Error::Unreachable {
-                    url: url.to_string(),
-                    cause:
-                        "this machine has no root certificates; install them, or set SSL_CERT_FILE"
-                            .into(),
-                })?;
-            Http::Secure(builder.build(tls.https_only().enable_http1().wrap_connector(tcp)))
-        } else {
-            Http::Plain(builder.build(tcp))
-        };
+        let http = Http::for_url(url.origin()).map_err(|cause| unreachable(&url, cause))?;
         Ok(Self { url, http })
     }
 
@@ -139,25 +101,13 @@ impl Client {
         body: String,
         wait: Duration,
     ) -> Result<Bytes, Error> {
-        let exchange = async {
-            let request = Request::builder()
-                .method(method)
-                .uri(format!("{}/v1/boxes/{target}", self.url))
-                .header(header::CONTENT_TYPE, "application/json")
-                .body(Full::from(body))?;
-            let reply = match &self.http {
-                Http::Plain(client) => client.request(request),
-                Http::Secure(client) => client.request(request),
-            };
-            let (head, body) = reply.await?.into_parts();
-            Ok::<_, Cause>((
-                head.status,
-                Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes(),
-            ))
-        };
-        let limit = wait + TIMEOUT;
-        let silence = |_| Err(format!("no reply within {}", duration(limit.as_secs())).into());
-        match timeout(limit, exchange).await.unwrap_or_else(silence) {
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/v1/boxes/{target}", self.url))
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(body)
+            .map_err(|error| unreachable(&self.url, NoReply::of(&error)))?;
+        match self.http.exchange(request, wait + TIMEOUT, MAX_REPLY_BYTES).await {
             Ok((status, body)) if status.is_success() => Ok(body),
             Ok((StatusCode::NOT_FOUND, _)) => {
                 Err(self.bad_reply("has no mailbox there (404); check its URL".into()))
@@ -166,22 +116,17 @@ impl Client {
                 Err(self.bad_reply("is full or down (503)".into()))
             }
             Ok((status, _)) => Err(self.bad_reply(format!("answered {status}"))),
-            Err(error) => {
-                let root =
-                    iter::successors(Some::<&dyn StdError>(&*error), |&error| error.source())
-                        .last();
-                let cause = root.map(|root| root.to_string()).unwrap_or_default();
-                Err(Error::Unreachable {
-                    url: self.url.to_string(),
-                    cause: clip(&escape(&cause), 200).into(),
-                })
-            }
+            Err(cause) => Err(unreachable(&self.url, cause)),
         }
     }
 
     fn bad_reply(&self, fault: String) -> Error {
         Error::BadReply { url: self.url.to_string(), fault }
     }
+}
+
+fn unreachable(url: &Url, NoReply(cause): NoReply) -> Error {
+    Error::Unreachable { url: url.to_string(), cause }
 }
 
 impl Reader {

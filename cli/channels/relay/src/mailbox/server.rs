@@ -8,9 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use approvald_phone::page;
 use bytes::Bytes;
 use futures_util::stream;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody, combinators::BoxBody};
 use hyper::{
     body::{Frame, Incoming},
@@ -62,7 +63,10 @@ pub struct Server {
 }
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<Boxes>>);
+struct Shared {
+    boxes: Arc<Mutex<Boxes>>,
+    has_page: bool,
+}
 
 struct Refusal(StatusCode, String);
 
@@ -75,10 +79,17 @@ impl Server {
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             let boxes = Boxes::new(memory_mib.saturating_mul(1 << 20));
-            let (address, shared) = (socket.local_addr()?, Shared(Arc::new(Mutex::new(boxes))));
+            let shared = Shared { boxes: Arc::new(Mutex::new(boxes)), has_page: false };
+            let address = socket.local_addr()?;
             Ok(Self { listener: socket.listen(MAX_CONNECTIONS)?, address, shared })
         };
         listen().map_err(|cause| Error::Bind { address, cause })
+    }
+
+    /// Also serves the phone's page. Whoever serves that can answer for the phone.
+    pub(crate) fn with_page(mut self) -> Self {
+        self.shared.has_page = true;
+        self
     }
 
     /// Where it listens.
@@ -117,7 +128,7 @@ fn allow_descriptors(wanted: u64) {
 
 impl Shared {
     fn boxes(&self) -> MutexGuard<'_, Boxes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.boxes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn serve(self, stream: TcpStream) {
@@ -143,6 +154,12 @@ impl Shared {
     async fn route(&self, request: Request<Incoming>) -> Result<Reply, Refusal> {
         let (head, body) = request.into_parts();
         let id = head.uri.path().strip_prefix("/v1/boxes/").filter(|id| is_box_id(id));
+        if self.has_page
+            && [Method::GET, Method::HEAD].contains(&head.method)
+            && let Some(file) = page_file(head.uri.path())
+        {
+            return Ok(file);
+        }
         match (head.method, id) {
             (Method::GET, None) if head.uri.path() == "/v1/health" => {
                 Ok(reply(StatusCode::OK, &json!({"ok": true, "protocol": NAME})))
@@ -251,6 +268,22 @@ fn listing(messages: Vec<Bytes>, next: i64) -> Reply {
     )
 }
 
+/// The reply for `path`, if that is a file of the page.
+fn page_file(path: &str) -> Option<Reply> {
+    let file = page::file(if path == "/" { page::INDEX } else { path.strip_prefix('/')? })?;
+    let policy = format!("{}; frame-ancestors 'none'", page::CONTENT_POLICY);
+    let mut reply = in_pieces(StatusCode::OK, vec![Bytes::from_static(&file.bytes)]);
+    reply.headers_mut().extend([
+        (header::CONTENT_TYPE, HeaderValue::from_static(file.media_type())),
+        (header::CONTENT_SECURITY_POLICY, policy.try_into().ok()?),
+        (
+            HeaderName::from_static("cross-origin-opener-policy"),
+            HeaderValue::from_static("same-origin"),
+        ),
+    ]);
+    Some(reply)
+}
+
 fn reply(status: StatusCode, json: &Value) -> Reply {
     in_pieces(status, vec![json.to_string().into()])
 }
@@ -265,6 +298,8 @@ fn in_pieces(status: StatusCode, pieces: Vec<Bytes>) -> Reply {
         (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
         (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+        // A phone's page may come from another origin. A box's name is its only protection anyway.
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*")),
     ]);
     reply
 }

@@ -49,12 +49,12 @@ impl Code {
             mac_key: hmac::Key::new(hmac::HMAC_SHA256, &*derive("pair/hello-mac")),
         }
     }
+}
 
-    /// The code as a QR code in block characters, to be shown light on dark. `None` if it is too long.
-    pub fn qr(&self) -> Option<String> {
-        let qr = QrCode::with_error_correction_level(self.to_string(), EcLevel::L).ok()?;
-        Some(qr.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build())
-    }
+/// `text` as a QR code in block characters, to be shown light on dark. `None` if it is too long.
+pub fn qr(text: &str) -> Option<String> {
+    let qr = QrCode::with_error_correction_level(text, EcLevel::L).ok()?;
+    Some(qr.render().dark_color(Dense1x2::Light).light_color(Dense1x2::Dark).build())
 }
 
 impl fmt::Display for Code {

@@ -54,10 +54,16 @@ pub struct Hello {
 }
 
 /// What approvald adds to a hello.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HelloExtra {
     /// The sender's clock.
     pub at: i64,
+    /// From a requester that invites a phone: the URL of the page that may accept.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub page: String,
+    /// From a phone: its passkey's SubjectPublicKeyInfo, in base64.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub passkey: String,
 }
 
 impl Hello {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use approvald_phone::passkey::Assertion;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -23,6 +24,9 @@ pub enum Message {
     /// From the approver, to another approvald only.
     #[serde(rename = "approvald/holding")]
     Holding(Holding),
+    /// From a phone: end this pairing.
+    #[serde(rename = "approvald/unpair")]
+    Unpair,
 }
 
 impl Message {
@@ -42,6 +46,7 @@ impl Message {
             Self::Answer(_) => "answer",
             Self::Waiting(_) => "approvald/waiting",
             Self::Holding(_) => "approvald/holding",
+            Self::Unpair => "approvald/unpair",
         }
     }
 }
@@ -80,10 +85,15 @@ pub struct Request {
 }
 
 /// What approvald adds to a request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RequestExtra {
     /// An `approvald.v1.Card`, as protobuf in base64. Its deadline may lie past `expires`.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub card: String,
+    /// For a phone, in place of `card`: the card as the page shows it, as JSON in base64.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub screen: String,
 }
 
 /// The person's answer to one request.
@@ -96,7 +106,7 @@ pub struct Answer {
     pub request: String,
     /// What the person chose.
     pub decision: Choice,
-    /// How the approver says it asked. approvald never says `biometry`.
+    /// How the approver says it asked. approvald says `biometry` only after a passkey.
     #[serde(default, deserialize_with = "unchecked")]
     pub via: String,
     /// When.
@@ -129,6 +139,9 @@ pub struct AnswerExtra {
     /// The person's note for the agent.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// From a phone, with an allow: its passkey's signature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passkey: Option<Assertion>,
 }
 
 /// The requests that still need an answer. Any other is withdrawn.
@@ -136,6 +149,39 @@ pub struct AnswerExtra {
 pub struct Waiting {
     /// Their ids.
     pub ids: BTreeSet<String>,
+    /// What a phone is told besides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phone: Option<PhoneStatus>,
+}
+
+/// How things stand on the requester, for a phone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PhoneStatus {
+    /// The requester's clock.
+    pub at: i64,
+    /// The `at` of the phone's latest [`Holding`], by which it knows that this is not an old list.
+    pub heard: i64,
+    /// The version of the page that this requester has.
+    pub page: String,
+    /// The public key that signs its pushes.
+    pub push_key: String,
+    /// Why pushes do not arrive. Empty if nothing is known to be wrong.
+    pub push_problem: String,
+    /// How the latest requests ended, in words, by id.
+    pub ended: BTreeMap<String, String>,
+    /// The answers that did not count, by their request's id.
+    pub rejected: BTreeMap<String, Rejected>,
+}
+
+/// An answer that did not count.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejected {
+    /// The answer's own `answeredAt`.
+    pub answered_at: i64,
+    /// Why.
+    pub why: String,
 }
 
 /// The requests that the approver has. The requester sends any other again.
@@ -145,6 +191,20 @@ pub struct Holding {
     pub at: i64,
     /// What became of each, by id.
     pub requests: BTreeMap<String, Held>,
+    /// What a phone says besides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phone: Option<PhoneReport>,
+}
+
+/// How things stand on a phone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PhoneReport {
+    /// It has just woken, and has skipped whatever was posted before.
+    pub woke: bool,
+    /// The URL of its push subscription, or empty for none. Absent while it does not know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub push: Option<String>,
 }
 
 /// What became of a request on the approver.

@@ -12,12 +12,13 @@ mod vectors;
 
 /// The time as the protocol writes it: Unix milliseconds.
 pub use approvald_base::clock::now_millis as now;
-pub use code::{Code, Rendezvous};
+pub use code::{Code, Rendezvous, qr};
 pub use envelope::{Opened, open, seal};
 pub use hello::{Greeting, Hello, HelloExtra, Role};
 pub use keys::{Keys, PublicKeys};
 pub use message::{
-    Answer, AnswerExtra, Choice, Held, Holding, Message, Request, RequestExtra, Waiting,
+    Answer, AnswerExtra, Choice, Held, Holding, Message, PhoneReport, PhoneStatus, Rejected,
+    Request, RequestExtra, Waiting,
 };
 pub use url::Url;
 

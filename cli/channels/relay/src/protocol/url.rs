@@ -12,8 +12,23 @@ use crate::Error;
 pub struct Url(String);
 
 impl Url {
-    pub(crate) fn is_https(&self) -> bool {
+    /// Whether it uses TLS. If not, it is on this machine.
+    pub fn is_https(&self) -> bool {
         self.0.starts_with("https:")
+    }
+
+    /// Its scheme, host and port, as a browser writes them.
+    pub fn origin(&self) -> &str {
+        self.0.match_indices('/').nth(2).map_or(&self.0, |(at, _)| &self.0[..at])
+    }
+
+    /// Its host.
+    pub fn host(&self) -> &str {
+        let authority = self.origin().rsplit('/').next().unwrap_or_default();
+        match authority.rsplit_once(':') {
+            Some((host, port)) if !port.ends_with(']') => host,
+            _ => authority,
+        }
     }
 }
 
@@ -74,6 +89,18 @@ mod tests {
             ("https://relay.example/@team", "https://relay.example/@team"),
         ] {
             assert_eq!(typed.parse::<Url>().unwrap().to_string(), normal);
+        }
+    }
+
+    #[test]
+    fn the_origin_keeps_the_port_and_the_host_does_not() {
+        for (url, origin, host) in [
+            ("https://Box.example:443/a/b", "https://box.example", "box.example"),
+            ("https://box.example:8443/a:1", "https://box.example:8443", "box.example"),
+            ("http://[::1]", "http://[::1]", "[::1]"),
+        ] {
+            let url: Url = url.parse().unwrap();
+            assert_eq!((url.origin(), url.host()), (origin, host));
         }
     }
 
