@@ -26,6 +26,8 @@ pub const CALL_OUT_PROGRAMS: &[&str] = &[
 
 /// Where `approvalctl relay serve` listens. Confined code may neither reach nor take that port.
 pub const DEFAULT_RELAY_PORT: u16 = 8787;
+/// Where a phone's page is served. The same holds for it, and for any other port that serves one.
+pub const DEFAULT_PAGE_PORT: u16 = 8788;
 
 /// One thing beyond the sandbox that a gate can open.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]

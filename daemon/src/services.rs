@@ -113,6 +113,7 @@ impl Services {
             },
             saver: Saver { snapshots: snapshots.clone() },
             recorder: Recorder {
+                channels: channels.clone(),
                 installation: installation.clone(),
                 journal: journal.clone(),
                 queue: queue.clone(),

@@ -57,6 +57,10 @@ impl Overview {
             problems
                 .push("mode always acts as auto, because the config turns the sandbox on".into());
         }
+        if config.approval.verify.is_set() && !self.channels.passkey_routes().device {
+            let problem = "what `verify` covers is refused until `approvalctl pair --phone` is run";
+            problems.push(problem.into());
+        }
         problems.extend(self.store.problems());
         problems
     }

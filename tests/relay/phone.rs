@@ -320,6 +320,7 @@ fn with_verify_and_no_phone_such_a_call_is_refused_with_the_fix_and_never_left_t
     user.config(VERIFY);
     assert_eq!(outcome(), Outcome::Unattended);
     user.ctl(["ask", "--", IRRECOVERABLE]).run().exits(1).says("approvalctl pair --phone");
+    user.ctl(["status"]).run().says("approvalctl pair --phone");
 }
 
 #[test]

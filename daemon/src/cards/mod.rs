@@ -11,7 +11,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use approvald_policy::{Part, Verdict};
+use approvald_policy::{Cause, Part, Verdict};
 use approvald_proto::{Card, CredentialKind, CredentialSet, Entry, Gate, LineKind, action::Kind};
 
 pub(crate) use self::consequences::promises_undo;
@@ -183,7 +183,13 @@ fn indented(json: &str) -> Option<String> {
 
 /// How much a part stands out on its card. Zero: not at all.
 fn rank(part: &Part) -> u8 {
-    if part.verdict >= Verdict::Ask { 2 + part.risk as u8 } else { part.opaque.into() }
+    // Such a part spans the whole line, and must not drown the parts that are known to be risky.
+    let is_only_unanalysed = part.reasons.iter().all(|reason| reason.cause == Cause::Unanalysed);
+    match part.verdict {
+        Verdict::Allow | Verdict::Confine => part.opaque.into(),
+        Verdict::Ask | Verdict::Deny if is_only_unanalysed => 2,
+        Verdict::Ask | Verdict::Deny => 3 + part.risk as u8,
+    }
 }
 
 /// The card of a change or a check-in, without its offers.

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use approvald_base::gates::{DEFAULT_PAGE_PORT, DEFAULT_RELAY_PORT};
 use approvald_proto::{AdmissionCode, ChannelSettings, Device, Facility, Role};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
@@ -143,6 +144,14 @@ impl Channels {
 
     pub(crate) fn devices(&self) -> Vec<Device> {
         self.keyring.lock().devices().to_vec()
+    }
+
+    /// The loopback ports that are approvald's own. Whoever serves a phone's page can answer for it.
+    pub(crate) fn own_ports(&self) -> Vec<u16> {
+        let keyring = self.keyring.lock();
+        let pages = keyring.devices().iter().filter_map(|device| device.phone.as_ref());
+        let pages = pages.filter_map(|phone| u16::try_from(phone.port).ok());
+        [DEFAULT_RELAY_PORT, DEFAULT_PAGE_PORT].into_iter().chain(pages).collect()
     }
 
     pub(crate) fn approvers(&self) -> usize {

@@ -15,6 +15,10 @@ enum Subject {
 }
 
 impl Verify {
+    pub(crate) fn is_set(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// Whether only a passkey may allow another machine's card. That machine can demand one too.
     pub(crate) fn covers_remote(&self, card: &Card) -> bool {
         let uses_credential = card.credential_kind() != CredentialKind::Unspecified;

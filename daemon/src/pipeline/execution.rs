@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use approvald_base::gates::DEFAULT_RELAY_PORT;
 use approvald_policy::Sandbox;
 use approvald_proto::{
     CredentialSource, Decision, Execution, Nesting, Outcome, OwnPrompt, action::Kind,
@@ -16,8 +15,8 @@ use approvald_proto::{
 use approvald_sandbox::{SandboxSpec, Task};
 
 use crate::{
-    budgets, call::Call, installation::Installation, judge::Judged, snapshots::scope::Wanted,
-    supervision::Supervision,
+    budgets, call::Call, channels::Channels, installation::Installation, judge::Judged,
+    snapshots::scope::Wanted, supervision::Supervision,
 };
 
 /// All that a proved read-only command gets besides `PATH` and `HOME`, from the daemon's own.
@@ -26,6 +25,7 @@ const PASSED_ON: [&str; 4] = ["LANG", "LC_ALL", "LC_CTYPE", "TZ"];
 pub(super) fn complete(
     installation: &Installation,
     supervision: &Arc<Supervision>,
+    channels: &Channels,
     call: &Call,
     judged: &Judged,
     mut decision: Decision,
@@ -45,7 +45,7 @@ pub(super) fn complete(
         // The host's prompt stays up, and holds the first request's ticket.
         Outcome::Delegated | Outcome::Lapsed if host_is_prompting => {}
         Outcome::Confined | Outcome::Delegated if needs_ticket => {
-            decision.argv = launcher(installation, supervision, call, judged, &decision);
+            decision.argv = launcher(installation, supervision, channels, call, judged, &decision);
         }
         Outcome::Allowed => {}
         _ => supervision.refused(call),
@@ -95,6 +95,7 @@ fn credentials(call: &Call, judged: &Judged) -> Vec<CredentialSource> {
 fn launcher(
     installation: &Installation,
     supervision: &Arc<Supervision>,
+    channels: &Channels,
     call: &Call,
     judged: &Judged,
     decision: &Decision,
@@ -124,7 +125,7 @@ fn launcher(
         owner: (owner.is_known() && placement.has_gates).then_some((owner.pid, owner.start)),
         keeps_jobs: call.session.takes_grants() && placement.has_gates,
         pinned_files: conditions.pinned_files.clone(),
-        own_ports: vec![DEFAULT_RELAY_PORT],
+        own_ports: channels.own_ports(),
         outputs: conditions.outputs.clone(),
         has_gates: placement.has_gates,
         cwd: call.request.cwd.clone().into(),

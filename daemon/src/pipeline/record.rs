@@ -7,13 +7,15 @@ use approvald_proto::{Channel, Decision, Outcome, action::Kind};
 
 use super::{ask::Resolved, execution};
 use crate::{
-    budgets::BudgetGuard, call::Call, grants::Grants, installation::Installation, journal::Journal,
-    judge::Judged, queue::Queue, sessions::Running, supervision::Supervision,
+    budgets::BudgetGuard, call::Call, channels::Channels, grants::Grants,
+    installation::Installation, journal::Journal, judge::Judged, queue::Queue, sessions::Running,
+    supervision::Supervision,
 };
 
 pub(crate) struct Recorder {
     pub(crate) installation: Arc<Installation>,
     pub(crate) journal: Arc<Journal>,
+    pub(crate) channels: Arc<Channels>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) grants: Arc<Grants>,
     pub(crate) supervision: Arc<Supervision>,
@@ -42,7 +44,14 @@ impl Recorder {
         decline(call, recorded.decision().outcome());
 
         let decision = Decision { evidence, ..recorded.announce() };
-        execution::complete(&self.installation, &self.supervision, call, &judged, decision)
+        execution::complete(
+            &self.installation,
+            &self.supervision,
+            &self.channels,
+            call,
+            &judged,
+            decision,
+        )
     }
 }
 

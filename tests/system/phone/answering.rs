@@ -2,10 +2,10 @@
 
 use std::{thread::sleep, time::Duration};
 
-use approvald_harness::Runs;
+use approvald_harness::{Phone, Runs};
 use serde_json::json;
 
-use super::{PUSH, allows_a_card, assert_no_script_errors, decision, paired};
+use super::{PUSH, allows_a_card, assert_no_script_errors, decision, display::fits, paired};
 
 #[test]
 fn a_phone_allows_denies_with_a_note_and_gives_each_grant_on_offer() {
@@ -37,6 +37,28 @@ fn a_phone_allows_denies_with_a_note_and_gives_each_grant_on_offer() {
         user.ctl(["ask"]).args(ask).run().ok();
     }
     assert_no_script_errors(&mut phone);
+}
+
+#[test]
+fn a_missed_card_can_be_allowed_for_its_next_try_or_dismissed() {
+    let (user, mut phone) = paired();
+    user.config("[approval]\nverify = ['irrecoverable']\n");
+    let ask = ["--session", "s", "--timeout", "2", "--", "mkfs.ext4 /dev/sdz1"];
+    let miss = |phone: &mut Phone| {
+        let (asker, code) = user.queued(ask);
+        assert_eq!(decision(asker)["outcome"], "lapsed");
+        phone.sees("Missed").read(&code);
+        code
+    };
+    let code = miss(&mut phone);
+    user.as_person(["approve", &code]).exits(1).says("only a passkey");
+    fits(&mut phone, "missed");
+    phone.tap("Allow the next try").sees(&format!("Allowed: code {code}"));
+    user.ctl(["ask"]).args(ask).run().ok();
+
+    let code = miss(&mut phone);
+    phone.tap("Dismiss").sees(&format!("Denied: code {code}"));
+    assert!(!phone.text().contains("Missed"));
 }
 
 #[test]

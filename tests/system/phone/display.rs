@@ -20,7 +20,7 @@ const RISKY_PART_IS_IN_VIEW: &str = "[...document.querySelectorAll('.card > .inp
 
 /// Checks the screen at both sizes. `APPROVALD_SCREENSHOTS` names a folder for pictures of it.
 #[track_caller]
-fn fits(phone: &mut Phone, name: &str) {
+pub fn fits(phone: &mut Phone, name: &str) {
     for (width, height, scheme) in [(430, 840, "dark"), (360, 680, "light")] {
         phone.resize(width, height);
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
@@ -93,6 +93,17 @@ fn no_padding_gets_an_allow_before_its_risky_part_has_been_on_the_screen() {
         phone.tap("Deny");
         assert_eq!(decision(asker)["outcome"], "denied");
     }
+}
+
+#[test]
+fn a_command_too_long_to_judge_or_to_show_can_only_be_denied() {
+    let (user, mut phone) = paired();
+    let padding = "x".repeat(60_000);
+    let (asker, code) = user.queued(["--", &format!("echo {padding}; {RISKY}; echo {padding}")]);
+    phone.read(&code).sees("here it can only be denied");
+    assert_eq!(phone.browser.eval("document.querySelectorAll('.answer:not([hidden])').length"), 1);
+    phone.tap("Deny");
+    assert_eq!(decision(asker)["outcome"], "denied");
 }
 
 /// Asks as Claude Code does for an edit, and returns the hook and the card's code.

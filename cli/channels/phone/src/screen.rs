@@ -24,7 +24,7 @@ pub struct Screen {
     deny: &'static str,
     created_at: i64,
     expires_at: i64,
-    /// It no longer waits.
+    /// It no longer waits, and an allow is for the call's next try.
     missed: bool,
 }
 
@@ -45,7 +45,7 @@ struct ScreenOffer {
 
 impl Screen {
     /// The screen of `card`, which should have its details.
-    pub fn of(card: &Card, missed: bool) -> Self {
+    pub fn of(card: &Card) -> Self {
         let summary = Card { details: Vec::new(), shortened: false, ..card.clone() };
         let (input, facts): (Vec<_>, Vec<_>) = view::body(&summary, "")
             .into_iter()
@@ -74,7 +74,7 @@ impl Screen {
             deny: view::deny_label(card),
             created_at: card.created_at,
             expires_at: card.expires_at,
-            missed,
+            missed: card.missed,
         }
     }
 }

@@ -12,7 +12,7 @@ use prost::Message;
 use serde_json::json;
 
 use crate::{
-    cut::{cut, line},
+    cut::{cut, cut_around_risks, line},
     protocol::{
         MAX_TTL_SECS, Request, RequestExtra,
         encoding::{b64u, first_units, from_b64u},
@@ -45,8 +45,8 @@ pub fn describe(card: &Card) -> Request {
 }
 
 /// The same for a phone, whose every allow needs its passkey.
-pub fn describe_for_phone(card: &Card, is_missed: bool) -> Request {
-    let laid_out = |card: &Card| json!(Screen::of(card, is_missed)).to_string();
+pub fn describe_for_phone(card: &Card) -> Request {
+    let laid_out = |card: &Card| json!(Screen::of(card)).to_string();
     // A card can have megabytes of details, which are not worth laying out to learn that.
     let mut screen = (card.encoded_len() <= SCREEN_BYTES).then(|| laid_out(card));
     // JSON takes more room than protobuf, by a factor that depends on the text.
@@ -56,7 +56,7 @@ pub fn describe_for_phone(card: &Card, is_missed: bool) -> Request {
         && let Some(bytes) = budgets.next()
     {
         let mut shorter = card.clone();
-        cut(&mut shorter, bytes);
+        cut_around_risks(&mut shorter, bytes);
         screen = Some(laid_out(&shorter));
     }
     let extra =
@@ -229,6 +229,23 @@ mod tests {
     }
 
     #[test]
+    fn a_phone_gets_every_risky_part_of_a_cut_card_or_else_no_allow() {
+        let screen = |risky: &str| {
+            let mut card = card(&[&"x".repeat(60_000), risky, &"x".repeat(60_000)]);
+            card.details[1].segments[0].risky = true;
+            let screen = describe_for_phone(&card).approvald.unwrap().screen;
+            serde_json::from_slice::<serde_json::Value>(&from_b64u::<Vec<u8>>(&screen).unwrap())
+                .unwrap()
+        };
+        let fits = screen("not in the excerpt");
+        assert!(fits["details"].to_string().contains("not in the excerpt"));
+        assert_eq!(fits["offers"][0]["reach"], "once");
+        let too_large = screen(&"y".repeat(20_000));
+        assert_eq!(too_large["offers"], json!([]));
+        assert!(too_large["facts"].to_string().contains("can only be denied"));
+    }
+
+    #[test]
     fn any_card_fits_in_one_message_and_in_what_other_approvers_show() {
         let keys = Keys::from_secret(&[1; 64]).unwrap();
         for filler in ["\"", "\\", "日", "😀"] {
@@ -264,7 +281,7 @@ mod tests {
                 .unwrap();
                 assert!(sealed.len() <= MAX_MESSAGE_BYTES, "{filler} {length} {count}");
 
-                let screen = describe_for_phone(&card, false).approvald;
+                let screen = describe_for_phone(&card).approvald;
                 let for_phone = Request { approvald: screen, detail: Vec::new(), ..request };
                 let sealed =
                     protocol::seal(&protocol::Message::Request(for_phone), &keys, keys.public())

@@ -10,6 +10,8 @@ use prost::Message;
 
 /// When the parts of a card other than its details are too large, each may keep one such share.
 const SHARES: usize = 24;
+const TOO_LARGE_TO_ALLOW: &str =
+    "The part that asks is too large to show here, so here it can only be denied.";
 
 /// Brings a card down to `bytes`, and says so on it. The risky part stays in view.
 pub fn cut(card: &mut Card, bytes: usize) {
@@ -35,6 +37,28 @@ pub fn cut(card: &mut Card, bytes: usize) {
         details.append(&mut card.details);
     }
     card.details = details;
+}
+
+/// Like [`cut`], but keeps every risky part in full, and not only what the excerpt has room for.
+/// If those parts alone are too large, the card offers no allow.
+pub fn cut_around_risks(card: &mut Card, bytes: usize) {
+    let segments = card.details.iter().flat_map(|line| &line.segments);
+    let risky: Vec<_> = segments
+        .filter(|segment| segment.risky)
+        .map(|segment| Line { segments: vec![segment.clone()], ..Line::default() })
+        .collect();
+    let risky_bytes: usize = risky.iter().map(|line| line.encoded_len()).sum();
+    if risky_bytes > bytes / 2 {
+        cut(card, bytes);
+        card.offers.clear();
+        card.warnings.insert(0, TOO_LARGE_TO_ALLOW.into());
+    } else {
+        cut(card, bytes - risky_bytes);
+        if !risky.is_empty() {
+            card.details.push(line(LineKind::Note, "Every part that asks, in full:"));
+            card.details.extend(risky);
+        }
+    }
 }
 
 fn cut_parts(card: &mut Card, share: usize) {

@@ -78,7 +78,7 @@ impl World {
             expires_at,
             ..Card::default()
         };
-        assert_eq!(self.outbox.raise(&card, false), None);
+        assert_eq!(self.outbox.raise(&card), None);
         self.waiting.insert(id.into(), card);
     }
 
@@ -136,8 +136,7 @@ impl World {
         self.rewind(1);
         let unread = self.read(1);
         assert_eq!(self.outbox.read(Ok(unread), self.now), []);
-        let answers =
-            self.waiting.values().filter_map(|card| self.outbox.raise(card, false)).collect();
+        let answers = self.waiting.values().filter_map(|card| self.outbox.raise(card)).collect();
         self.take(answers);
     }
 

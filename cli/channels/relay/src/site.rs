@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The port on which the page is usually served.
-pub const DEFAULT_PORT: u16 = 8788;
+pub const DEFAULT_PORT: u16 = approvald_base::gates::DEFAULT_PAGE_PORT;
 /// Enough for the full boxes of several phones.
 const MEMORY_MIB: usize = 32;
 const MAX_INDEX_BYTES: usize = 1 << 20;

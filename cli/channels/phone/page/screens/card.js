@@ -110,7 +110,6 @@ export function cardView(connection, card, leave) {
     ...wider,
   );
 
-  const title = screen.missed ? "You missed this" : screen.title;
   const heading = element(
     "p",
     "heading",
@@ -118,7 +117,13 @@ export function cardView(connection, card, leave) {
     element("span", "", `code ${screen.code}`),
     time,
   );
-  const body = element("main", "card", element("h1", "", title), heading, input(screen.input));
+  const body = element(
+    "main",
+    "card",
+    element("h1", "", screen.title),
+    heading,
+    input(screen.input),
+  );
   if (screen.details.length > 0) body.append(details(screen.details));
   body.append(facts(screen.facts));
   if (once && once.covers !== "this call") {

@@ -18,7 +18,7 @@ export function element(tag, className, ...children) {
   return made;
 }
 
-/** @param {string} className @param {() => unknown} onClick @param {(Node | string)[]} children */
+/** @param {string} className @param {(click: MouseEvent) => unknown} onClick @param {(Node | string)[]} children */
 export function button(className, onClick, ...children) {
   const made = element("button", className, ...children);
   made.type = "button";
@@ -66,7 +66,7 @@ export const toned = ([tone, text]) => element("span", tone, ...inOrder(text));
 export function timing({ missed, createdAt, expiresAt }, now) {
   const seconds = Math.max(0, Math.ceil((missed ? now - createdAt : expiresAt - now) / 1000));
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60)];
-  if (missed) return hours ? `${hours} h ago` : `${Math.max(minutes, 1)} min ago`;
+  if (missed) return hours ? `asked ${hours} h ago` : `asked ${Math.max(minutes, 1)} min ago`;
   if (hours) return `${hours} h ${minutes % 60} min left`;
   return `${minutes}:${String(seconds % 60).padStart(2, "0")} left`;
 }

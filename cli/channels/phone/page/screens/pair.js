@@ -48,6 +48,7 @@ export function invitationView({ invitation, link, replaces }, paired, cancel) {
   const name = element("input", "");
   name.value = suggestedName();
   name.maxLength = 64;
+  /** @type {HTMLElement[]} */
   const content = [
     element("h1", "", `Pair with ${invitation.computer.name}?`),
     element(

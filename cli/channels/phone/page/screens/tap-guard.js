@@ -9,9 +9,7 @@ let guardedUntil = 0;
 let pressedAt = 0;
 let timer = 0;
 
-for (const press of ["pointerdown", "keydown"]) {
-  addEventListener(press, () => (pressedAt = performance.now()), { capture: true });
-}
+addEventListener("pointerdown", () => (pressedAt = performance.now()), { capture: true });
 
 /** Call it when what lies under the finger has changed. */
 export function restartGuard() {
@@ -23,13 +21,10 @@ export function restartGuard() {
 
 /** A click handler that runs `act` only for a tap that began after the guard ended. @param {() => unknown} act */
 export function guarded(act) {
-  return () => {
-    // A screen reader clicks without a press.
-    const began = pressedAt || performance.now();
+  return (/** @type {MouseEvent} */ click) => {
+    // A keyboard or a screen reader clicks without a press.
+    const began = click.detail > 0 ? pressedAt : performance.now();
     if (began < guardedUntil) restartGuard();
     else act();
   };
 }
-
-// This runs after the handlers of the click, so that no press is counted for two clicks.
-addEventListener("click", () => (pressedAt = 0));

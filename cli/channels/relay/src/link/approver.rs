@@ -52,6 +52,11 @@ impl Approver {
         if card.needs_passkey { self.phone.is_some() } else { card.remote_host.is_empty() }
     }
 
+    /// Whether this is a phone whose page is in view.
+    pub fn is_open_page(&self) -> bool {
+        self.phone.as_ref().is_some_and(|(phone, _)| phone.is_awake(now()))
+    }
+
     /// Starts the next post and the next push, if either is due.
     pub fn send_what_is_due(&mut self) {
         if let Some((phone, pusher)) = &mut self.phone {

@@ -17,8 +17,6 @@ const NOTE_BYTES: usize = 4000;
 pub struct Forwarded {
     /// Only what an answer is checked against.
     pub card: Card,
-    /// The card no longer waits, and an allow is for the call's next try.
-    pub is_missed: bool,
     pub request: Request,
     /// The hashes of the requests that were posted for it, of which an answer must name one. `None`
     /// if they are not all known: a link before a restart may have posted others to an approvald.

@@ -15,7 +15,7 @@ use std::{
 };
 
 use approvald_sdk::{
-    Answerer, Card, Error as DaemonError, Home,
+    Answerer, Card, Error as DaemonError, Home, Outcome,
     proto::{CardAnswer, Presence, Role, queue_change::Change},
 };
 use futures_util::{FutureExt, future::select_all};
@@ -30,6 +30,8 @@ use crate::{Error, keyring, protocol::now};
 
 /// How often deadlines and repeats are checked while a card waits.
 const TICK: Duration = Duration::from_millis(250);
+/// How many of the latest missed cards a phone is shown.
+const MAX_MISSED: usize = 20;
 const NO_DEVICE: &str = "No device that could answer it is paired any more.";
 
 /// Serves the daemon that started this process, until that daemon goes.
@@ -123,11 +125,16 @@ impl Link<'_> {
             }
             Some(Change::Settled(settled)) => {
                 self.approvers.iter_mut().for_each(|approver| approver.settled(&settled));
+                for at in 0..self.approvers.len() {
+                    if settled.outcome() == Outcome::Lapsed && self.approvers[at].is_open_page() {
+                        self.offer_missed(at).await?;
+                    }
+                }
             }
             Some(Change::CaughtUp(_)) => {
                 let listed = listed.take().unwrap_or_default();
                 for Approver { outbox, .. } in &mut self.approvers {
-                    outbox.keep(|entry| entry.is_missed || listed.contains(&entry.card.id));
+                    outbox.keep(|entry| entry.card.missed || listed.contains(&entry.card.id));
                 }
             }
             _ => {}
@@ -172,7 +179,7 @@ impl Link<'_> {
         for at in 0..self.approvers.len() {
             let approver = &mut self.approvers[at];
             if approver.takes(&card)
-                && let Some(answer) = approver.outbox.raise(&card, false)
+                && let Some(answer) = approver.outbox.raise(&card)
             {
                 self.answer(at, answer).await?;
             }
@@ -205,7 +212,20 @@ impl Link<'_> {
     }
 
     /// Brings a phone's missed cards up to date.
-    async fn offer_missed(&mut self, _at: usize) -> Result<(), DaemonError> {
+    async fn offer_missed(&mut self, at: usize) -> Result<(), DaemonError> {
+        let mut missed = self.daemon.missed_cards().await?;
+        missed.retain(|card| self.approvers[at].takes(card));
+        let latest = &missed[missed.len().saturating_sub(MAX_MISSED)..];
+        let is_latest = |id: &str| latest.iter().any(|card| card.id == id);
+        self.approvers[at].outbox.keep(|entry| !entry.card.missed || is_latest(&entry.card.id));
+        for Card { id, .. } in latest {
+            if self.approvers[at].outbox.entries().all(|entry| entry.card.id != *id)
+                && let Some(card) = self.with_details(id).await?
+                && let Some(answer) = self.approvers[at].outbox.raise(&card)
+            {
+                self.answer(at, answer).await?;
+            }
+        }
         Ok(())
     }
 

@@ -88,7 +88,7 @@ impl Outbox {
 
     /// Those that still wait.
     pub(super) fn waiting(&self) -> impl Iterator<Item = &Forwarded> {
-        self.entries().filter(|entry| !entry.is_missed)
+        self.entries().filter(|entry| !entry.card.missed)
     }
 
     /// Whether no card waits.
@@ -101,12 +101,12 @@ impl Outbox {
     /// The request's id commits to the pairing and to the call behind the card. So an answer still
     /// holds after a restart, and never holds for another call or from another approver.
     /// For a phone it also commits to the card's wording, because a passkey signs it.
-    pub fn raise(&mut self, card: &Card, is_missed: bool) -> Option<CardAnswer> {
+    pub fn raise(&mut self, card: &Card) -> Option<CardAnswer> {
         let Device { to_approver, signing_key, phone, .. } = &self.device;
         let mut name =
             json!([to_approver, signing_key, card.id, card.digest, card.code, card.expires_at]);
         let described = if phone.is_some() {
-            let described = card::describe_for_phone(card, is_missed);
+            let described = card::describe_for_phone(card);
             name = json!([name, described.approvald]);
             described
         } else {
@@ -114,8 +114,8 @@ impl Outbox {
         };
         let id = b64u(&digest(&SHA256, name.to_string().as_bytes()).as_ref()[..16]);
         let request = Request { id, from: self.from.clone(), host: self.host.clone(), ..described };
-        let Card { id, digest, offers, created_at, expires_at, .. } = card.clone();
-        let card = Card { id, digest, offers, created_at, expires_at, ..Card::default() };
+        let Card { id, digest, offers, created_at, expires_at, missed, .. } = card.clone();
+        let card = Card { id, digest, offers, created_at, expires_at, missed, ..Card::default() };
 
         let at = self.entries.iter().position(|entry| entry.card.id == card.id);
         let entry = match at.map(|at| &mut self.entries[at]) {
@@ -131,7 +131,6 @@ impl Outbox {
                 let hashes = (created_at >= self.started_at || !self.device.extended).then(first);
                 self.entries.push_back_mut(Forwarded {
                     card,
-                    is_missed,
                     request,
                     hashes,
                     posted_at: None,

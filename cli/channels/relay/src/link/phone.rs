@@ -125,7 +125,7 @@ mod tests {
         let mut outbox = Outbox::new(device, "key".into(), "host".into(), 0);
         for &(id, created_at) in cards {
             let expires_at = created_at + 120_000;
-            outbox.raise(&Card { id: id.into(), created_at, expires_at, ..Card::default() }, false);
+            outbox.raise(&Card { id: id.into(), created_at, expires_at, ..Card::default() });
         }
         outbox
     }
