@@ -49,6 +49,22 @@ fn both_sides_show_one_safety_number_and_a_link_works_once() {
 }
 
 #[test]
+fn pairing_a_phone_again_replaces_its_pairing_and_a_bad_link_does_not() {
+    let (user, mut phone) = paired();
+    let before = devices(&user)[0].take();
+    let (page, port) =
+        (before["phone"]["page"].as_str().unwrap(), before["phone"]["port"].to_string());
+    phone.open(&format!("{page}/#hushpair1:{}@{page}", "A".repeat(43)));
+    phone.sees("This link has expired").tap("Cancel").sees("Nothing is waiting");
+
+    phone.pair(&user, &["--port", &port]);
+    let after = devices(&user);
+    assert_eq!(after.as_array().unwrap().len(), 1);
+    assert_ne!(after[0]["safety_number"], before["safety_number"]);
+    allows_a_card(&user, &mut phone);
+}
+
+#[test]
 fn a_copy_on_a_static_host_works_through_another_relay_and_says_when_it_is_stale_or_removed() {
     let (user, relay, port) = (TestHome::new(), Relay::start(), Relay::free_port());
     user.ctl(["relay", "page", "site/approvald"]).run().ok();
@@ -67,8 +83,6 @@ fn a_copy_on_a_static_host_works_through_another_relay_and_says_when_it_is_stale
 
     phone.until("navigator.serviceWorker.ready.then(() => true)");
     user.write(&script, current);
-    // The file's date may not have moved on by a whole second, which is all that this server checks.
-    phone.browser.call("Network.clearBrowserCache", json!({}));
     phone.browser.eval("window.isOld = true");
     phone.tap("This page is out of date").until("!window.isOld");
     assert!(!phone.sees("Nothing is waiting").text().contains("out of date"));

@@ -18,6 +18,8 @@ const HEARTBEAT_MS = 20_000;
 const RETRY_MS = 1500;
 /** A computer that has not replied for this long is said to be away. */
 const SILENCE_MS = 5000;
+/** A relay that is back within this time, as after a restart, is not said to be offline. */
+const OUTAGE_MS = 1500;
 /** An answer is posted again if its request still waits this long after. */
 const REPEAT_ANSWER_MS = 3000;
 
@@ -35,7 +37,8 @@ export class Connection {
   #onChange;
   /** @type {AbortController | undefined} */
   #running;
-  #isReachable = true;
+  /** Since when reads have failed. @type {number | undefined} */
+  #failingSince;
   /** The computer has replied since the page woke, so `cards` is current. */
   #isCurrent = false;
   /** How far the computer's clock is ahead of this one. */
@@ -43,7 +46,7 @@ export class Connection {
   /** Reports are numbered by their time. This is the first since the page woke. */
   #firstReport = Infinity;
   #lastReport = 0;
-  /** These two are on the clock of `performance.now()`. */
+  /** This and the other moments are on the clock of `performance.now()`. */
   #reportedAt = 0;
   /** @type {number | undefined} */
   #unansweredSince;
@@ -60,7 +63,9 @@ export class Connection {
 
   /** @returns {"online" | "connecting" | "offline" | "silent"} */
   get state() {
-    if (!this.#isReachable) return "offline";
+    if (this.#failingSince !== undefined) {
+      return performance.now() - this.#failingSince > OUTAGE_MS ? "offline" : "connecting";
+    }
     if (performance.now() - (this.#unansweredSince ?? Infinity) > SILENCE_MS) return "silent";
     return this.#isCurrent ? "online" : "connecting";
   }
@@ -76,7 +81,7 @@ export class Connection {
     const { signal } = (this.#running = new AbortController());
     const timer = setInterval(() => this.#reportIfDue(), RETRY_MS / 3);
     signal.addEventListener("abort", () => clearInterval(timer));
-    this.#isReachable = true;
+    this.#failingSince = undefined;
     this.#follow(signal);
     this.#onChange();
   }
@@ -159,7 +164,7 @@ export class Connection {
           messages.map((text) => open(text, this.#keys, computer.spk)),
         );
         if (stop.aborted) return;
-        this.#isReachable = true;
+        this.#failingSince = undefined;
         // What the first read finds is old. The computer sends what still waits when it is told.
         if (cursor === undefined) this.#greet();
         else this.#receive(opened.filter((message) => message !== undefined));
@@ -170,7 +175,7 @@ export class Connection {
       } catch {
         if (stop.aborted) return;
         cursor = undefined;
-        this.#isReachable = false;
+        this.#failingSince ??= performance.now();
         this.#isCurrent = false;
         this.#onChange();
         await pause;
@@ -206,7 +211,7 @@ export class Connection {
   #compare(waiting, status) {
     // A list from before the page woke may be of any age.
     if (status.heard < this.#firstReport) return;
-    const isFirst = !this.#isCurrent;
+    const mayHaveNewKey = !this.#isCurrent || status.pushKey !== this.status?.pushKey;
     this.status = status;
     this.#isCurrent = true;
     this.#clockOffset = status.at - Date.now();
@@ -221,7 +226,7 @@ export class Connection {
         if (this.#signing?.card === card) this.#signing.prompt.abort();
       }
     }
-    if (isFirst) this.refreshEndpoint();
+    if (mayHaveNewKey) this.refreshEndpoint();
   }
 
   /** Sees to an answer whose card still waits. @param {Card} card @param {Status} status */
@@ -239,7 +244,7 @@ export class Connection {
   }
 
   #reportIfDue() {
-    if (this.#firstReport === Infinity || !this.#isReachable) return;
+    if (this.#firstReport === Infinity || this.#failingSince !== undefined) return;
     const awaitsOutcome = [...this.cards.values()].some((card) => card.sent);
     const isBehind = this.#unansweredSince !== undefined || this.#lacksRequests || awaitsOutcome;
     if (performance.now() - this.#reportedAt >= (isBehind ? RETRY_MS : HEARTBEAT_MS))

@@ -110,17 +110,14 @@ function followVisibility() {
 
 /** @param {string} link */
 async function useLink(link) {
-  const found = {
-    invitation: await findInvitation(link),
-    link,
-    replaces: connection?.pairing.computer.name,
-  };
+  const invitation = await findInvitation(link);
+  const earlier = connection?.pairing;
   const paired = async (/** @type {Pairing} */ pairing) => {
-    // The earlier computer finds out anyway, when its pushes fail.
-    await connection?.unpair().catch(() => {});
+    // The same computer replaces the earlier pairing by itself. Another is told, if it can be reached.
+    if (earlier?.computer.spk !== pairing.computer.spk) await connection?.unpair().catch(() => {});
     await connect(pairing);
   };
-  show(invitationView(found, paired, showQueue), "pairing");
+  show(invitationView({ invitation, link, earlier }, paired, showQueue), "pairing");
 }
 
 /** Uses the code in the page's own address, and takes it out of the browser's history. */
@@ -128,10 +125,9 @@ async function useOwnAddress() {
   const link = location.href;
   if (!location.hash) return;
   history.replaceState(null, "", location.pathname);
-  // A paired page stays with its queue when an old link is opened again.
-  await useLink(link).catch(
-    (error) => connection || show(welcomeView(explain(error), useLink), "pairing"),
-  );
+  await useLink(link).catch((error) => {
+    show(welcomeView(explain(error), useLink, connection && showQueue), "pairing");
+  });
 }
 
 async function unpair() {

@@ -20,7 +20,12 @@ async function dropOlderFiles() {
 
 /** @param {Request} request */
 async function keptOrFetched(request) {
-  return (await caches.match(request, { cacheName: CACHE })) ?? fetch(request);
+  const kept = await caches.match(request, { cacheName: CACHE });
+  if (kept) return kept;
+  // The page has emptied the cache, because it was out of date.
+  const reply = await fetch(request.url, { cache: "reload" });
+  if (reply.ok) await (await caches.open(CACHE)).put(request, reply.clone());
+  return reply;
 }
 
 async function showPage() {

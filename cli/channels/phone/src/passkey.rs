@@ -132,3 +132,29 @@ pub fn is_public_key(public_key: &str) -> bool {
 fn decode(text: &str) -> Result<Vec<u8>, Rejection> {
     URL_SAFE_NO_PAD.decode(text).map_err(|_| Rejection::Malformed)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// One allow, signed by Node's `crypto` with a key of each algorithm.
+    const ASSERTIONS: &str = include_str!("passkey/assertions.json");
+
+    #[test]
+    fn a_signature_of_each_algorithm_holds_under_its_own_key_alone() {
+        let samples: [Value; 3] = serde_json::from_str(ASSERTIONS).unwrap();
+        let allow = Allow { id: "id", request: "hash", reach: "once" };
+        for key in &samples {
+            let public_key = key["publicKey"].as_str().unwrap();
+            let passkey =
+                Passkey { public_key, origin: "https://box.example", host: "box.example" };
+            for sample in &samples {
+                let checked = passkey.check(&Assertion::deserialize(sample).unwrap(), &allow);
+                let expected = if sample == key { Ok(()) } else { Err(Rejection::WrongSignature) };
+                assert_eq!(checked, expected, "{} by {}", sample["algorithm"], key["algorithm"]);
+            }
+        }
+    }
+}

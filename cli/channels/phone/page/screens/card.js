@@ -1,17 +1,7 @@
 // One card, and its answers. The screen stays with its card: it never moves on to another.
 
 /** @import { Connection } from "../connection.js" */
-import {
-  asCommand,
-  button,
-  element,
-  explain,
-  inOrder,
-  notice,
-  setText,
-  timing,
-  toned,
-} from "./dom.js";
+import { button, element, explain, inOrder, notice, setText, timing, toned } from "./dom.js";
 import { guarded, restartGuard } from "./tap-guard.js";
 
 const MAX_NOTE_CHARACTERS = 1000;
@@ -19,10 +9,9 @@ const MAX_LABEL_BESIDE = 8;
 
 /** Lines of a request, each behind a gutter that only the page draws. @param {Row[]} rows */
 function input(rows) {
-  const lines = rows.map(([kind, runs]) => {
-    const spans = runs.map(([tone, text]) => element("span", tone, ...asCommand(text)));
-    return element("div", `line ${kind}`, element("div", "", ...spans));
-  });
+  const lines = rows.map(([kind, runs]) =>
+    element("div", `line ${kind}`, element("div", "", ...runs.map(toned))),
+  );
   return element("div", "input", ...lines);
 }
 

@@ -4,7 +4,7 @@
 const RIGHT_TO_LEFT =
   /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+)/u;
 
-/** The longest word that fits on a line of the smallest screen. */
+/** A longer word may be broken, so that it does not leave a line nearly empty. */
 const MAX_UNBROKEN = 24;
 
 /**
@@ -60,7 +60,7 @@ export function asCommand(text) {
 }
 
 /** @param {Run} run */
-export const toned = ([tone, text]) => element("span", tone, ...inOrder(text));
+export const toned = ([tone, text]) => element("span", tone, ...asCommand(text));
 
 /** The time that a card has left, or how long ago it was missed. @param {CardScreen} screen @param {number} now */
 export function timing({ missed, createdAt, expiresAt }, now) {

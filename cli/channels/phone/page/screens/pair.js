@@ -17,8 +17,12 @@ function suggestedName() {
   return /iPhone|iPad|Android/.exec(navigator.userAgent)?.[0] ?? "browser";
 }
 
-/** Asks for a link. @param {string} news @param {(link: string) => Promise<void>} useLink */
-export function welcomeView(news, useLink) {
+/**
+ * Asks for a link.
+ * @param {string} news @param {(link: string) => Promise<void>} useLink
+ * @param {() => void} [cancel] Returns to a pairing that the page still has.
+ */
+export function welcomeView(news, useLink, cancel) {
   const problem = notice();
   setText(problem, news);
   const link = element("input", "");
@@ -31,22 +35,19 @@ export function welcomeView(news, useLink) {
     element("p", "", "Scan its QR code with the camera, or paste its link."),
     element("label", "", "Pairing link", link),
   ];
-  return step(
-    content,
-    problem,
-    action("primary", "Continue", problem, () => useLink(link.value)),
-  );
+  const next = action("primary", "Continue", problem, () => useLink(link.value));
+  return step(content, problem, ...(cancel ? [button("", cancel, "Cancel"), next] : [next]));
 }
 
 /**
  * Offers to pair with the computer that was found.
- * @param {{invitation: Invitation, link: string, replaces: string | undefined}} found
+ * @param {{invitation: Invitation, link: string, earlier: Pairing | undefined}} found
  * @param {(pairing: Pairing) => Promise<void>} paired @param {() => void} cancel
  */
-export function invitationView({ invitation, link, replaces }, paired, cancel) {
+export function invitationView({ invitation, link, earlier }, paired, cancel) {
   const problem = notice();
   const name = element("input", "");
-  name.value = suggestedName();
+  name.value = earlier?.name ?? suggestedName();
   name.maxLength = 64;
   /** @type {HTMLElement[]} */
   const content = [
@@ -58,8 +59,10 @@ export function invitationView({ invitation, link, replaces }, paired, cancel) {
     ),
     element("label", "", "Name of this phone", name),
   ];
-  if (replaces)
-    content.push(element("p", "caution", `This replaces the pairing with ${replaces}.`));
+  if (earlier)
+    content.push(
+      element("p", "caution", `This replaces the pairing with ${earlier.computer.name}.`),
+    );
   if (needsInstalling) {
     const advice =
       "Only an installed page gets notifications. Copy the link, choose Share and Add to Home Screen, " +
