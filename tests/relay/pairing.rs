@@ -1,5 +1,7 @@
 //! Pairing, and each way in which it can go wrong.
 
+use std::{fs, path::Path};
+
 use approvald_harness::{Relay, Runs, TestHome};
 
 use crate::{Machines, PUSH, outcome};
@@ -93,4 +95,31 @@ fn removing_the_only_device_refuses_its_cards_at_once() {
     assert_eq!(outcome(asker), "unattended");
     assert_eq!(outcome(machines.server.ctl(["--json", "ask", "--", PUSH]).start()), "unattended");
     machines.server.ctl(["devices", "remove", "laptop"]).run().exits(1);
+}
+
+#[test]
+fn a_pairing_that_release_0_1_0_stored_still_carries_cards() {
+    /// The relay through which the stored homes were paired. Any other port of five digits fits.
+    const STORED_RELAY: &[u8] = b"http://127.0.0.1:18787";
+    let relay = Relay::start();
+    let [server, laptop] = ["server", "laptop"].map(|name| {
+        let stored =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/pairing-0.1.0").join(name);
+        let mut channels = fs::read(stored.join("channels")).unwrap();
+        let at = channels.windows(STORED_RELAY.len()).position(|it| it == STORED_RELAY).unwrap();
+        channels[at..][..STORED_RELAY.len()].copy_from_slice(relay.url.as_bytes());
+        let user = TestHome::new();
+        user.home.create().unwrap();
+        user.write(user.home.state_dir().join("channels"), channels);
+        user.write(
+            user.home.state_dir().join("relay/keys"),
+            fs::read(stored.join("relay/keys")).unwrap(),
+        );
+        user
+    });
+    server.ctl(["devices"]).run().ok().says("approver").says("91654 08310 08624");
+    let machines = Machines { listener: Some(laptop.listen()), server, laptop, relay };
+    let (asker, code) = machines.ask(["--", PUSH]);
+    machines.laptop.as_person(["approve", &code]).ok();
+    assert_eq!(outcome(asker), "allowed");
 }
