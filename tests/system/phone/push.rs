@@ -122,6 +122,10 @@ fn a_phone_that_slept_for_ten_minutes_is_still_a_channel_and_catches_up() {
     let (late, late_code) = user.queued(["--", PUSH]);
     service.take(&subscription, 201);
 
+    sleep(PAST_THE_DELAY);
+    let (waiting, log) = (user.ctl(["queue"]).run().stdout, user.log());
+    assert!(waiting.contains(&early_code) && waiting.contains(&late_code), "{log:#?}");
+
     phone.browser.call("Page.setWebLifecycleState", json!({"state": "active"}));
     if !is_real {
         let millis = ASLEEP.as_millis();

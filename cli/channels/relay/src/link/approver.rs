@@ -66,7 +66,7 @@ impl Approver {
                 pusher.start(seconds);
             }
             if !phone.is_awake(now()) {
-                return;
+                return self.outbox.pause(now());
             }
         }
         if self.peer.is_free()

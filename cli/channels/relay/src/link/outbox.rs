@@ -164,6 +164,15 @@ impl Outbox {
         self.list_due = true;
     }
 
+    /// Notes that nothing is being posted, because the phone sleeps. Reads alone then tell whether
+    /// the relay is up.
+    pub fn pause(&mut self, now: i64) {
+        self.posting = None;
+        if self.reading.is_none() {
+            self.reached_at = now;
+        }
+    }
+
     /// The next message to post, which then counts as on its way.
     pub fn next(&mut self, now: i64) -> Option<Message> {
         let heartbeat = !self.is_empty() && now.abs_diff(self.listed_at) >= HEARTBEAT_MS;

@@ -158,6 +158,15 @@ mod tests {
     }
 
     #[test]
+    fn a_post_that_failed_just_before_the_phone_slept_refuses_no_later_card() {
+        let mut outbox = outbox_with(&[("a", 70_000)]);
+        outbox.posted(Err("it restarted".into()), 0);
+        assert_eq!(outbox.undeliverable(80_000).count(), 1);
+        outbox.pause(60_000);
+        assert_eq!(outbox.undeliverable(80_000).count(), 0);
+    }
+
+    #[test]
     fn a_push_that_failed_is_tried_again() {
         let (outbox, mut phone) = (outbox_with(&[("a", 0)]), Phone::default());
         phone.take_push(&outbox, 5000);
