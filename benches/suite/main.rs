@@ -8,6 +8,7 @@ mod budget;
 mod hook;
 mod hosts;
 mod inbox;
+mod installs;
 mod measure;
 #[cfg(target_os = "linux")]
 mod memory;
@@ -32,6 +33,7 @@ const TOPICS: &[Topic] = &[
     #[cfg(target_os = "linux")]
     Topic { name: "memory", run: memory::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
+    Topic { name: "installs", run: installs::run, is_long: true },
     Topic { name: "cold", run: records::run_cold, is_long: false },
     Topic { name: "undo", run: undo::run, is_long: true },
     Topic { name: "records", run: records::run, is_long: false },

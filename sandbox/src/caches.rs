@@ -25,9 +25,8 @@ use crate::{
     classifier::Classifier,
     environment::Changes,
     error::{At, Error},
-    layout::{self, Access, Layout},
+    layout::{self, Access, CAN_MOUNT, Layout},
     spec::SandboxSpec,
-    system,
     user_dirs::{UserDirs, create_dir},
 };
 
@@ -65,8 +64,8 @@ const MOVED: &[Moved] = &[
     moved("PRE_COMMIT_HOME", "pre-commit", ".cache/pre-commit", Seed::File("db.db")),
     moved("PUPPETEER_CACHE_DIR", "puppeteer", ".cache/puppeteer", Seed::Links(2)),
     moved("UV_CACHE_DIR", "uv", ".cache/uv", Seed::Nothing),
-    // `uvx` locks this folder. It finds no installed tool there, and so fetches its own.
-    moved("UV_TOOL_DIR", "uv-tools", ".local/share/uv/tools", Seed::Nothing),
+    // `uvx` locks this folder.
+    moved("UV_TOOL_DIR", "uv-tools", ".local/share/uv/tools", Seed::Links(1)),
     moved("YARN_GLOBAL_FOLDER", "yarn-berry", ".yarn/berry", Seed::Nothing),
     moved("npm_config_cache", "npm", ".npm", Seed::Nothing),
 ];
@@ -124,7 +123,7 @@ impl Caches<'_> {
         let private = self.dirs.project_private(project)?;
         self.add_cargo(&places, &private, &own)?;
         self.add_pnpm(&places, project, &private, settings)?;
-        for place in LINKED.iter().filter(|_| system::CAN_MOUNT) {
+        for place in LINKED.iter().filter(|_| CAN_MOUNT) {
             let name = place.trim_start_matches('.').replace('/', "-");
             if self.layout.link_if_hidden(&persons(&places, place), &self.dir.join(&name)) {
                 own.make(name.as_ref());
@@ -176,13 +175,11 @@ impl Caches<'_> {
         own: &Folder,
     ) -> Result<(), Error> {
         let home = persons(places, ".cargo");
-        let is_installed =
-            || env::split_paths(places.search_path).any(|it| it.join("cargo").exists());
-        if self.layout.lets_write(&home) || !(home.exists() || is_installed()) {
+        if self.layout.lets_write(&home) || !(home.exists() || is_on_path(places, "cargo")) {
             return Ok(());
         }
         let theirs = self.read_only(&home);
-        let ours = if system::CAN_MOUNT {
+        let ours = if CAN_MOUNT {
             let dir = private.join("cargo");
             for name in ["git", "registry"] {
                 self.mount(&home.join(name), &dir.join(name), create_dir)?;
@@ -216,8 +213,11 @@ impl Caches<'_> {
         settings: &mut Settings,
     ) -> Result<(), Error> {
         let home = persons(places, ".local/share/pnpm");
+        if !project.join("pnpm-lock.yaml").exists() && !is_on_path(places, "pnpm") {
+            return Ok(());
+        }
         let store = settings.pnpm_store.clone().unwrap_or_else(|| pnpm_store(&home, project));
-        if !system::CAN_MOUNT {
+        if !CAN_MOUNT {
             self.set("PNPM_HOME", self.dir.join("pnpm"));
             return Ok(());
         }
@@ -254,13 +254,17 @@ impl Caches<'_> {
             return Ok(());
         }
         let place = layout::real(place).filter(|_| is_shown).unwrap_or_else(|| place.into());
-        if !self.layout.lets_write(&place) {
+        if !self.layout.lets_write(&place) && !self.spec.cwd.starts_with(&place) {
             create(source)?;
             self.layout.rules.retain(|path, _| !path.starts_with(&place));
             self.layout.set(place, Access::Redirected(source.into()));
         }
         Ok(())
     }
+}
+
+fn is_on_path(places: &Places<'_>, program: &str) -> bool {
+    env::split_paths(places.search_path).any(|dir| dir.join(program).exists())
 }
 
 fn create_file(path: &Path) -> Result<(), Error> {

@@ -8,6 +8,9 @@ use std::{
 
 use crate::stand_ins::StandIns;
 
+/// Whether the backend can put one file or folder in another's place. Seatbelt can only refuse.
+pub(crate) const CAN_MOUNT: bool = cfg!(target_os = "linux");
+
 /// What holds at a path and below it, down to the next rule.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) enum Access {
@@ -87,7 +90,7 @@ impl Layout {
         let is_hidden =
             matches!(self.rule(path), Some((dir, Access::Hidden | Access::Scratch)) if dir != path);
         // Seatbelt would take the rule for leave to read what is really there.
-        let is_possible = cfg!(target_os = "linux") || path.is_symlink();
+        let is_possible = CAN_MOUNT || path.is_symlink();
         let links = is_hidden && is_possible && !self.has_rules_below(path);
         if links {
             self.set(path, Access::Link(target.into()));

@@ -117,8 +117,11 @@ impl<'a> Sandbox<'a> {
             if let Some(project) = spec.workspaces.first() {
                 Caches { dirs, spec, dir: &cache, layout, changes }.add(project, &mut settings)?;
             }
-            outlet =
-                Some(Outlet::new(dirs, spec, gates.clone(), settings, layout, changes)?.into());
+            let own_network = system::has_own_network(spec);
+            outlet = Some(
+                Outlet::new(dirs, spec, gates.clone(), settings, own_network, layout, changes)?
+                    .into(),
+            );
         }
         let calls_out = spec.has_gates && !spec.only_searches;
         let call_outs = calls_out.then(|| CallOuts::install(dirs, &mut layout)).transpose()?;

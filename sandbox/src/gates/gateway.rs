@@ -25,9 +25,8 @@ use crate::{
     classifier::Classifier,
     environment::Changes,
     error::{At, Error},
-    layout::{self, Access, Layout},
+    layout::{self, Access, CAN_MOUNT, Layout},
     spec::SandboxSpec,
-    system,
     user_dirs::{UserDirs, create_dir},
 };
 
@@ -46,7 +45,9 @@ pub(crate) fn read_settings(dirs: &UserDirs, spec: &SandboxSpec, layout: &Layout
 
 /// One command's way out.
 pub(crate) struct Outlet {
-    gateway: Arc<Gateway>,
+    settings: Arc<Settings>,
+    /// The folder of the files that the command's tools are pointed at.
+    dir: PathBuf,
     keeper: Arc<Keeper>,
     /// The person's registries on the machine's loopback, which get a listener inside.
     registries: Vec<Endpoint>,
@@ -60,13 +61,13 @@ impl Outlet {
         spec: &SandboxSpec,
         gates: Arc<Gates>,
         settings: Settings,
+        has_own_network: bool,
         layout: &mut Layout,
         changes: &mut Changes,
     ) -> Result<Self, Error> {
         let dir = layout.stand_ins.dir.join("gateway");
         create_dir(&dir)?;
-        let authority = Authority::new().at("the sandbox's certificate")?;
-        variables::trust(&authority, &settings, dirs, &dir, changes).at(&dir)?;
+        variables::trust(dirs, &dir, changes);
         for (number, copy) in settings.copies.iter().enumerate() {
             show_copy(copy, &dir.join(number.to_string()), spec, layout, changes).at(&copy.path)?;
         }
@@ -80,11 +81,14 @@ impl Outlet {
         registries.retain(|registry| !spec.opened.ports.contains(&registry.port));
         let project = spec.workspaces.first().map(|project| dirs.project_private(project));
         let keeper = Arc::new(Keeper::new(gates, project.transpose()?));
-        let gateway =
-            Gateway::new(authority, settings.into(), keeper.clone(), Arc::new(SystemNetwork));
-        let outlet =
-            Self { gateway: gateway.into(), keeper, registries, serving: Mutex::default() };
-        if system::has_own_network(spec) {
+        let outlet = Self {
+            settings: settings.into(),
+            dir: dir.clone(),
+            keeper,
+            registries,
+            serving: Mutex::default(),
+        };
+        if has_own_network {
             variables::proxy(dirs, spec, PORT, None, &dir, changes);
         } else {
             // Other users share this loopback, and must not borrow the person's credentials.
@@ -93,32 +97,40 @@ impl Outlet {
             let port = listener.local_addr().at("the loopback")?.port();
             variables::proxy(dirs, spec, port, Some(&password), &dir, changes);
             layout.gateway_port = Some(port);
-            outlet
-                .serve(vec![Entrance::Proxy { listener, password: Some(password) }])
-                .at("the gateway")?;
+            let entrance = Entrance::Proxy { listener, password: Some(password) };
+            outlet.serve(|| vec![entrance]).at("the gateway")?;
         }
         Ok(outlet)
     }
 
-    /// Starts to serve in the sandbox's own network.
+    /// Starts to serve in the sandbox's own network. Call it while the backend builds the sandbox.
     pub fn open(&self, network: &Network) {
-        let proxy = network.listen((Ipv4Addr::LOCALHOST, PORT).into());
-        // Then the sandbox has failed to start, and says why by itself.
-        let Ok(listener) = proxy else { return };
-        let mut entrances = vec![Entrance::Proxy { listener, password: None }];
-        for registry in &self.registries {
-            // The machine may have no IPv6.
-            let listeners = loopback(registry.port).into_iter().flat_map(|it| network.listen(it));
-            entrances.extend(listeners.map(|it| Entrance::Registry(it, registry.clone())));
-        }
+        let entrances = || {
+            // This fails only if the sandbox has not started, which says why by itself.
+            let proxy = network.listen((Ipv4Addr::LOCALHOST, PORT).into());
+            let mut entrances =
+                Vec::from_iter(proxy.map(|listener| Entrance::Proxy { listener, password: None }));
+            for registry in &self.registries {
+                // The machine may have no IPv6.
+                let listeners =
+                    loopback(registry.port).into_iter().flat_map(|it| network.listen(it));
+                entrances.extend(listeners.map(|it| Entrance::Registry(it, registry.clone())));
+            }
+            entrances
+        };
         if let Err(cause) = self.serve(entrances) {
             self.keeper.note(format!("The gateway could not start: {cause}."));
         }
     }
 
-    fn serve(&self, entrances: Vec<Entrance>) -> io::Result<()> {
-        let serving = self.gateway.serve(entrances)?;
-        *self.serving.lock().unwrap_or_else(PoisonError::into_inner) = Some(serving);
+    /// `entrances` may have to wait for the sandbox, so all else is done first.
+    fn serve(&self, entrances: impl FnOnce() -> Vec<Entrance>) -> io::Result<()> {
+        let mut serving = self.serving.lock().unwrap_or_else(PoisonError::into_inner);
+        let authority = Authority::new()?;
+        variables::write_roots(&authority, &self.settings, &self.dir)?;
+        let network = Arc::new(SystemNetwork);
+        let gateway = Gateway::new(authority, self.settings.clone(), self.keeper.clone(), network);
+        *serving = Some(Arc::new(gateway).serve(entrances())?);
         Ok(())
     }
 
@@ -145,7 +157,7 @@ fn show_copy(
     if layout.shows(&real) || matches!(layout.rules.get(&real), Some(Access::Replaced(_))) {
         layout.set(&real, Access::Replaced(file.into()));
     }
-    if !system::CAN_MOUNT {
+    if !CAN_MOUNT {
         changes.extend(copy.variable.map(|name| (name.into(), Some(file.into()))));
         return Ok(());
     }

@@ -27,8 +27,6 @@ use crate::{
 
 /// bubblewrap itself, and the first process inside.
 pub(crate) const WRAPPERS: usize = 2;
-/// One file or folder can take another's place.
-pub(crate) const CAN_MOUNT: bool = true;
 
 /// Whether the sandbox has a loopback of its own, to which ports have to be carried.
 pub(crate) fn has_own_network(spec: &SandboxSpec) -> bool {

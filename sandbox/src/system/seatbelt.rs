@@ -25,7 +25,6 @@ use crate::{
 
 /// `sandbox-exec` becomes the first process inside.
 pub(crate) const WRAPPERS: usize = 1;
-pub(crate) const CAN_MOUNT: bool = false;
 
 /// It shares the machine's loopback, and its profile names the ports that are open.
 pub(crate) fn has_own_network(_spec: &SandboxSpec) -> bool {

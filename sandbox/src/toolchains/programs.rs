@@ -121,8 +121,11 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
 
 /// Shows the program at `file`, and the installation that it is part of.
 fn show_program(layout: &mut Layout, places: &Places<'_>, file: &Path) {
+    if layout.shows(file) {
+        return;
+    }
     let Ok(found) = file.metadata() else { return };
-    if layout.shows(file) || found.mode() & 0o111 == 0 || places.secrecy(file) == Secrecy::Always {
+    if found.mode() & 0o111 == 0 || places.secrecy(file) == Secrecy::Always {
         return;
     }
     let dir = file.parent().unwrap_or(file);

@@ -98,12 +98,10 @@ fn pnpm_goes_on_inside_and_outside_with_what_the_other_has_installed() {
         ["one", "two", "three", "four"].iter().for_each(|name| registry.add_npm(&user, name));
         user.write("package.json", "{}");
         install(&user, "pnpm add one");
+        user.write("break.sh", "echo broken >> node_modules/two/index.js");
         // This links files from the person's store, which confined code must not change.
         outside(&user, "pnpm add two");
-        install(
-            &user,
-            "pnpm add three && pnpm remove one && sh -c 'echo broken >> node_modules/two/index.js'",
-        );
+        install(&user, "pnpm add three && pnpm remove one && sh break.sh");
         outside(&user, "pnpm add four && node -p 'require(\"three\")'").says("three works");
         outside(&user, "! grep -r broken ~/.local/share/pnpm/store");
     }
@@ -166,6 +164,29 @@ fn what_cargo_has_fetched_outside_needs_no_card_inside() {
             "{output:#?}"
         );
     }
+}
+
+#[test]
+fn go_downloads_what_is_new_and_takes_what_was_fetched_outside() {
+    let project = || {
+        let user = user();
+        let registry = Registry::start(&user);
+        registry.add_module(&user);
+        user.write("go.mod", "module sample\ngo 1.19\n");
+        user.write(
+            "main.go",
+            "package main\nimport \"team.test/gear\"\nfunc main() { print(gear.Text) }",
+        );
+        (user, registry)
+    };
+    let (user, _registry) = project();
+    install(&user, "go get team.test/gear@v1.0.0 && go run .").says("gear works");
+    assert!(!user.user_home.join("go/pkg/mod").exists());
+
+    let (user, registry) = project();
+    outside(&user, "GOPROXY=file://$HOME/served go get team.test/gear@v1.0.0");
+    user.ctl(["run", "--", "go run ."]).run().ok().says("gear works");
+    assert_eq!(registry.received(), [""; 0]);
 }
 
 #[test]

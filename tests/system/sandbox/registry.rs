@@ -100,7 +100,25 @@ impl Registry {
         );
     }
 
-    /// The same for the crate `gear`, in the registry `team`.
+    /// Publishes the Go module `team.test/gear`.
+    pub fn add_module(&self, user: &TestHome) {
+        let module = "module team.test/gear\n";
+        user.write("../build/team.test/gear@v1.0.0/go.mod", module);
+        user.write(
+            "../build/team.test/gear@v1.0.0/gear.go",
+            "package gear\nconst Text = \"gear works\"",
+        );
+        user.write("../served/team.test/gear/@v/v1.0.0.mod", module);
+        user.write("../served/team.test/gear/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#);
+        pack(user, "zip -qrD ../served/team.test/gear/@v/v1.0.0.zip team.test");
+        user.write(
+            "../.config/go/env",
+            format!("GOPROXY=http://{}\nGOSUMDB=off\nGOFLAGS=-modcacherw\n", self.address),
+        );
+        user.write("../.netrc", format!("machine 127.0.0.1 login ada password {TOKEN}"));
+    }
+
+    /// Publishes the crate `gear`, in the registry `team`.
     pub fn add_crate(&self, user: &TestHome) {
         user.write(
             "../build/gear-1.0.0/Cargo.toml",

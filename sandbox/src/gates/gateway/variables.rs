@@ -3,7 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     fs, io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use approvald_gateway::{
@@ -29,6 +29,9 @@ const PROXY_VARIABLES: &[&str] = &[
 const NOT_PROXIED: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1";
 /// `JAVA_TOOL_OPTIONS` would reach every JVM, but each would also print it.
 const JAVA_VARIABLES: &[&str] = &["GRADLE_OPTS", "MAVEN_OPTS", "SBT_OPTS"];
+const ROOTS: &str = "roots.pem";
+/// Node parses this file at each start, and adds it to its own roots.
+const NODE_ROOTS: &str = "node.pem";
 const JAVA_STORE: &str = "java.jks";
 /// A request waits while its card does, and these tools would give up within a minute.
 const TIMEOUTS: &[(&str, &str)] = &[
@@ -43,34 +46,29 @@ fn set(changes: &mut Changes, name: &str, value: impl AsRef<OsStr>) {
     changes.insert(name.into(), Some(value.as_ref().into()));
 }
 
-/// Writes the files of roots to `dir`, and names them. They keep the person's own roots, for tunnels
-/// and for servers on the loopback.
-pub(super) fn trust(
+/// Writes the files of roots to `dir`. They keep the person's own roots, for tunnels and for servers
+/// on the loopback.
+pub(super) fn write_roots(
     authority: &Authority,
     settings: &Settings,
-    dirs: &UserDirs,
     dir: &Path,
-    changes: &mut Changes,
 ) -> io::Result<()> {
-    let write = |name: &str, files: Vec<&PathBuf>| {
-        let path = dir.join(name);
-        fs::write(&path, bundle(authority, files)).map(|()| path)
-    };
-    let all = write("roots.pem", settings.ca_files().collect())?;
-    for name in CA_VARIABLES {
-        set(changes, name, &all);
-    }
-    // Node parses this file at each start, and adds it to its own roots.
-    set(changes, "NODE_EXTRA_CA_CERTS", write("node.pem", settings.node_ca_file.iter().collect())?);
-    for name in ["YARN_HTTPS_CA_FILE_PATH", "YARN_CA_FILE_PATH"] {
-        if dirs.variable(name).is_some() {
-            set(changes, name, &all);
-        }
-    }
+    fs::write(dir.join(ROOTS), bundle(authority, settings.ca_files()))?;
+    fs::write(dir.join(NODE_ROOTS), bundle(authority, &settings.node_ca_file))?;
     fs::write(dir.join(JAVA_STORE), authority.java_store())
 }
 
-/// Names the gateway at `port` as the proxy. `dir` holds the files of [`trust`].
+/// Names the files of [`write_roots`].
+pub(super) fn trust(dirs: &UserDirs, dir: &Path, changes: &mut Changes) {
+    // Each version of Yarn rejects the other's name.
+    let of_yarn = ["YARN_HTTPS_CA_FILE_PATH", "YARN_CA_FILE_PATH"];
+    for name in CA_VARIABLES.iter().chain(of_yarn.iter().filter(|it| dirs.variable(it).is_some())) {
+        set(changes, name, dir.join(ROOTS));
+    }
+    set(changes, "NODE_EXTRA_CA_CERTS", dir.join(NODE_ROOTS));
+}
+
+/// Names the gateway at `port` as the proxy. `dir` holds the files of [`write_roots`].
 pub(super) fn proxy(
     dirs: &UserDirs,
     spec: &SandboxSpec,
