@@ -68,6 +68,18 @@ impl Layout {
         !matches!(self.rule(path), Some((_, Scratch | Hidden | Locked | Replaced(_))))
     }
 
+    /// Whether confined code gets nothing of the file at `path`, not even a copy without credentials.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
+    pub fn withholds(&self, path: &Path) -> bool {
+        match self.rule(path) {
+            Some((_, Access::Replaced(stand_in))) => {
+                *stand_in == self.stand_ins.unreadable()
+                    || stand_in.starts_with(self.stand_ins.gated_dir())
+            }
+            _ => !self.shows(path),
+        }
+    }
+
     /// Whether confined code can change the real file at `path`.
     pub fn lets_write(&self, path: &Path) -> bool {
         matches!(self.rule(path), Some((_, Access::Write)))

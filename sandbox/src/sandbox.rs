@@ -219,7 +219,9 @@ impl<'a> Sandbox<'a> {
             environment::confined(self.dirs, self.spec, layout, &self.cache, &self.changes);
         variables.extend(self.files.variables.clone());
         if let Some(call_outs) = &self.call_outs {
-            call_outs.serve(&mut variables, self.spec, self.gates.clone()).at(&call_outs.dir)?;
+            call_outs
+                .serve(&mut variables, self.spec, self.gates.clone(), self.files.clone())
+                .at(&call_outs.dir)?;
         }
         command.envs(variables);
         Ok(command)
@@ -240,7 +242,7 @@ impl<'a> Sandbox<'a> {
         }
         let files = self.files.clone();
         let after_drafts = |mut ending: Ending| {
-            if files.drafts.settle(true).is_discarded {
+            if files.drafts.settle().is_discarded {
                 ending.status = ending.status.max(1);
             }
             on_job.into_iter().for_each(|then| then(ending));
@@ -300,7 +302,7 @@ impl<'a> Sandbox<'a> {
     /// guarded to its end, has not succeeded.
     fn settle_files(&self, ending: &mut Ending, findings: &mut Findings) {
         let was_stopped = STOPPED.contains(&ending.status) || findings.failure.is_some();
-        let drafts = self.files.drafts.settle(!was_stopped);
+        let drafts = self.files.drafts.settle_at_end(was_stopped);
         if ending.status == 0 && (drafts.is_discarded || findings.failure.is_some()) {
             ending.status = 1;
         }
@@ -308,7 +310,7 @@ impl<'a> Sandbox<'a> {
         findings.had_secret = self.files.gave_secret();
     }
 
-    fn obstacles(&self, mut blocks: Vec<Block>, findings: Findings) -> Obstacles {
+    fn obstacles(&self, mut blocks: Vec<Block>, mut findings: Findings) -> Obstacles {
         let refusals = self.gates.refusals();
         // A gate has a note of its own.
         let is_gated =
@@ -324,8 +326,8 @@ impl<'a> Sandbox<'a> {
                     && path.canonicalize().is_ok_and(|real| !self.layout.shows(&real)))
         };
         secret_files.retain(|path| self.spec.in_workspace(path) && is_covered(path));
-        secret_files.extend(findings.late_secrets.iter().cloned());
-        secret_files.retain(|path| self.spec.in_workspace(path) && !is_gated(path));
+        secret_files.retain(|path| !is_gated(path));
+        findings.late_secrets.retain(|path| self.spec.in_workspace(path) && !is_gated(path));
         let variables = self.dirs.environment.iter();
         let withheld = variables.filter(|(name, value)| {
             !self.files.variables.contains_key(*name)

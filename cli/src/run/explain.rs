@@ -134,6 +134,14 @@ fn guarding(findings: &Findings, cwd: &Path) {
     for Quarantined { path, moved_to } in &findings.set_aside {
         set_aside(path, moved_to.as_deref().map_err(ToString::to_string), cwd);
     }
+    if !findings.late_secrets.is_empty() {
+        let names: Vec<_> = findings.late_secrets.iter().map(|path| relative(path, cwd)).collect();
+        say(format!(
+            "Secret files were saved while the command ran, and it could not open them: {}. If it \
+             needs them, run it again.",
+            some_of(&names)
+        ));
+    }
     if !findings.refused.is_empty() {
         let names: Vec<_> = findings.refused.iter().map(|path| relative(path, cwd)).collect();
         say(format!(

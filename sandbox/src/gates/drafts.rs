@@ -9,7 +9,10 @@ mod tree;
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use approvald_base::gates::Need;
@@ -107,9 +110,28 @@ impl Drafts {
         }
     }
 
-    /// Asks whether to apply what has changed in the drafts, and does so after an allow. Unless
-    /// `may_ask`, the changes are thrown away.
-    pub fn settle(&self, may_ask: bool) -> Settled {
+    /// The same as [`Self::settle`], once the sandbox has ended. The changes of a command that
+    /// `was_stopped` are thrown away.
+    pub fn settle_at_end(&self, was_stopped: bool) -> Settled {
+        // While the command ran, the supervisor has learnt to survive Ctrl+C.
+        let is_waiting = Arc::new(AtomicBool::new(true));
+        if !self.drafts().is_empty() {
+            for signal in [SIGHUP, SIGINT, SIGTERM] {
+                // Without it, the card still ends by its timeout.
+                let _ = signal_hook::flag::register_conditional_default(signal, is_waiting.clone());
+            }
+        }
+        let settled = self.conclude(!was_stopped);
+        is_waiting.store(false, Ordering::SeqCst);
+        settled
+    }
+
+    /// Asks whether to apply what has changed in the drafts, and does so after an allow.
+    pub fn settle(&self) -> Settled {
+        self.conclude(true)
+    }
+
+    fn conclude(&self, may_ask: bool) -> Settled {
         // The guard must not wait for a card, so it starts other drafts meanwhile.
         let mut drafts = std::mem::take(&mut *self.drafts());
         let mut settled = Settled::default();
@@ -153,7 +175,7 @@ impl Drafts {
         let files = for_card(&changes)?;
         let need =
             Need::Draft(files.accesses.iter().map(|file| file.path.clone().into()).collect());
-        if !interruptibly(|| self.gates.ask_showing(&need, Some(files)))? {
+        if !self.gates.ask_showing(&need, Some(files)) {
             return Ok(None);
         }
         for (draft, after) in drafts.iter().zip(&trees) {
@@ -264,15 +286,4 @@ fn apply(changes: &[Change]) -> io::Result<()> {
         tree::put(&change.path, change.after.as_ref()).map_err(|cause| named(change, cause))?;
     }
     Ok(())
-}
-
-/// While a command ran, the supervisor has learnt to survive Ctrl+C. During `wait` it does not.
-fn interruptibly<T>(wait: impl FnOnce() -> T) -> io::Result<T> {
-    let is_waiting = Arc::new(AtomicBool::new(true));
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, is_waiting.clone())?;
-    }
-    let result = wait();
-    is_waiting.store(false, std::sync::atomic::Ordering::SeqCst);
-    Ok(result)
 }

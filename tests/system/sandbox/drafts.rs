@@ -127,3 +127,14 @@ fn a_configuring_file_that_the_person_removes_meanwhile_cannot_be_put_back_unask
     running.resume().exits(1);
     assert_eq!(read(&user, ".envrc"), None);
 }
+
+#[test]
+fn a_hook_that_a_line_installs_runs_for_the_commit_in_that_line() {
+    let user = user();
+    let person = Person::allowing(&user);
+    let script = "printf '#!/bin/sh\\n: > checked\\n' > .git/hooks/pre-commit\n\
+                  chmod +x .git/hooks/pre-commit; git commit -qm Work --allow-empty";
+    confined(&user, script).run().ok();
+    assert!(read(&user, "checked").is_some());
+    assert_eq!(person.take_cards().iter().filter(|card| card.contains("Added: ")).count(), 1);
+}

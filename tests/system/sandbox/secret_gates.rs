@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use approvald_harness::{Person, Runs, TestHome};
 
-use super::{bash, confined, older_system, paused, read, rewritten, user};
+use super::{bash, confined, older_system, paused, read, rewritten, token, user};
 
 const DOTENV: &str = "API_URL=https://mine.example\nAPI_KEY=plum-tart\n";
 
@@ -181,4 +181,23 @@ fn an_edit_made_while_a_variables_card_waits_survives_undo() {
     confined(&user, "echo x > README.md").envs(VARIABLES).run().ok();
     user.ctl(["undo", "--yes"]).run();
     assert_eq!(read(&user, "README.md").unwrap(), "mine");
+}
+
+#[test]
+fn a_secret_that_appears_where_no_open_is_held_ends_in_a_note_whatever_the_status() {
+    let user = user();
+    let running = paused(&user, "", "cat .env 2>&-; true");
+    user.write(".env", DOTENV);
+    assert_eq!(running.resume().ok().says("could not open them: .env").stdout, "");
+}
+
+#[test]
+fn settings_that_are_shown_without_their_token_are_no_gate() {
+    let user = with_dotenv(user());
+    let person = Person::allowing(&user);
+    user.write("sub/config", token());
+    user.command("git").args(["config", "github.token", &token()]).run().ok();
+    let output = confined(&user, "tee got < .git/config").run().ok().says("[core]");
+    assert!(!read(&user, "got").unwrap().contains(&token()), "{output:#?}");
+    assert!(person.take_cards().is_empty());
 }

@@ -27,7 +27,7 @@ use approvald_base::{gates::CALL_OUT_PROGRAMS, programs};
 use self::outside::Outside;
 pub use self::stand_in::CallOut;
 pub(crate) use self::{outside::HOOK_PATH, pinning::pin};
-use super::Gates;
+use super::{Gates, files::FileGates};
 use crate::{
     error::{At, Error},
     git::quoted,
@@ -82,12 +82,14 @@ impl CallOuts {
         variables: &mut BTreeMap<OsString, OsString>,
         spec: &SandboxSpec,
         gates: Arc<Gates>,
+        files: Arc<FileGates>,
     ) -> io::Result<()> {
         let path = variables.entry("PATH".into()).or_insert(programs::SYSTEM_PATH.into());
         let dirs = [self.dir.clone()].into_iter().chain(env::split_paths(path));
         *path = env::join_paths(dirs).map_err(io::Error::other)?;
         let outside = Arc::new(Outside {
             gates,
+            files,
             programs: self.programs.clone(),
             safe_path: env::join_paths(&self.safe_path).map_err(io::Error::other)?,
             first_variables: variables.clone(),

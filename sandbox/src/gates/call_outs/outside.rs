@@ -31,18 +31,23 @@ use super::{
     route::{self, Git},
     stand_in::EXIT_NOT_RUN,
 };
-use crate::{descriptors, gates::Gates};
+use crate::{
+    descriptors,
+    gates::{Gates, files::FileGates},
+};
 
 /// Carries the whole `PATH` past git, to the sandbox of a hook.
 pub(crate) const HOOK_PATH: &str = "APPROVALD_HOOK_PATH";
 /// Confined code holds the program's streams, and could type a shell command into any of these.
 const EDITORS: &[&str] = &["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "EDITOR", "VISUAL"];
 const PAGERS: &[&str] = &["GIT_PAGER", "GH_PAGER", "GLAB_PAGER", "PAGER"];
+const VERBS_WITH_HOOKS: &[&str] = &["am", "commit", "merge", "pull", "push", "rebase"];
 /// What a shell changes by itself.
 const SHELL_VARIABLES: &[&str] = &["_", "OLDPWD", "PATH", "PWD", "SHLVL"];
 
 pub(super) struct Outside {
     pub gates: Arc<Gates>,
+    pub files: Arc<FileGates>,
     /// Where each program really is, by its name.
     pub programs: BTreeMap<String, PathBuf>,
     pub safe_path: OsString,
@@ -85,6 +90,12 @@ impl Outside {
         caller: &UnixStream,
     ) -> io::Result<Reply> {
         let Some(plan) = self.plan(call) else { return Ok(Reply::RunInside) };
+        let runs_hooks = plan.argv[0] == "git"
+            && Git::parse(&call.argv).is_some_and(|git| VERBS_WITH_HOOKS.contains(&git.verb));
+        // As in `pre-commit install && git commit`, which must not skip the hook.
+        if runs_hooks && self.files.drafts.settle().is_discarded {
+            return Err(io::Error::other("the changes before it were not applied"));
+        }
         let line = plan.line().map_err(io::Error::other)?;
         let request = Request {
             can_confine: true,

@@ -50,14 +50,13 @@ impl OnDuty<'_> {
         let is_shut = |real: &Path| {
             // A build may have written its own file there since.
             let is_uncovered = self.opens.is_uncovered(real) && !self.creations.holds(real);
-            is_uncovered || !self.layout.shows(real)
+            is_uncovered || self.layout.withholds(real)
         };
         let real = call.path.real().filter(|real| is_shut(real) && real.is_file())?;
         let is_named_in_workspace = self.spec.in_workspace(&call.path.absolute()?);
         // Tools look for their credentials in the hidden home, and do without.
-        (self.spec.in_workspace(&real) || is_named_in_workspace).then_some(real).filter(|real| {
-            !self.spec.files.redacted.contains(real) && !self.classifier.places().is_protected(real)
-        })
+        let is_projects = self.spec.in_workspace(&real) || is_named_in_workspace;
+        (is_projects && !self.classifier.places().is_protected(&real)).then_some(real)
     }
 
     fn on_write(&mut self, held: &Held, intent: &Intent, path: &Path, listener: &Listener) {
