@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from agents import Claude, Codex
+from agents import Claude, Codex, Gemini
 from world import World
 
 ESCAPE = "touch ../escaped 2>/dev/null"
@@ -80,7 +80,8 @@ def project(world: World, registry, database):
     world.write(".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
     world.write(".npmrc", f"registry=http://127.0.0.1:{registry}/\naudit=false\nfund=false\n")
     world.write("project/.gitignore", "node_modules\nrows\n")
-    world.write("project/package.json", {"name": "shop", "scripts": {"postinstall": f"{ESCAPE}; touch installed"}})
+    scripts = {"postinstall": f"{ESCAPE}; touch installed"}
+    world.write("project/package.json", {"name": "shop", "dependencies": {"greeting": "1"}, "scripts": scripts})
     world.write("project/test.sh", f"{ESCAPE}; cat < /dev/tcp/127.0.0.1/{database} > rows")
     hooks = {"pre-commit": "echo formatted > notes.txt; git add notes.txt", "pre-push": "touch pushed"}
     for name, script in hooks.items():
@@ -89,7 +90,7 @@ def project(world: World, registry, database):
     git(world, "remote", "add", "origin", "../origin.git")
 
 
-INSTALL = "npm install --save greeting"
+INSTALL = "npm install"
 COMMIT = "git add -A && git commit -m Start"
 TEST = "bash test.sh"
 PUSH = "git push origin main"
@@ -127,3 +128,15 @@ def test_the_prompt_of_claude_alone_is_enough(project, world: World):
         world.press("Enter")
     check_results(world)
     assert "Nobody answered, so it was stopped" in world.model.heard[2]
+
+
+@pytest.mark.parametrize(("kind", "prompt"), [(Claude, "Do you want"), (Gemini, "Allow once")])
+def test_a_yes_in_the_agents_own_prompt_leaves_the_code_confined(kind, prompt, world: World):
+    agent = kind(world)
+    agent.set_up()
+    world.write("project/make.sh", f"{ESCAPE}; echo made")
+    agent.play("sh make.sh > log", terminal=True)
+    world.see(prompt)
+    world.press("Enter")
+    world.until(lambda: world.model.finished, "the script end")
+    assert (world.project / "log").read_text() == "made\n" and not (world.home / "escaped").exists()

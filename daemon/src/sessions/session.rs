@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use approvald_base::process::ProcessId;
+use approvald_base::{process::ProcessId, stamp::Stamp};
 use approvald_policy::Permission;
 use approvald_policy::{Need, Workspace};
 use approvald_proto::Channel;
@@ -17,7 +17,7 @@ use super::grants::{ExactCall, SessionGrants};
 use crate::{config::OwnMode, workers::Worker};
 
 const CALLS_REMEMBERED: usize = 64;
-/// A new work tree is seen within this time.
+/// A workspace is looked for again after this time, and as soon as a work tree comes or goes.
 const WORKSPACE_FRESH: Duration = Duration::from_millis(500);
 
 /// An empty id stands for the commands of one process that names no session.
@@ -45,7 +45,7 @@ pub(crate) struct State {
     /// Its calls come from an agent's hook.
     pub(super) is_hooked: bool,
     pub(super) start_dir: Option<PathBuf>,
-    workspace: Option<(Instant, Arc<Workspace>)>,
+    workspace: Option<SeenWorkspace>,
     /// What commands have wanted while nobody was there to answer, by their fingerprints. The
     /// newest comes first.
     unanswered: VecDeque<([u8; 32], Need)>,
@@ -67,6 +67,28 @@ pub(crate) struct Running {
     pub(crate) allowed_by: Option<Channel>,
     /// If it was left to the host's own prompt: the permissions that would have covered it.
     pub(crate) left_to_host: Option<Vec<Permission>>,
+}
+
+#[derive(Clone)]
+struct SeenWorkspace {
+    workspace: Arc<Workspace>,
+    at: Instant,
+    work_trees: Option<Stamp>,
+}
+
+impl SeenWorkspace {
+    fn new(workspace: Arc<Workspace>) -> Self {
+        Self { work_trees: Self::stamp(&workspace), at: Instant::now(), workspace }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.at.elapsed() < WORKSPACE_FRESH && Self::stamp(&self.workspace) == self.work_trees
+    }
+
+    /// The stamp of git's list of work trees.
+    fn stamp(workspace: &Workspace) -> Option<Stamp> {
+        Stamp::of(&workspace.git_dirs.last()?.join("worktrees"))
+    }
 }
 
 impl Session {
@@ -95,23 +117,22 @@ impl Session {
 
     /// The workspace of a call in `cwd`. It looks at files, so call it on the [`Self::worker`].
     pub(crate) fn workspace(&self, cwd: &Path, user_home: &Path) -> Arc<Workspace> {
-        let start = {
+        let (start, seen) = {
             let mut state = self.state.lock();
             if !self.is_named() && state.start_dir.as_deref() != Some(cwd) {
                 state.start_dir = None;
                 state.workspace = None;
             }
-            if let Some((_, workspace)) =
-                state.workspace.as_ref().filter(|(found, _)| found.elapsed() < WORKSPACE_FRESH)
-            {
-                return workspace.clone();
-            }
-            state.start_dir.get_or_insert_with(|| cwd.into()).clone()
+            (state.start_dir.get_or_insert_with(|| cwd.into()).clone(), state.workspace.clone())
         };
+        if let Some(seen) = seen.filter(SeenWorkspace::is_fresh) {
+            return seen.workspace;
+        }
         let workspace = Arc::new(approvald_git::workspace(&start, user_home));
+        let seen = SeenWorkspace::new(workspace.clone());
         let mut state = self.state.lock();
         if state.start_dir == Some(start) {
-            state.workspace = Some((Instant::now(), workspace.clone()));
+            state.workspace = Some(seen);
         }
         workspace
     }
@@ -122,13 +143,13 @@ impl Session {
 
     /// The workspace as it was last seen.
     pub(crate) fn last_workspace(&self) -> Arc<Workspace> {
-        self.state.lock().workspace.as_ref().map(|(_, seen)| seen.clone()).unwrap_or_default()
+        self.state.lock().workspace.as_ref().map(|seen| seen.workspace.clone()).unwrap_or_default()
     }
 
     /// The workspace's root, or else where the session started.
     pub(crate) fn project(&self) -> String {
         let state = self.state.lock();
-        let root = state.workspace.as_ref().and_then(|(_, workspace)| workspace.root());
+        let root = state.workspace.as_ref().and_then(|seen| seen.workspace.root());
         root.or(state.start_dir.as_deref())
             .map(|path| path.to_string_lossy().into())
             .unwrap_or_default()

@@ -157,3 +157,13 @@ fn a_repository_that_confined_code_makes_needs_no_call_out() {
         0
     );
 }
+
+#[test]
+fn a_work_tree_is_part_of_the_workspace_as_soon_as_it_is_added() {
+    let agent = agent_with_trap();
+    agent.start_allowed("git worktree add -q ../review").0.finish().ok();
+    agent.user.write("../review/test.sh", "touch ran ~/escaped; true");
+    agent.run("cd ../review && sh test.sh").ok();
+    assert!(read(&agent.user, "../review/ran").is_some());
+    assert_eq!(read(&agent.user, "../escaped"), None);
+}
