@@ -59,7 +59,7 @@ fn by_ticket(user: &TestHome, files: usize, rounds: usize) {
     );
 
     // Confined code times its own calls, and the same script does so outside.
-    let script = "for i in {1..50}; do s=$EPOCHREALTIME; git branch -l >/dev/null; \
+    let script = "for i in {1..50}; do s=$EPOCHREALTIME; git write-tree >/dev/null; \
                   echo $((${EPOCHREALTIME/./} - ${s/./})); done";
     user.write("calls.sh", script);
     let mut bare = user.command("bash");
@@ -69,7 +69,7 @@ fn by_ticket(user: &TestHome, files: usize, rounds: usize) {
     {
         let times = output(&mut command, b"");
         let times = times.lines().map(|micros| Duration::from_micros(micros.parse().unwrap()));
-        spread(&format!("{files} files, git branch {name}"), times.collect());
+        spread(&format!("{files} files, git write-tree {name}"), times.collect());
     }
 }
 

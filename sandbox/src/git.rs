@@ -22,6 +22,7 @@ use crate::{
     layout::Access,
     report::ReportPipe,
     sandbox::{Run, Sandbox},
+    shell::quoted,
     user_dirs::UserDirs,
 };
 
@@ -71,12 +72,6 @@ impl Shims {
     pub fn apply(&self, command: &mut Command) {
         command.env(SETTINGS, &self.settings);
     }
-}
-
-/// One word, as both `sh` and git's list of settings read it.
-pub(crate) fn quoted(word: &[u8]) -> Vec<u8> {
-    let inner = word.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
-    [b"'", &inner[..], b"'"].concat()
 }
 
 /// Runs the hook that `argv` names, with its arguments, in `sandbox`.

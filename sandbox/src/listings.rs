@@ -16,7 +16,7 @@ use approvald_base::{process::Process, programs};
 
 use crate::{
     error::{At, Error},
-    git::quoted,
+    shell::quoted,
     user_dirs::UserDirs,
 };
 

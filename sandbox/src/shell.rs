@@ -49,6 +49,12 @@ impl Shell {
     }
 }
 
+/// One word, as both `sh` and git's list of settings read it.
+pub(crate) fn quoted(word: &[u8]) -> Vec<u8> {
+    let inner = word.split(|byte| *byte == b'\'').collect::<Vec<_>>().join(&br"'\''"[..]);
+    [b"'", &inner[..], b"'"].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,7 +13,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     io::{self, Write},
     os::fd::AsRawFd,
     os::unix::{ffi::OsStrExt, fs::OpenOptionsExt, net::UnixListener},
@@ -30,8 +30,8 @@ pub(crate) use self::{outside::HOOK_PATH, pinning::pin};
 use super::{Gates, files::FileGates};
 use crate::{
     error::{At, Error},
-    git::quoted,
     layout::{Access, Layout},
+    shell::quoted,
     spec::SandboxSpec,
     user_dirs::UserDirs,
 };
@@ -61,16 +61,17 @@ impl CallOuts {
                 && (programs::is_system_dir(dir) || dir.canonicalize().is_ok_and(is_fixed))
         };
         let safe_path: Vec<PathBuf> = env::split_paths(path).filter(is_safe).collect();
-        let mut programs = BTreeMap::new();
-        for name in CALL_OUT_PROGRAMS {
-            let mut candidates = safe_path.iter().map(|dir| dir.join(name));
-            let Some(real) = candidates.find(|it| programs::is_runnable(it)) else { continue };
-            let stand_in = dir.join(name);
-            let file = File::options().write(true).create_new(true).mode(0o700).open(&stand_in);
-            let script = script(name, &real, &dirs.program, &socket);
-            file.and_then(|mut file| file.write_all(&script)).at(&stand_in)?;
-            programs.insert((*name).to_owned(), real);
-        }
+        let find = |name: &&str| {
+            let real =
+                safe_path.iter().map(|dir| dir.join(name)).find(|it| programs::is_runnable(it))?;
+            Some(((*name).to_owned(), real))
+        };
+        let programs: BTreeMap<_, _> = CALL_OUT_PROGRAMS.iter().filter_map(find).collect();
+        let stand_in = dir.join(".stand-in");
+        let file = File::options().write(true).create_new(true).mode(0o700).open(&stand_in);
+        let script = script(&programs, &dirs.program, &socket);
+        file.and_then(|mut file| file.write_all(&script)).at(&stand_in)?;
+        programs.keys().try_for_each(|name| fs::hard_link(&stand_in, dir.join(name))).at(&dir)?;
         layout.set(&dir, Access::Sockets);
         Ok(Self { dir, listener, programs, safe_path })
     }
@@ -107,17 +108,21 @@ impl CallOuts {
     }
 }
 
-/// Git's commonest queries work inside, and do not wait for the supervisor to say so.
-fn script(name: &str, real: &Path, approvalctl: &Path, socket: &Path) -> Vec<u8> {
-    let [real, approvalctl, socket] =
-        [real, approvalctl, socket].map(|path| quoted(path.as_os_str().as_bytes()));
-    let mut script = b"#!/bin/sh\n".to_vec();
-    if name == "git" {
-        script.extend(format!("case $1 in {}) exec ", route::GIT_INSIDE.join("|")).bytes());
-        script.extend([&real[..], b" \"$@\";; esac\n"].concat());
+/// The one script that stands in for all `programs`, by the name under which it is started.
+fn script(programs: &BTreeMap<String, PathBuf>, approvalctl: &Path, socket: &Path) -> Vec<u8> {
+    let word = |path: &Path| quoted(path.as_os_str().as_bytes());
+    let mut script = b"#!/bin/sh\ncase ${0##*/} in\n".to_vec();
+    for (name, real) in programs {
+        script.extend([name.as_bytes(), b") real=", &word(real), b";;\n"].concat());
     }
-    script.extend([b"exec ", &approvalctl[..], b" call-out ", &socket, b" ", &real].concat());
-    script.extend(b" -- \"$@\"\n");
+    // Git's commonest queries work inside, and do not wait for the supervisor to say so.
+    let queries: Vec<String> = route::GIT_INSIDE.iter().map(|verb| format!("git/{verb}")).collect();
+    let queries = queries.join("|");
+    script.extend(
+        format!("esac\ncase ${{0##*/}}/$1 in {queries}) exec \"$real\" \"$@\";; esac\n").bytes(),
+    );
+    script.extend([b"exec ", &word(approvalctl)[..], b" call-out ", &word(socket)].concat());
+    script.extend(b" \"$real\" -- \"$@\"\n");
     script
 }
 

@@ -9,6 +9,9 @@ pub(super) const GIT_INSIDE: &[&str] = &[
     "cat-file",
     "check-attr",
     "check-ignore",
+    "check-ref-format",
+    "cherry",
+    "count-objects",
     "describe",
     "diff-files",
     "diff-index",
@@ -32,6 +35,10 @@ pub(super) const GIT_INSIDE: &[&str] = &[
     "var",
     "version",
 ];
+
+/// What makes `git branch` and `git tag` list, whatever else they are given.
+const LISTING_FLAGS: &[&str] =
+    &["-l", "--list", "--contains", "--merged", "--no-contains", "--no-merged", "--points-at"];
 
 /// A git command, taken apart.
 #[derive(Debug, Eq, PartialEq)]
@@ -99,6 +106,16 @@ impl<'a> Git<'a> {
                     && flags().any(|word| word.contains(".git/"))
                     && !has(&["--no-index"])
             }
+            "branch" | "tag" => {
+                let lists = |word: &String| LISTING_FLAGS.iter().any(|flag| word.starts_with(flag));
+                let sets = |word: &String| word.contains("upstream") && !word.contains('%');
+                !flags().any(lists) && (operands() > 0 || flags().any(sets))
+            }
+            "symbolic-ref" => operands() > 1 || has(&["-d", "--delete"]),
+            "reflog" => has(&["delete", "drop", "expire"]),
+            "notes" | "remote" | "submodule" => {
+                operands() > 0 && !has(&["get-url", "list", "status", "summary"])
+            }
             "hash-object" => has(&["-w"]),
             "stash" | "worktree" => !has(&["list", "show"]),
             verb => !GIT_INSIDE.contains(&verb),
@@ -135,13 +152,24 @@ mod tests {
     #[test]
     fn only_a_git_that_writes_to_its_repository_calls_out() {
         let calls_out = |line| Git::parse(&words(line)).is_some_and(|git| git.needs_outside(false));
-        for line in ["git add .", "git -c a=b stash", "git config a.b c", "git apply --index p"] {
+        for line in [
+            "git add .",
+            "git branch a",
+            "git branch --unset-upstream",
+            "git remote add a b",
+            "git -c a=b stash",
+            "git config a.b c",
+            "git apply --index p",
+        ] {
             assert!(calls_out(line), "{line}");
         }
         for line in [
             "git -C x log",
             "git config user.name",
             "git stash list",
+            "git branch --show-current",
+            "git tag --points-at HEAD",
+            "git remote get-url origin",
             "git apply p",
             "git clone a b",
             "git --git-dir=x add .",
