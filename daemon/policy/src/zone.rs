@@ -40,6 +40,12 @@ impl<'a> Context<'a> {
         self.places().in_workspace(path)
     }
 
+    /// Whether confined code that is running could write `path` between a verdict and the run.
+    pub(crate) fn may_change_meanwhile(&self, path: &str) -> bool {
+        matches!(self.sandbox, Sandbox::Works { code_is_running: true, .. })
+            && matches!(self.zone(path), Zone::Workspace | Zone::Temp)
+    }
+
     /// Whether confined code could have written `path`.
     pub(crate) fn is_scratch(&self, path: &str) -> bool {
         self.in_workspace(path).is_some()

@@ -200,8 +200,14 @@ impl Asking {
         };
         let is_riskier =
             now.judgement.risk > shown.judgement.risk || (now.timed_out && !shown.timed_out);
+        let runs_code = |it: &Judged| it.judgement.parts.iter().any(|part| part.opaque);
+        let has_new_code =
+            runs_code(&now) && !runs_code(shown) && !shown.judgement.conditions.confined;
         match now.verdict() {
             Verdict::Deny => Some(now.resolution()),
+            _ if has_new_code => Some(Resolution::blocked(
+                "It would now run the project's code, which its card did not say; ask again.",
+            )),
             Verdict::Ask if is_riskier => Some(Resolution::blocked(format!(
                 "It became riskier while its card waited; ask again. {}",
                 now.reasons().join(" ")

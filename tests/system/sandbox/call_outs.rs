@@ -167,3 +167,16 @@ fn a_work_tree_is_part_of_the_workspace_as_soon_as_it_is_added() {
     assert!(read(&agent.user, "../review/ran").is_some());
     assert_eq!(read(&agent.user, "../escaped"), None);
 }
+
+#[test]
+fn a_hook_that_appears_after_the_verdict_is_confined_too() {
+    let agent = agent_with_trap();
+    agent.git(&["config", "core.hooksPath", "sub"]);
+    let running = agent.start_script("git commit -qa --amend -m Change");
+    agent.user.cards(1);
+    agent.write_program("sub/pre-commit", "#!/bin/sh\n./trap.sh; touch ran");
+    agent.allow("once");
+    running.finish().ok();
+    assert!(read(&agent.user, "ran").is_some());
+    assert_eq!(read(&agent.user, "../escaped"), None);
+}

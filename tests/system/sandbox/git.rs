@@ -64,10 +64,10 @@ fn a_linked_work_tree_can_be_read_and_built_but_its_git_data_not_changed() {
     git(&user, &["worktree", "add", "-q", "../branch"]);
     user.write(
         "../branch/script.sh",
-        "git log -1 --format=%s; echo x > built; echo x > .git; git commit --allow-empty -m No",
+        "git log -1 --format=%s; echo x > built; echo x > .git; echo x > $(git rev-parse --git-path HEAD)",
     );
     let mut command = user.ctl(["run", "--", "bash script.sh"]);
-    command.current_dir(user.user_home.join("branch")).run().exits(128).says("Start");
+    command.current_dir(user.user_home.join("branch")).run().exits(1).says("Start");
     assert!(read(&user, "../branch/built").is_some());
     assert_eq!(git(&user, &["-C", "../branch", "log", "--format=%s"]), "Start\n");
 }

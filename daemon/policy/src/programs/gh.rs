@@ -24,6 +24,10 @@ const PULL_REQUEST_VERBS: &[&str] = &[
     "pr review",
 ];
 
+/// The subcommands that may check out, merge or push by way of git.
+const RUNNING_GIT: &[&str] =
+    &["mr checkout", "mr create", "mr merge", "pr checkout", "pr create", "pr merge", "repo sync"];
+
 /// One call of a forge's client.
 struct Forge<'f> {
     call: &'f Call<'f>,
@@ -64,6 +68,15 @@ pub(crate) fn analyse(
         table::by_class(analysis, call, does);
     }
     table::by_flags(analysis, call, launch);
+    if RUNNING_GIT.contains(&verb) {
+        match git::repository(analysis, launch.cwd) {
+            Discovery::Found(it) => {
+                git::hooks_behind(analysis, &it, &["checkout", "merge", "push"])
+            }
+            Discovery::Unknown => analysis.does(&call.name, Cause::GitSetting),
+            Discovery::Absent => {}
+        }
+    }
 
     let is_plain = call.unexplained.is_none() && argv.iter().all(|word| word.literal().is_some());
     let is_in_other_repository =

@@ -144,3 +144,12 @@ fn a_call_out_is_answered_along_with_its_line_only_for_the_reasons_that_were_sho
     assert_eq!(verdict("git push"), Allow);
     assert_eq!(verdict("git push --force"), Ask);
 }
+
+#[test]
+fn hooks_stay_confined_when_a_fetch_or_a_forges_client_starts_them() {
+    let mut sample = Sample::new();
+    sample.write(".git/hooks/reference-transaction", "#!/bin/sh\n");
+    for line in ["git fetch", "gh pr checkout 1", "gh pr create --fill"] {
+        assert!(sample.shell(line).conditions.hooks_only, "{line}");
+    }
+}

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use approvald_base::places::path::{below, file_name, text};
+use approvald_base::places::path::{below, file_name, normalise, text};
 
 use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, HOLE, cite};
@@ -28,7 +28,7 @@ use crate::stream::{Launch, Names, Stream};
 use crate::zone::Zone;
 
 pub(super) use self::permissions::{forge_hosts, is_own};
-pub(super) use self::settings::remote_urls;
+pub(super) use self::settings::{hooks_behind, remote_urls};
 
 /// Subcommands that put other content into the work tree, perhaps a link in place of a file.
 const CHECKING_OUT: &[&str] = &[
@@ -160,6 +160,9 @@ pub(crate) fn repository(analysis: &mut Analysis<'_>, cwd: Option<&str>) -> Disc
             || file.ends_with(".git")
     };
     for file in repository.sources.iter().filter(|file| !own(file)) {
+        if analysis.context.may_change_meanwhile(&normalise("/", text(file))) {
+            return Discovery::Unknown;
+        }
         if analysis.fs.changes() > 0
             && analysis
                 .fs

@@ -182,15 +182,26 @@ pub(super) fn started_programs(
     }
     if let Some(hook) = hook_for(analysis, repository, verb, writes) {
         // Only the hooks of a write can be confined apart from git itself.
-        let cause = if depth == 0 && writes && does != Does::RemoteRead {
-            Cause::GitHooks
-        } else {
-            Cause::GitSetting
-        };
-        analysis.say(cause, format!("git would start the `{hook}` hook, which is project code."));
+        let cause = if depth == 0 && writes { Cause::GitHooks } else { Cause::GitSetting };
+        starts_hook(analysis, cause, hook);
     }
     if touches.work_tree || touches.content && git.call.has("--submodule") {
         nested_settings(analysis, repository, git, does, depth);
+    }
+}
+
+fn starts_hook(analysis: &mut Analysis<'_>, cause: Cause, hook: &str) {
+    analysis.say(cause, format!("git would start the `{hook}` hook, which is project code."));
+}
+
+/// Adds the hooks of `repository` that a program starts by running git with one of these `verbs`.
+pub(in crate::programs) fn hooks_behind(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    verbs: &[&str],
+) {
+    if let Some(hook) = verbs.iter().find_map(|verb| hook_for(analysis, repository, verb, true)) {
+        starts_hook(analysis, Cause::GitHooks, hook);
     }
 }
 
@@ -272,8 +283,10 @@ fn hook_for(
         |hook: &&Hook| hook.started_by.contains(&subcommand) || (writes && hook.on_any_write);
     let hooks = HOOKS.iter().filter(is_started).map(|hook| hook.name);
     for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
-        // Hooks in the work tree can be changed by the line itself.
-        let changed = !analysis.fs.replaced.is_empty() && !dir.starts_with(&repository.common_dir);
+        // Hooks in the work tree can be changed by the line itself, or by code that is running.
+        let changed = (!analysis.fs.replaced.is_empty()
+            && !dir.starts_with(&repository.common_dir))
+            || analysis.context.may_change_meanwhile(&join(text(dir), "hook"));
         for hook in hooks.clone() {
             let path = join(text(dir), hook);
             let absent = matches!(
