@@ -10,6 +10,7 @@ use crate::arg::cite;
 use crate::cause::Cause;
 use crate::context::{Capabilities, Sandbox};
 use crate::mode::Mode;
+use crate::programs::network::is_loopback;
 use crate::request::Origin;
 use crate::step::{Effect, Step, Usage};
 use crate::verdict::Verdict;
@@ -44,6 +45,7 @@ pub(super) fn place(analysis: &Analysis<'_>, mode: Mode, concerns: &mut Vec<Conc
     if may_confine && analysis.request.origin == Origin::Agent {
         distrust_proofs(analysis, concerns);
         signal_from_inside(analysis, concerns);
+        connect_from_inside(analysis, concerns);
     }
     if !concerns.iter().any(is_confined) {
         return Place::Outside;
@@ -111,6 +113,23 @@ fn signal_from_inside(analysis: &Analysis<'_>, concerns: &mut [Concern]) {
     for concern in concerns.iter_mut() {
         if concern.cause == Cause::Process && is_kill(&analysis.steps[concern.step]) {
             let text = "It signals the session's own jobs. Any other process asks.";
+            *concern = Concern::new(concern.step, Cause::Job, text.into());
+        }
+    }
+}
+
+/// Confines a call to the loopback while a server may be starting there. The sandbox lets it reach
+/// the session's jobs, and asks before it reaches any other server.
+fn connect_from_inside(analysis: &Analysis<'_>, concerns: &mut [Concern]) {
+    let Sandbox::Works { capabilities, jobs, .. } = analysis.context.sandbox else { return };
+    let starts_server = concerns.iter().any(|it| it.cause == Cause::Server);
+    if !capabilities.holds_calls || !(jobs.any || starts_server) {
+        return;
+    }
+    for concern in concerns.iter_mut().filter(|it| it.cause == Cause::Network) {
+        let is_local = matches!(&concern.about, About::Host { host, .. } if is_loopback(host));
+        if is_local && !analysis.steps[concern.step].ports.is_empty() {
+            let text = "It calls the session's own servers. Any other port asks.";
             *concern = Concern::new(concern.step, Cause::Job, text.into());
         }
     }

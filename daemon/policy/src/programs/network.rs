@@ -68,10 +68,6 @@ pub(crate) fn contacts(analysis: &mut Analysis<'_>, url: &Arg, sends: bool) {
     {
         Some(host) => {
             let port = loopback_port(&host, &url.text).filter(|_| analysis.is_shell());
-            if let Some(port) = port.filter(|port| analysis.context.jobs().ports.contains(port)) {
-                let text = format!("It calls the sandbox's own server on port {port}.");
-                return analysis.say(Cause::Job, text);
-            }
             analysis.current().ports.extend(port);
             analysis.add(Effect::Host { host, sends });
         }

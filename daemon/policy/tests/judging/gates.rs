@@ -84,17 +84,18 @@ fn without_gates_the_same_lines_ask_to_leave_the_sandbox() {
 }
 
 #[test]
-fn only_a_jobs_own_port_is_called_with_no_card_and_then_confined() {
+fn beside_a_job_a_call_to_the_loopback_is_confined_and_any_other_port_is_a_gate() {
     let sample = with(Capabilities::ALL, Jobs { any: true, ports: vec![3000] });
     sample.expect(
         Confine,
         &["curl localhost:3000/a", "curl -d x 'http://[::1]:3000'", "kill $(cat dev.pid)"],
     );
-    sample.expect(
-        Ask,
-        &["curl localhost:3001", "curl a.example:3000", "curl localhost:3000@a.example/"],
-    );
+    sample.expect(Ask, &["curl a.example:3000", "curl localhost:3000@a.example/"]);
+    let gate = |port| sample.call(Action::Gate(Need::Port { port, listener: String::new() }));
+    assert_eq!([gate(3000).verdict, gate(3001).verdict], [Allow, Ask]);
+    assert_eq!(sample.shell("curl localhost:3001").conditions.opens, []);
     Sample::new().expect(Ask, &["curl localhost:3000", "kill 77"]);
+    Sample::new().expect(Confine, &["npm run dev & sleep 2; curl localhost:3000"]);
 }
 
 #[test]
