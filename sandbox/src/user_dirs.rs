@@ -109,6 +109,12 @@ impl UserDirs {
     }
 }
 
+/// Whether `path` lies in a project's caches.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_in_project_cache(state_dir: &Path, path: &Path) -> bool {
+    path.strip_prefix(state_dir).is_ok_and(|rest| rest.starts_with(PROJECTS))
+}
+
 /// The name under which a project's files are kept.
 pub(crate) fn project_key(project: &Path) -> String {
     hex::encode(&Sha256::digest(project.as_os_str().as_bytes())[..8])

@@ -33,6 +33,9 @@ use crate::{
     settings::Settings,
 };
 
+/// How far a download may run ahead of its client. A smaller window slows one from far away.
+const WINDOW_BYTES: u32 = 8 << 20;
+
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 pub(crate) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
@@ -218,7 +221,10 @@ impl Upstream {
             let dialler = dialler.clone();
             async move { Ok(TokioIo::new(dialler.dial(&Origin::of(&url)?).await?)) }
         }));
-        Client::builder(TokioExecutor::new()).build(HttpsConnector::from((connector, tls)))
+        Client::builder(TokioExecutor::new())
+            .http2_initial_stream_window_size(WINDOW_BYTES)
+            .http2_initial_connection_window_size(4 * WINDOW_BYTES)
+            .build(HttpsConnector::from((connector, tls)))
     }
 
     /// Trusts the system's roots, and those that the person's settings name.

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     layout::Access,
     system::seccomp::{FileCall, Held, Intent, Listener},
+    user_dirs::is_in_project_cache,
 };
 
 impl OnDuty<'_> {
@@ -60,6 +61,10 @@ impl OnDuty<'_> {
     }
 
     fn on_write(&mut self, held: &Held, intent: &Intent, path: &Path, listener: &Listener) {
+        if self.is_bulk(path) {
+            self.creations.allowed(held.thread, None, None);
+            return listener.allow(held);
+        }
         self.drop_rule_if_removed(path);
         let is_new_draft = match self.start_draft(path, intent) {
             Ok(is_new) => is_new,
@@ -91,6 +96,16 @@ impl OnDuty<'_> {
             is_writable && (!self.classifier.is_in_package(path) || self.may_be_new_secret(path));
         self.creations.allowed(held.thread, is_noted.then_some(path), old.as_deref());
         listener.allow(held);
+    }
+
+    /// Whether `path` is one of the thousands that an install or a build makes, and needs no closer look.
+    fn is_bulk(&self, path: &Path) -> bool {
+        let text = path.to_string_lossy();
+        is_in_project_cache(&self.spec.state_dir, path)
+            || (self.classifier.is_in_package(path)
+                && self.layout.lets_write(path)
+                && !has_config_name(&text)
+                && !has_secret_name(&text))
     }
 
     /// Opening a secret to add to it does not make it the command's own.
