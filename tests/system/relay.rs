@@ -6,7 +6,7 @@ use approvald_harness::{Relay, Running, Runs, TestHome, eventually};
 
 const PUSH: &str = "git push origin main";
 
-fn listening(port: u16, process: Running) -> Running {
+pub fn listening(port: u16, process: Running) -> Running {
     eventually("a port to open", || TcpStream::connect(("127.0.0.1", port)).ok());
     process
 }

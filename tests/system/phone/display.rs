@@ -96,6 +96,24 @@ fn no_padding_gets_an_allow_before_its_risky_part_has_been_on_the_screen() {
 }
 
 #[test]
+fn a_grant_whose_wording_lies_under_the_buttons_is_scrolled_to_and_not_given() {
+    let (user, mut phone) = paired();
+    let (asker, code) = user.queued(["--session", "s", "--", "git fetch"]);
+    phone.resize(360, 480);
+    phone.read(&code).find("Allow once");
+    let top_edge = phone.browser.eval(
+        "const edge = part => document.querySelector(part).getBoundingClientRect().top;
+         scrollBy(0, edge('.offer') - edge('footer') + 20);
+         ({x: 100, y: edge('.offer') + 10})",
+    );
+    let before = phone.browser.eval("scrollY");
+    phone.press(&top_edge, "mousePressed").press(&top_edge, "mouseReleased");
+    phone.until(&format!("scrollY > {before}"));
+    phone.tap("Deny");
+    assert_eq!(decision(asker)["outcome"], "denied");
+}
+
+#[test]
 fn a_command_too_long_to_judge_or_to_show_can_only_be_denied() {
     let (user, mut phone) = paired();
     let padding = "x".repeat(60_000);

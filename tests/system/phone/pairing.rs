@@ -1,24 +1,22 @@
 //! Pairing and unpairing, and the places from which the page can come.
 
-use std::{fs, net::TcpStream};
+use std::fs;
 
-use approvald_harness::{Phone, Relay, Running, Runs, Terminal, TestHome, eventually};
+use approvald_harness::{Phone, Relay, Runs, Terminal, TestHome, eventually};
 use serde_json::{Value, json};
 
 use super::{allows_a_card, assert_no_script_errors, paired};
+use crate::relay::listening;
 
 fn devices(user: &TestHome) -> Value {
     user.ctl(["--json", "devices"]).run().ok().json()
 }
 
-fn listening(port: u16, process: Running) -> Running {
-    eventually("a port to open", || TcpStream::connect(("127.0.0.1", port)).ok());
-    process
-}
-
 #[test]
 fn both_sides_show_one_safety_number_and_a_link_works_once() {
     let (user, mut phone) = paired();
+    let obstacles = phone.browser.call("Page.getInstallabilityErrors", json!({}));
+    assert_eq!(obstacles["installabilityErrors"], json!([]));
     let port = devices(&user)[0]["phone"]["port"].to_string();
     let mut pair = user.ctl(["--json", "pair", "--phone", "--port", &port]).start();
     let link = pair.json()["link"].as_str().unwrap().to_owned();

@@ -24,7 +24,15 @@ export function hex(bytes) {
 }
 
 /** @param {Bytes[]} parts */
-export const concat = (...parts) => Uint8Array.from(parts.flatMap((part) => [...part]));
+export function concat(...parts) {
+  const joined = new Uint8Array(parts.reduce((length, part) => length + part.length, 0));
+  let at = 0;
+  for (const part of parts) {
+    joined.set(part, at);
+    at += part.length;
+  }
+  return joined;
+}
 
 /** @param {number} length */
 export const random = (length) => crypto.getRandomValues(new Uint8Array(length));

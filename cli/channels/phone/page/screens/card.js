@@ -59,25 +59,33 @@ export function cardView(connection, card, leave) {
     update();
   }
 
-  /** Allows, once all that the card says has been on the screen. Until then it scrolls on. @param {Offer} offer */
-  function allow(offer) {
-    if (hasRead) return answer(offer.reach);
+  /** Whether `part` ends above the buttons. @param {HTMLElement} part */
+  const isAboveBar = (part) =>
+    part.getBoundingClientRect().bottom <= bar.getBoundingClientRect().top;
+
+  /**
+   * Allows, once all that the card says has been on the screen. Until then it scrolls on.
+   * @param {Offer} offer @param {HTMLElement} [wording] The offer's own text, if that is further down.
+   */
+  function allow(offer, wording) {
+    if (hasRead && (!wording || isAboveBar(wording))) return answer(offer.reach);
     scrollBy({ top: innerHeight * 0.6 });
     restartGuard();
   }
 
+  /** @param {Offer} offer */
+  function offerButton(offer) {
+    const covers = element("small", "", ...inOrder(offer.covers));
+    return button(
+      "offer answer",
+      guarded(() => allow(offer, covers)),
+      element("b", "", offer.label),
+      covers,
+    );
+  }
+
   const once = screen.offers.find((offer) => offer.reach === "once");
-  const wider = screen.offers
-    .filter((offer) => offer !== once)
-    .map((offer) => {
-      const covers = element("small", "", ...inOrder(offer.covers));
-      return button(
-        "offer answer",
-        guarded(() => allow(offer)),
-        element("b", "", offer.label),
-        covers,
-      );
-    });
+  const wider = screen.offers.filter((offer) => offer !== once).map(offerButton);
   const deny = button(
     "deny answer",
     guarded(() => answer()),
@@ -128,12 +136,7 @@ export function cardView(connection, card, leave) {
   );
 
   function checkRead() {
-    if (
-      hasRead ||
-      !end.isConnected ||
-      end.getBoundingClientRect().top > bar.getBoundingClientRect().top
-    )
-      return;
+    if (hasRead || !end.isConnected || !isAboveBar(end)) return;
     hasRead = true;
     update();
   }
@@ -148,7 +151,8 @@ export function cardView(connection, card, leave) {
     for (const control of [deny, allowOnce, ...wider]) control.disabled = !canAnswer;
     deny.hidden = isOver;
     allowOnce.hidden = isOver || !once;
-    options.hidden = isOver;
+    // Nobody waits for a note on a missed card.
+    options.hidden = isOver || screen.missed;
     back.hidden = !isOver;
     setText(allowOnce, hasRead ? (once?.label ?? "") : "Read on ↓");
     allowOnce.classList.toggle("primary", hasRead);

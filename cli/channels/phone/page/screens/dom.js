@@ -66,7 +66,7 @@ export const toned = ([tone, text]) => element("span", tone, ...asCommand(text))
 export function timing({ missed, createdAt, expiresAt }, now) {
   const seconds = Math.max(0, Math.ceil((missed ? now - createdAt : expiresAt - now) / 1000));
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60)];
-  if (missed) return hours ? `asked ${hours} h ago` : `asked ${Math.max(minutes, 1)} min ago`;
+  if (missed) return hours ? `${hours} h ago` : minutes ? `${minutes} min ago` : "just now";
   if (hours) return `${hours} h ${minutes % 60} min left`;
   return `${minutes}:${String(seconds % 60).padStart(2, "0")} left`;
 }
