@@ -124,7 +124,10 @@ impl Changes {
         if device.phone.is_some() && device.role() != Role::Approver {
             return Err(Error::invalid("a phone can only be an approver"));
         }
-        Ok(Proposal::Pairing { device, has_desktop: self.channels.may_have_desktop().await })
+        Ok(Proposal::Pairing {
+            device: device.into(),
+            has_desktop: self.channels.may_have_desktop().await,
+        })
     }
 
     async fn ask(&self, peer: &Peer, entry: &Entry, reply: &Reply) -> Result<Resolution> {
@@ -159,7 +162,7 @@ impl Changes {
             Proposal::Allow(allowance) => allowance.give(&self.settings).await?,
             Proposal::Passphrase { hash, .. } => self.channels.set_passphrase(hash)?,
             Proposal::Pairing { device, .. } => {
-                self.channels.pair(Device { paired_at: now_millis(), ..device })?;
+                self.channels.pair(Device { paired_at: now_millis(), ..*device })?;
             }
         }
         self.settings.announce_policy_change();

@@ -14,7 +14,7 @@ pub(super) enum Proposal {
     Sandbox { enabled: bool },
     Allow(Allowance),
     Passphrase { hash: String, has_desktop: bool },
-    Pairing { device: Device, has_desktop: bool },
+    Pairing { device: Box<Device>, has_desktop: bool },
 }
 
 impl Proposal {
