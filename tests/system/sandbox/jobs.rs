@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use approvald_harness::{Runs, eventually};
+use approvald_harness::{Phone, Runs, eventually};
 use serde_json::Value;
 
 use super::{
@@ -150,4 +150,13 @@ fn confined_code_is_the_first_to_go_when_memory_runs_out() {
         Agent::new().start_script("cat /proc/self/oom_score_adj; ulimit -Hu").finish().ok();
     let figures: Vec<u32> = output.stdout.lines().map(|line| line.parse().unwrap()).collect();
     assert!(figures[0] == 900 && figures[1] <= 16_384, "{figures:?}");
+}
+
+#[test]
+fn the_port_of_a_phones_page_is_closed_to_confined_code_without_a_card() {
+    let (agent, port) = (Agent::new(), free_port());
+    Phone::start(&[]).pair(&agent.user, &["--port", &port.to_string()]);
+    eventually("the daemon to serve the page", || get(port));
+    let refused = agent.start_script(&format!("curl -s http://127.0.0.1:{port}/")).finish();
+    assert_eq!(refused.says("approvald's own").stdout, "");
 }
