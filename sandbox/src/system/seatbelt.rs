@@ -54,6 +54,7 @@ const GROUND: &str = r#"(version 1)
   (literal "/dev/dtracehelper") (subpath "/dev/fd"))
 (allow file-write-data file-ioctl
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow system-socket (socket-domain AF_UNIX))
 (allow network-bind network-inbound (local ip "localhost:*"))
 "#;
 
@@ -115,6 +116,11 @@ fn profile(layout: &Layout, ports: &[u16]) -> (String, Vec<PathBuf>) {
     for dir in shown.flat_map(|path| path.ancestors()).filter(|dir| !layout.shows(dir)) {
         rule("allow file-read-metadata", "literal", dir);
     }
+    for (dir, _) in layout.rules.iter().filter(|(_, access)| **access == Access::Sockets) {
+        let place = format!("(subpath (param \"P{}\"))", paths.len());
+        text += &format!("(allow network-outbound (remote unix-socket {place}))\n");
+        paths.push(dir.clone());
+    }
     for port in ports.iter().chain(&layout.gateway_port) {
         text += &format!("(allow network-outbound (remote ip \"localhost:{port}\"))\n");
     }
@@ -151,7 +157,7 @@ pub(crate) fn serve_mounts() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// The profile allows no Unix socket at all.
+/// The profile allows no Unix socket but the one for call-outs.
 pub(crate) fn cover_sockets(_layout: &mut Layout) {}
 
 pub(crate) fn restrict(_block_sockets: bool, _port_sockets: Option<&Path>) -> io::Result<()> {
@@ -190,6 +196,7 @@ mod tests {
         layout.set("/Users/a/w\"))(allow default)/.git", Access::Read);
         layout.set("/Users/a/w\"))(allow default)", Access::Write);
         layout.set("/Users/a", Access::Hidden);
+        layout.set("/Users/a/run/out", Access::Sockets);
         let (text, paths) = profile(&layout, &[5432]);
 
         assert!(!text.contains("Users"));
@@ -203,6 +210,7 @@ mod tests {
         let hidden = last_for(ABSENT, "a");
         let writable = last_for("allow file-read* file-write*", "w\"))(allow default)");
         assert!(hidden < writable && writable < last_for("deny file-write*", ".git"));
-        assert_eq!(text.matches("network-outbound").count(), 1);
+        assert_eq!(text.matches("network-outbound (remote ip").count(), 1);
+        assert_eq!(text.matches("network-outbound (remote unix-socket").count(), 1);
     }
 }
