@@ -9,7 +9,7 @@ use approvald_base::places::{Reading, Secrecy, is_secret_file_name};
 use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::cause::Cause;
 use crate::context::Context;
-use crate::facts::Node;
+use crate::facts::{Discovery, Node};
 use crate::fs::{Deleted, FsView, Hazard, Purpose, Sweep};
 use crate::impact::Impact;
 use crate::request::{Action, Request};
@@ -106,7 +106,11 @@ impl<'a> Analysis<'a> {
         let is_own = cwd.is_some_and(|cwd| {
             let real = self.fs.resolve("/", cwd, true).map_or_else(|| cwd.into(), |it| it.path);
             let start = self.context.workspace.start.as_ref().unwrap_or(&self.request.cwd);
-            self.context.is_scratch(&real) || Path::new(&real) == start
+            // A temp folder is the project's own, unless another repository lies there.
+            self.context.in_workspace(&real).is_some()
+                || Path::new(&real) == start
+                || (self.context.is_scratch(&real)
+                    && matches!(self.fs.repository(&real), Discovery::Absent))
         });
         self.current().is_elsewhere = !is_own;
     }

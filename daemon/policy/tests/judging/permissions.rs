@@ -216,12 +216,14 @@ fn a_card_offers_the_permission_that_fits_else_a_known_prefix_else_the_exact_cal
 fn a_grant_answers_only_steps_that_work_in_its_own_project() {
     let mut sample = project();
     let elsewhere = ["cd ~/other && git push", "git -C vendor/lib push", "cd ~/other; curl x.org"];
+    sample.fake.init(Path::new("/tmp/clone"));
     for keys in ["command = 'git push *'", "permission = 'host:x.org'"] {
         let keys = format!("action = 'allow'; {keys}");
         sample.grants.push(rule(&keys));
         sample.settings.rules.push(rule(&format!("{keys}; project = '~/project'")));
     }
-    sample.expect(Allow, &["git push", "cd src && curl x.org"]);
+    sample.expect(Allow, &["git push", "cd src && curl x.org", "cd /tmp && curl x.org"]);
+    sample.expect(Ask, &["cd /tmp/clone && curl x.org"]);
     sample.expect(Ask, &elsewhere);
 }
 
