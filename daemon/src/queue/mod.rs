@@ -6,6 +6,7 @@
 mod missed;
 mod raise;
 mod restore;
+mod retries;
 mod service;
 mod state;
 mod timer;
