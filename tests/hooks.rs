@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use approvald_harness::{Running, Runs, TestHome, eventually};
+use approvald_harness::{Running, Runs, TestHome};
 use serde_json::{Value, json};
 
 /// Each host, the name of its payload before a shell command, and where that holds the command.
