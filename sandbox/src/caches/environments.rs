@@ -74,7 +74,8 @@ pub(super) fn open(
 /// Before an install, gives the project its own copy of the packages that pnpm, uv or Bun have
 /// hard-linked from the person's cache. They are read-only until then, since a write would reach that.
 pub(crate) fn unshare(spec: &mut SandboxSpec) {
-    if !spec.opened.covers(&Need::Packages) {
+    let installs = spec.opened.covers(&Need::Packages);
+    if !spec.has_gates || spec.only_searches {
         return;
     }
     let secrets: HashSet<&Path> = spec.files.secrets.iter().map(PathBuf::as_path).collect();
@@ -83,7 +84,9 @@ pub(crate) fn unshare(spec: &mut SandboxSpec) {
         let unshared = workspaces.iter().find_map(|root| {
             let rest = path.strip_prefix(root).ok()?;
             let mut dirs = path.ancestors().take_while(|dir| dir != root);
-            if !dirs.any(|dir| dir.ends_with("node_modules") || dir.join("pyvenv.cfg").exists()) {
+            let top =
+                dirs.find(|dir| dir.ends_with("node_modules") || dir.join("pyvenv.cfg").exists())?;
+            if !installs && !is_out_of_date(top) {
                 return None;
             }
             let parent = Folder::open(root).ok()?.below(rest.parent()?)?;
@@ -91,6 +94,17 @@ pub(crate) fn unshare(spec: &mut SandboxSpec) {
         });
         unshared.is_none()
     });
+}
+
+/// Whether `uv run` would install into `environment` first, because its project has changed.
+fn is_out_of_date(environment: &Path) -> bool {
+    let changed_at = |path: PathBuf| path.metadata().and_then(|it| it.modified()).ok();
+    let Some(locked_at) = changed_at(environment.with_file_name("uv.lock")) else { return false };
+    let wanted_at = changed_at(environment.with_file_name("pyproject.toml")).max(Some(locked_at));
+    let pythons = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten();
+    pythons
+        .filter_map(|it| changed_at(it.path().join("site-packages")))
+        .any(|at| Some(at) < wanted_at)
 }
 
 /// `None` if anything at `path`, which lies in `parent`, still has another name.

@@ -125,11 +125,27 @@ fn uv_goes_on_inside_and_outside_with_what_the_other_has_installed() {
             "[project]\nname = \"sample\"\nversion = \"1\"\nrequires-python = \">=3.9\"",
         );
         outside(&user, "uv add one");
+        user.ctl(["run", "--", "uv run python -m one"]).run().ok().says("one works");
         install(&user, "uv add two && uv remove one");
         install(&user, "uv run --with three python -m three").says("three works");
         outside(&user, "uv sync --check --offline && .venv/bin/python -m two").says("two works");
         outside(&user, "! grep -rIl approvald/sandbox .venv uv.lock");
     }
+}
+
+#[test]
+fn uv_run_updates_an_environment_that_was_made_outside() {
+    let user = user();
+    let registry = Registry::start(&user);
+    ["one", "two"].iter().for_each(|name| registry.add_wheel(&user, name));
+    let depend_on = |list: &str| {
+        let project = "[project]\nname = 'sample'\nversion = '1'\nrequires-python = '>=3.9'";
+        user.write("pyproject.toml", format!("{project}\ndependencies = {list}"));
+    };
+    depend_on("['one']");
+    outside(&user, "uv sync");
+    depend_on("['one', 'two']");
+    install(&user, "uv run python -m two").says("two works");
 }
 
 #[test]

@@ -184,7 +184,7 @@ impl<'a> Reader<'a> {
     pub fn toml(&mut self, path: PathBuf) -> Option<Table> {
         let table: Table = self.text(&path)?.parse().ok()?;
         let mut kept = table.clone();
-        kept.retain(|key, value| keep_shown(key, value));
+        kept.retain(keep_shown);
         let (text, differs) = (kept.to_string(), kept != table);
         self.settings.copies.push(SettingsCopy { path, variable: None, text, differs });
         Some(table)
@@ -230,7 +230,7 @@ fn keep_shown(key: &str, value: &mut Value) -> bool {
         Value::Array(items) => items.retain_mut(|item| keep_shown(key, item)),
         // What a build is given is no setting of a registry.
         Value::Table(_) if matches!(key, "alias" | "build" | "profile" | "target") => {}
-        Value::Table(table) => table.retain(|key, value| keep_shown(key, value)),
+        Value::Table(table) => table.retain(keep_shown),
         _ => {}
     }
     true
