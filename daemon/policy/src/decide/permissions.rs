@@ -94,7 +94,7 @@ fn is_about(permission: &Permission, cause: Cause) -> bool {
         Permission::Undoable => matches!(cause, Delete | Destructive | History),
         Permission::ForgeReads => matches!(cause, Network | RemoteRead),
         Permission::Branches => matches!(cause, Network | RemoteLoss),
-        Permission::Ssh(_) | Permission::SshRead(_) => cause == Network,
+        Permission::Port(_) | Permission::Ssh(_) | Permission::SshRead(_) => cause == Network,
         Permission::Reads(_) => matches!(cause, Container | Network | Process),
         _ => false,
     }

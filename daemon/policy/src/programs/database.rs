@@ -1,12 +1,20 @@
-//! The commands by which frameworks empty a database.
+//! Commands on a database: those by which frameworks empty one, and those that only read one.
 
 use approvald_base::places::path::file_name;
 
 use crate::analysis::Analysis;
 use crate::arg::Arg;
+use crate::catalogue::Call;
 use crate::cause::Cause;
+use crate::permission::Permission;
+use crate::programs::network::is_loopback;
 
-/// Words that do so wherever they stand among a command's arguments.
+const REDIS_PORT: u16 = 6379;
+const REDIS_READS: &str = "dbsize exists get hexists hget hgetall hkeys hlen hmget hscan hvals info \
+    keys lindex llen lrange mget ping pttl scan scard sismember smembers sscan strlen ttl type xlen \
+    xrange zcard zrange zscore";
+
+/// Words that empty a database wherever they stand among a command's arguments.
 const TASKS: &[&str] = &[
     "db:drop",
     "db:drop:all",
@@ -63,4 +71,16 @@ pub(crate) fn check_reset(analysis: &mut Analysis<'_>, argv: &[Arg]) {
     if is_reset && !argv.iter().any(|arg| arg.is("--help")) {
         analysis.say(Cause::Destructive, "It empties a database, which undo cannot bring back.");
     }
+}
+
+/// The permission for a port of this machine, if the call only reads from the Redis there.
+pub(crate) fn port_permission(call: &Call<'_>, argv: &[Arg]) -> Option<Permission> {
+    let command = call.operands.first()?.text.to_ascii_lowercase();
+    let only_reads = matches!(call.name.as_str(), "redis-cli" | "valkey-cli")
+        && REDIS_READS.split_whitespace().any(|known| known == command)
+        && call.values("-h").all(|host| is_loopback(&host.text))
+        && call.unexplained.is_none()
+        && argv.iter().all(|word| word.literal().is_some());
+    let port = call.value("-p").map_or(Some(REDIS_PORT), |port| port.text.parse().ok())?;
+    (only_reads && port != 0).then_some(Permission::Port(port))
 }

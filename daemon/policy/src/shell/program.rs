@@ -11,8 +11,8 @@ use crate::catalogue;
 use crate::catalogue::{Call, Does, Reader, Role};
 use crate::cause::Cause;
 use crate::programs::{
-    awk, control, files, gh, git, help, locate, naming, network, opaque, packages, processes,
-    search, sed, small, ssh, table, tar, transfer, views,
+    awk, control, database, files, gh, git, help, locate, naming, network, opaque, packages,
+    processes, search, sed, small, ssh, table, tar, transfer, views,
 };
 use crate::step::Effect;
 use crate::stream::{Launch, Stream};
@@ -81,7 +81,8 @@ impl Walker<'_, '_> {
         let cwd = table::working_directory(self.analysis, &call, launch.cwd);
         let launch = &Launch { cwd: cwd.as_deref(), input: launch.input };
         self.analysis.works_in(launch.cwd);
-        self.analysis.current().permission = views::permission(&call, argv);
+        self.analysis.current().permission =
+            views::permission(&call, argv).or_else(|| database::port_permission(&call, argv));
         let output = self.read_call(&call, argv, launch);
         for flag in call.flags.iter().filter(|flag| flag.role == Role::Script) {
             if let Some(script) = &flag.value {
