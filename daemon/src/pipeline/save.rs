@@ -70,10 +70,9 @@ fn is_due(call: &Call, Resolved { judged, resolution, card, .. }: &Resolved) -> 
     let conditions = &judged.judgement.conditions;
     let may_run = resolution.outcome.goes_ahead() || resolution.outcome == Outcome::Delegated;
     // What runs in our own sandbox is saved when its ticket is redeemed.
-    let is_saved_later = conditions.confined
-        && !conditions.hooks_only
-        && !judged.placement.host_stands_in
-        && !(call.request.host_sandbox && call.request.nesting() == Nesting::Impossible);
+    let may_run_in_hosts = judged.placement.host_stands_in
+        || (call.request.host_sandbox && call.request.nesting() == Nesting::Impossible);
+    let is_saved_later = conditions.confined && !conditions.hooks_only && !may_run_in_hosts;
     if !may_run || is_saved_later || matches!(call.action, Kind::Gate(_)) {
         return false;
     }

@@ -4,7 +4,7 @@
 //! listens on appears outside, for the browser and for later commands.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, btree_map::Entry},
     io,
     net::{SocketAddr, TcpListener},
     path::Path,
@@ -98,10 +98,11 @@ impl Loopback {
         if !self.gates.ask(&need) {
             return;
         }
-        let mut ports = self.ports();
-        if !ports.contains_key(&port) {
+        if let Entry::Vacant(unused) = self.ports().entry(port) {
             match ports::carry_in(&self.network, port) {
-                Ok(()) => drop(ports.insert(port, Port::Carried)),
+                Ok(()) => {
+                    unused.insert(Port::Carried);
+                }
                 Err(cause) => self.gates.refuse(&need, Outcome::Unspecified, &cause.to_string()),
             }
         }
