@@ -102,6 +102,7 @@ impl OnDuty<'_> {
     fn is_bulk(&self, path: &Path) -> bool {
         let text = path.to_string_lossy();
         is_in_project_cache(&self.spec.state_dir, path)
+            || matches!(self.layout.rule(path), Some((_, Access::Redirected(_))))
             || (self.classifier.is_in_package(path)
                 && self.layout.lets_write(path)
                 && !has_config_name(&text)
