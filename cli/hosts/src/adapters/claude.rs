@@ -180,7 +180,9 @@ impl Adapter for Claude {
             "PreToolUse" | "PermissionRequest" => {
                 let action = action(payload.need("tool_name")?, input)?;
                 let again = event == "PermissionRequest";
-                if again && action == BOOKKEEPING {
+                // Only a prompt that we have asked for holds a launcher that still needs an answer.
+                let is_settled = rewrite::original(&action).is_some() && !can_prompt(payload);
+                if again && (action == BOOKKEEPING || is_settled) {
                     return Ok(Event::Nothing);
                 }
                 // The prompt is about the launcher, and the card about the command in it.
