@@ -106,17 +106,17 @@ fn it_cannot_reach_a_listener_or_a_socket_outside_or_approvald() {
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
 
         let port = tcp.local_addr().unwrap().port();
-        let mut script =
-            format!("(: > /dev/tcp/127.0.0.1/{port}) 2>&- && echo connected || echo blocked\n");
+        let dial = format!("(: > /dev/tcp/127.0.0.1/{port}) 2>&- && echo connected\n");
+        let mut script = String::new();
         for path in paths.into_iter().chain([user.home.ask_socket(), user.home.answer_socket()]) {
             script += &connect(path.to_str().unwrap());
         }
         script += &connect(&format!("\\0{name}"));
-        assert_eq!(
-            user.command("bash").args(["-c", &script]).run().stdout,
-            "connected\n".repeat(6)
-        );
-        assert_eq!(confined(&user, &script).run().ok().stdout, "blocked\n".repeat(6));
+        let bare = user.command("bash").args(["-c", &format!("{dial}{script}")]).run();
+        assert_eq!(bare.stdout, "connected\n".repeat(6));
+        assert_eq!(confined(&user, &script).run().ok().stdout, "blocked\n".repeat(5));
+        user.config("[approval]\ntimeout_secs = 1\n");
+        assert_eq!(confined(&user, &dial).run().says("Nobody answered").stdout, "");
         let stop = format!("{} --home ~/.approvald stop; :", program("approvalctl").display());
         confined(&user, &stop).run().ok();
         assert!(user.is_listening());
