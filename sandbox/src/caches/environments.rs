@@ -104,7 +104,7 @@ fn is_out_of_date(environment: &Path) -> bool {
     let pythons = fs::read_dir(environment.join("lib")).into_iter().flatten().flatten();
     pythons
         .filter_map(|it| changed_at(it.path().join("site-packages")))
-        .any(|at| Some(at) < wanted_at)
+        .any(|at| Some(at) <= wanted_at)
 }
 
 /// `None` if anything at `path`, which lies in `parent`, still has another name.

@@ -26,7 +26,7 @@ fn in_host_shell(user: &TestHome, shell: &str, command: &str) -> String {
 fn input_output_and_status_pass_through() {
     let user = user();
     let output = confined(&user, "cat; echo err >&2; exit 42").run_with("in\n").exits(42);
-    assert!(output.stdout == "in\n" && output.stderr.starts_with("err\napprovald: "), "{output:?}");
+    assert_eq!([output.stdout, output.stderr], ["in\n", "err\n"]);
     assert_eq!(confined(&user, "seq 500000").run().ok().stdout.lines().count(), 500_000);
     confined(&user, "kill -SEGV $$").run().exits(139);
 }

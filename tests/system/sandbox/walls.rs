@@ -178,11 +178,9 @@ fn the_person_can_open_a_path_env_files_a_variable_and_a_port() {
         "cat ../data/set .env; echo $DB_PASSWORD; echo out > ../out/new; echo x > ../data/set; echo x > .env\n\
          exec 5<> /dev/tcp/127.0.0.1/{port}; printf ping >&5; cat <&5; : > /dev/tcp/127.0.0.1/{other}"
     );
+    let _person = Person::denying(&user);
     let output = confined(&user, &script).env("DB_PASSWORD", "variable").run().exits(1);
-    assert_eq!(
-        output.says("loopback connection was refused").stdout,
-        "data\nenv\n[masked]\npong\n"
-    );
+    assert_eq!(output.says(&format!("allow port:{other}")).stdout, "data\nenv\n[masked]\npong\n");
     assert_eq!(&server.join().unwrap(), b"ping");
     let files = ["../out/new", "../data/set", ".env"].map(|name| read(&user, name).unwrap());
     assert_eq!(files, ["out\n", "data\n", "env\n"]);

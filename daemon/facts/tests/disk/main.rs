@@ -81,7 +81,9 @@ fn a_nested_or_bare_repository_counts_too() {
         sample.git(args);
     }
     sample.expect(Allow, "git status");
-    sample.expect(Ask, "git add -A && git status");
+    // `git add` is a call-out, and `git status`, which would start the program, stays inside.
+    sample.expect(Confine, "git add -A && git status");
+    assert_eq!(sample.shell("git add -A && git status").conditions.call_outs.len(), 1);
     sample.expect(Confine, "cd bare && git log");
     sample.git("add target/inner");
     for version in 2..=4 {
