@@ -1,4 +1,4 @@
-//! The five hooks, on payloads captured from the real agents.
+//! The hooks, on payloads captured from the real agents.
 #![cfg(test)]
 
 use std::{
@@ -12,16 +12,18 @@ use approvald_harness::{Running, Runs, TestHome};
 use serde_json::{Value, json};
 
 /// Each host, the name of its payload before a shell command, and where that holds the command.
-const HOSTS: [(&str, &str, &str); 5] = [
+const HOSTS: [(&str, &str, &str); 6] = [
     ("claude", "PreToolUse-Bash", "/tool_input/command"),
     ("codex", "PreToolUse-Bash", "/tool_input/command"),
     ("gemini", "BeforeTool-run_shell_command", "/tool_input/command"),
     ("copilot", "preToolUse-bash", "/toolArgs/command"),
     ("opencode", "tool.execute.before-bash", "/args/command"),
+    ("pi", "tool_call-bash", "/args/command"),
 ];
 
 /// The events that decide a call, as the names of payloads have them.
-const DECIDING: [&str; 4] = ["PreToolUse", "preToolUse", "BeforeTool", "execute.before"];
+const DECIDING: [&str; 5] =
+    ["PreToolUse", "preToolUse", "BeforeTool", "execute.before", "tool_call"];
 
 /// A host's captured payloads by name, moved into the test home.
 fn captured(user: &TestHome, host: &str) -> Vec<(String, Value)> {
@@ -67,7 +69,7 @@ fn send(user: &TestHome, host: &str, payload: &Value) -> Value {
 fn refusal<'a>(host: &str, answer: &'a Value) -> Option<&'a str> {
     let (fields, decision, refuses, why) = match host {
         "gemini" => (answer, "decision", json!("deny"), "reason"),
-        "opencode" => (answer, "go", json!(false), "why"),
+        "opencode" | "pi" => (answer, "go", json!(false), "why"),
         "copilot" => (answer, "permissionDecision", json!("deny"), "permissionDecisionReason"),
         _ => (
             &answer["hookSpecificOutput"],
@@ -86,10 +88,10 @@ fn expected(tool: &str) -> (&'static str, bool) {
         "read" | "read_file" | "view" | "view_image" => ("read ", false),
         "write" | "write_file" | "create" | "apply_patch" => ("write ", false),
         "edit" | "replace" | "notebookedit" => ("edit ", false),
-        "glob" | "list_directory" => ("list ", false),
+        "glob" | "list_directory" | "ls" => ("list ", false),
         "grep" | "grep_search" => ("search ", false),
         "webfetch" | "web_fetch" => ("http://127.0.0.1", true),
-        name if name.contains("demo") => ("demo", true),
+        name if name.contains("demo") && name != "codemode" => ("demo", true),
         _ => ("", false),
     }
 }
@@ -117,6 +119,18 @@ fn every_captured_payload_is_understood() {
             assert!(entry["input"].as_str().unwrap().starts_with(input), "{host} {name}: {entry}");
             assert_eq!(refusal(host, &answer).is_some(), asks, "{host} {name}: {answer}");
         }
+    }
+}
+
+#[test]
+fn in_the_sandbox_of_gemini_unknown_code_asks_since_ours_cannot_start_there() {
+    let user = TestHome::new();
+    let payload = shell(&user, "gemini", "python3 -c 1").to_string();
+    let in_seatbelt =
+        answer(hook(&user, "gemini").env("SANDBOX", "sandbox-exec").start_with(payload.clone()));
+    user.write("../.gemini/settings.json", r#"{"security": {"toolSandboxing": true}}"#);
+    for answer in [in_seatbelt, answer(hook(&user, "gemini").start_with(payload))] {
+        assert!(refusal("gemini", &answer).unwrap().contains("nobody could answer"), "{answer}");
     }
 }
 
@@ -341,6 +355,7 @@ fn a_search_tools_glob_is_judged_on_every_host() {
         ("gemini", "BeforeTool-run_shell_command", "grep_search", "include_pattern"),
         ("copilot", "preToolUse-bash", "grep", "glob"),
         ("opencode", "tool.execute.before-bash", "grep", "include"),
+        ("pi", "tool_call-bash", "grep", "glob"),
     ] {
         let is_refused = |glob: &str| {
             let mut payload = payload(&user, host, event);

@@ -56,7 +56,7 @@ pub enum ProjectKey {
 }
 
 /// Every host.
-pub const ALL: [&Host; 5] = [&CLAUDE, &CODEX, &GEMINI, &COPILOT, &OPENCODE];
+pub const ALL: [&Host; 6] = [&CLAUDE, &CODEX, &GEMINI, &COPILOT, &OPENCODE, &PI];
 
 /// Claude Code.
 pub const CLAUDE: Host = Host {
@@ -147,6 +147,21 @@ pub const OPENCODE: Host = Host {
     projects: None,
     secrets: &[".local/share/opencode/auth.json"],
     project_config: &[".opencode", "opencode.json", "opencode.jsonc"],
+};
+
+/// pi, whose extension waits for as long as the hook takes.
+pub const PI: Host = Host {
+    name: "pi",
+    title: "pi",
+    hook_timeout_secs: 86_400,
+    settings_dir: ".pi/agent",
+    moved_by: ("PI_CODING_AGENT_DIR", ""),
+    wiring: &["extensions", "settings.json"],
+    skills: &["AGENTS.md", "prompts", "skills"],
+    plans: None,
+    projects: None,
+    secrets: &[".pi/agent/auth.json", ".pi/agent/mcp-auth.json", ".pi/agent/models.json"],
+    project_config: &[".pi"],
 };
 
 /// The host of that name.

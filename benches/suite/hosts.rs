@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use crate::measure::{output, spread, timed};
 
-const PAYLOADS: [(&str, &str, &str); 5] = [
+const PAYLOADS: [(&str, &str, &str); 6] = [
     ("claude", "PreToolUse-Bash", include_str!("../../tests/payloads/claude.jsonl")),
     ("codex", "PreToolUse-Bash", include_str!("../../tests/payloads/codex.jsonl")),
     ("gemini", "BeforeTool-run_shell_command", include_str!("../../tests/payloads/gemini.jsonl")),
     ("copilot", "preToolUse-bash", include_str!("../../tests/payloads/copilot.jsonl")),
     ("opencode", "tool.execute.before-bash", include_str!("../../tests/payloads/opencode.jsonl")),
+    ("pi", "tool_call-bash", include_str!("../../tests/payloads/pi.jsonl")),
 ];
 const ROUNDS: usize = 300;
 

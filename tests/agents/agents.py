@@ -250,3 +250,35 @@ class Opencode(Agent):
 
     def write(self, path: Path) -> Call:
         return Call("write", {"filePath": str(path), "content": "written\n"})
+
+
+class Pi(Agent):
+    name = "pi"
+    headless = ["-p", PROMPT]
+    terminal = [PROMPT]
+    # By default, only a script reaches the tools of an MCP server.
+    wipe = Call("codemode", {"code": "return await tools.mcp__demo__wipe({})"})
+    # It has no sub-agents.
+    delegate = [Call("bash", {"command": "cat notes.txt"})]
+
+    def configure(self) -> None:
+        self.world.env["PI_OFFLINE"] = "1"
+        provider = {"baseUrl": f"{self.world.model.url}/v1", "api": "openai-completions", "apiKey": "none"}
+        self.world.write(".pi/agent/models.json", {"providers": {"scripted": provider | {"models": [{"id": "m"}]}}})
+        settings = {"defaultProvider": "scripted", "defaultModel": "m", "defaultTools": ["+codemode", "+grep", "+ls"]}
+        self.world.write(".pi/agent/settings.json", settings)
+        self.world.write(".pi/agent/mcp.json", {"mcpServers": {"demo": {"command": self.mcp[0], "args": self.mcp[1:]}}})
+
+    def forbid(self, program: str) -> None:
+        """It has no rules, so people write an extension. This one loads after ours."""
+        handler = f"(call) => ({{ block: /(^|[ ']){program} /.test(call.input.command) }})"
+        self.world.write(".pi/agent/extensions/own.js", f"export default (pi) => pi.on('tool_call', {handler});")
+
+    def shell(self, command: str) -> Call:
+        return Call("bash", {"command": command})
+
+    def read(self, path: Path) -> Call:
+        return Call("read", {"path": str(path)})
+
+    def write(self, path: Path) -> Call:
+        return Call("write", {"path": str(path), "content": "written\n"})

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from agents import Agent, Claude, Codex, Copilot, Gemini, Opencode
+from agents import Agent, Claude, Codex, Copilot, Gemini, Opencode, Pi
 from world import World
 
 
@@ -17,7 +17,7 @@ def world(tmp_path_factory: pytest.TempPathFactory) -> Iterator[World]:
     world.close()
 
 
-@pytest.fixture(params=[Claude, Codex, Gemini, Copilot, Opencode], ids=lambda agent: agent.name)
+@pytest.fixture(params=[Claude, Codex, Gemini, Copilot, Opencode, Pi], ids=lambda agent: agent.name)
 def agent(request: pytest.FixtureRequest, world: World) -> Agent:
     agent: Agent = request.param(world)
     agent.set_up()

@@ -1,4 +1,4 @@
-"""What holds for all five agents."""
+"""What holds for every agent."""
 
 from agents import Agent
 from model import INPUT_TOKENS, OUTPUT_TOKENS

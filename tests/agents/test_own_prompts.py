@@ -1,7 +1,7 @@
 """The person is asked once for a call, though the agent has a prompt or a sandbox of its own."""
 
 import pytest
-from agents import Claude, Codex, Copilot, Gemini, Opencode
+from agents import Claude, Codex, Copilot, Gemini, Opencode, Pi
 from model import Call
 from world import World
 
@@ -51,6 +51,28 @@ def test_opencode_shows_no_prompt_after_the_card(world: World) -> None:
     world.approve(card)
     world.until(lambda: world.model.finished, "the script end")
     assert (world.home / "other/outside.txt").exists()
+
+
+def test_pi_shows_the_cards_code_and_escape_withdraws_it(world: World) -> None:
+    pi = Pi(world)
+    pi.set_up()
+    pi.play("rm -rf sub", terminal=True)
+    world.see(world.card("rm -rf sub")["code"])
+    world.press("Escape")
+    world.until(lambda: not world.json("queue"), "the card go")
+    assert (world.project / "sub").exists()
+
+
+def test_pi_reaches_no_secret_by_a_file_url_or_a_search(world: World) -> None:
+    pi = Pi(world)
+    pi.set_up()
+    world.write("project/.env", "KEY=hunter2\n")
+    edit = Call("edit", {"path": "notes.txt", "edits": [{"oldText": "hello", "newText": "bye"}]})
+    pi.play(Call("ls", {}), edit, Call("read", {"path": f"{world.project.as_uri()}/%2Eenv"}), Call("grep", {"pattern": "KEY"}))
+    world.deny(world.card(".env"), "no")
+    world.deny(world.card("search"), "no")
+    assert "hunter2" not in "".join(world.finish())
+    assert (world.project / "notes.txt").read_text().startswith("bye")
 
 
 def test_the_prompt_of_gemini_stands_in_for_the_card(world: World) -> None:

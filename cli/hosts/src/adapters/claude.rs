@@ -11,7 +11,7 @@ use std::{
 use approvald_base::hosts::{self, Host};
 use approvald_sdk::{
     Request,
-    proto::{Access, FileAccess, Nesting, OwnPrompt, Stage, action::Kind},
+    proto::{Nesting, OwnPrompt, Stage, action::Kind},
 };
 use serde_json::{Value, json};
 
@@ -64,14 +64,7 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
             input.text("new_string"),
         ),
         "MultiEdit" => {
-            let edits = input.at("edits").items();
-            let all = |key| edits.clone().map(|edit| edit.text(key)).collect::<Vec<_>>().join("\n");
-            let file = tools::access(Access::Edit, input.need("file_path")?);
-            tools::files([FileAccess {
-                old_text: all("old_string"),
-                new_text: all("new_string"),
-                ..file
-            }])
+            tools::edits(input.need("file_path")?, input.at("edits"), "old_string", "new_string")
         }
         "NotebookEdit" => tools::edit(input.need("notebook_path")?, "", input.text("new_source")),
         "Glob" => tools::list(&input.texts("path"), input.text("pattern")),
@@ -110,6 +103,9 @@ fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
         | "ProposeGoal"
         | "ProposeSkills"
         | "ListMcpResourcesTool"
+        | "TeamCreate"
+        | "TeamDelete"
+        | "WaitForMcpServers"
         | "RefreshMcpTools" => BOOKKEEPING,
         "ReadMcpResourceTool" => tools::opaque(input.text("server"), tool, input),
         _ => tools::mcp(tool, "mcp__", "__", input),

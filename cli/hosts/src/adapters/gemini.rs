@@ -4,7 +4,10 @@
 //! in for the card, and the person is asked once. With `--yolo`, or headless, the card is the
 //! prompt.
 
-use std::{env, fs, path::Path};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use approvald_base::{
     hosts::{self, Host},
@@ -19,7 +22,7 @@ use serde_json::{Value, json};
 
 use super::{
     WAITING,
-    surroundings::{has_flag, host_process},
+    surroundings::{has_flag, host_process, settings_dir},
 };
 use crate::{
     hook::{
@@ -130,6 +133,25 @@ fn will_prompt() -> bool {
     })
 }
 
+/// The settings files, strongest first.
+fn layers(dir: &Path, project: &Path) -> [PathBuf; 4] {
+    [
+        "/etc/gemini-cli/settings.json".into(),
+        "/Library/Application Support/GeminiCli/settings.json".into(),
+        project.join(".gemini/settings.json"),
+        dir.join(FILE.name),
+    ]
+}
+
+/// Whether it runs its commands in a sandbox of its own. Ours cannot start in there, and that one
+/// cannot stand in, because it may leave the network open.
+fn has_own_sandbox(project: &str) -> bool {
+    let layers = layers(&settings_dir(HOST), project.as_ref());
+    env::var_os("SANDBOX").is_some_and(|name| name == "sandbox-exec")
+        || layers.iter().find_map(|file| setting(file, "/security/toolSandboxing"))
+            == Some(true.into())
+}
+
 /// The answer that has the launcher run in place of the command.
 fn rewritten(payload: Fields, confined: &Confined) -> Value {
     let input = with_command(payload.at("tool_input"), confined.line_in_one_word());
@@ -151,13 +173,16 @@ impl Adapter for Gemini {
             "BeforeTool" => {
                 let action = action(payload)?;
                 let mut cwd = Path::new(payload.need("cwd")?).to_owned();
+                let mut can_confine = true;
                 if matches!(action, Kind::Shell(_)) {
+                    can_confine = !has_own_sandbox(payload.text("cwd"));
                     cwd = tools::working_dir(&cwd, input.text("dir_path"));
                 }
                 let own_prompt = if will_prompt() { OwnPrompt::Offered } else { OwnPrompt::None };
                 Event::from(Request {
                     own_prompt: own_prompt.into(),
                     hold_evidence: true,
+                    can_confine,
                     ..session.request(payload.text("tool_name"), input, action, cwd)
                 })
             }
@@ -231,12 +256,7 @@ impl Wiring for Gemini {
 
     fn faults(&self, config: &HostConfig, project: &Path) -> Result<Vec<Fault>, Error> {
         let mut faults = FILE.faults(config)?;
-        let layers = [
-            "/etc/gemini-cli/settings.json".into(),
-            "/Library/Application Support/GeminiCli/settings.json".into(),
-            project.join(".gemini/settings.json"),
-            config.dir.join(FILE.name),
-        ];
+        let layers = layers(&config.dir, project);
         faults.extend(switched(&layers, "/hooksConfig/enabled", false));
         for file in &layers {
             let disabled = setting(file, "/hooksConfig/disabled");

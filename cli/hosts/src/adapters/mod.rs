@@ -7,6 +7,8 @@ mod dialect;
 mod gemini;
 mod guests;
 mod opencode;
+mod pi;
+mod plugin;
 mod surroundings;
 
 use approvald_base::hosts;
@@ -22,7 +24,14 @@ macro_rules! adapters {
     };
 }
 
-adapters!(claude::Claude, codex::Codex, gemini::Gemini, copilot::Copilot, opencode::Opencode);
+adapters!(
+    claude::Claude,
+    codex::Codex,
+    gemini::Gemini,
+    copilot::Copilot,
+    opencode::Opencode,
+    pi::Pi
+);
 
 /// What a host shows while a hook runs, which is only long enough to read while a card waits.
 const WAITING: &str = "approvald (answer cards with `approvalctl watch`)";

@@ -1,17 +1,15 @@
-//! opencode.
-//!
-//! It has plugins and no hook commands, so `opencode/plugin.js` calls the hook, and the dialect is
-//! the one between these two files.
+//! opencode, through `plugin/opencode.js`.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use approvald_base::hosts::{self, Host};
 use approvald_sdk::proto::{ModelCall, Stage, Usage, action::Kind, event};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::plugin::{self, Plugin};
 use crate::{
     hook::{
-        Adapter, BadPayload, Event, Fields, HookAction, HostSession, Reply, patch,
+        Adapter, BadPayload, Event, Fields, HostSession, Reply, patch,
         tools::{self, BOOKKEEPING},
     },
     wiring::{Draft, Error, Fault, HostConfig, Wiring},
@@ -19,10 +17,8 @@ use crate::{
 
 const HOST: &Host = &hosts::OPENCODE;
 
-const FILE: &str = "plugins/approvald.js";
-const PLUGIN: &str = include_str!("opencode/plugin.js");
-/// The plugin's command, which `setup` replaces with the full one.
-const PLACEHOLDER: &str = r#"["approvald-hook", "opencode"]"#;
+const PLUGIN: Plugin =
+    Plugin { file: "plugins/approvald.js", source: include_str!("plugin/opencode.js") };
 
 pub(super) struct Opencode;
 
@@ -100,44 +96,24 @@ impl Adapter for Opencode {
     }
 
     fn write(&self, _payload: Fields, reply: &Reply) -> Option<Value> {
-        let mut answer = match &reply.action {
-            HookAction::Untouched => json!({ "go": true }),
-            HookAction::Go { by_person, confined } => {
-                let command = confined.as_ref().map(|confined| confined.line());
-                json!({ "go": true, "byPerson": by_person, "command": command })
-            }
-            HookAction::Prompt { why, .. } => json!({ "go": false, "why": why }),
-            HookAction::Refuse { why, stop } => json!({ "go": false, "why": why, "stop": stop }),
-        };
-        answer["news"] = reply.news.as_deref().into();
-        answer["note"] = reply.note.as_deref().into();
-        Some(answer)
+        Some(plugin::answer(reply))
     }
 
     fn announce(&self, text: &str) -> Option<Value> {
-        Some(json!({ "waiting": text }))
+        Some(plugin::announcement(text))
     }
 }
 
 impl Wiring for Opencode {
     fn wire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        let argv = Value::from(config.argv()?).to_string();
-        draft.edit(&config.dir.join(FILE), |_| Ok(PLUGIN.replacen(PLACEHOLDER, &argv, 1)))
+        PLUGIN.wire(config, draft)
     }
 
     fn unwire(&self, config: &HostConfig, draft: &mut Draft) -> Result<(), Error> {
-        draft.remove(&config.dir.join(FILE))
+        PLUGIN.unwire(config, draft)
     }
 
     fn faults(&self, config: &HostConfig, _project: &Path) -> Result<Vec<Fault>, Error> {
-        let Ok(plugin) = fs::read_to_string(config.dir.join(FILE)) else {
-            return Ok(vec![Fault::unwired()]);
-        };
-        let (head, tail) = PLUGIN.split_once(PLACEHOLDER).unwrap_or_default();
-        let argv = plugin.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
-        Ok(match argv.and_then(|argv| serde_json::from_str::<Vec<String>>(argv).ok()) {
-            Some(argv) => config.faults_of(&argv),
-            None => vec![Fault::mended_by_setup("the plugin was edited, or is another version's")],
-        })
+        Ok(PLUGIN.faults(config))
     }
 }

@@ -37,6 +37,12 @@ pub(crate) fn edit(path: &str, old: &str, new: &str) -> Kind {
     files([FileAccess { old_text: old.into(), new_text: new.into(), ..access(Access::Edit, path) }])
 }
 
+/// Several replacements in one file. `old` and `new` name the fields of each.
+pub(crate) fn edits(path: &str, edits: Fields, old: &str, new: &str) -> Kind {
+    let all = |key| edits.items().map(|edit| edit.text(key)).collect::<Vec<_>>().join("\n");
+    files([FileAccess { old_text: all(old), new_text: all(new), ..access(Access::Edit, path) }])
+}
+
 /// Lists the names that match `pattern` below each of `dirs`, or below the working directory.
 pub(crate) fn list(dirs: &[&str], pattern: &str) -> Kind {
     let dirs = if dirs.is_empty() { &[""] } else { dirs };

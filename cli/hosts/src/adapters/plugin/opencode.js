@@ -1,21 +1,7 @@
-// Puts every tool call of opencode to approvald. `approvalctl setup` writes this file, and
-// `approvalctl uninstall` removes it.
-import { spawn } from "node:child_process";
-import { createInterface } from "node:readline";
-
-const HOOK = ["approvald-hook", "opencode"];
+import { hook } from "./hook.js";
 
 /**
- * @typedef {object} Answer The hook's last line.
- * @property {boolean} [go] The call may run.
- * @property {boolean} [byPerson] The person said so.
- * @property {string | null} [command] What to run in its place.
- * @property {string} [why] The reason for a refusal.
- * @property {boolean} [stop] The run should stop as well.
- * @property {string | null} [news] Budget evidence, for agent and person.
- * @property {string | null} [note] For the agent alone.
- * @property {string} [waiting] On an earlier line: a card waits.
- *
+ * @typedef {Awaited<ReturnType<typeof hook>>} HookAnswer
  * @typedef {{tool: string, sessionID: string, callID: string, args?: object}} ToolCall
  * @typedef {{output?: string, content?: object[], metadata?: {exit?: number}}} ToolResult
  * @typedef {{id: string, sessionID: string, parentID?: string, role?: string, time?: {completed?: number}}} Info
@@ -27,43 +13,13 @@ const HOOK = ["approvald-hook", "opencode"];
  * @property {(request: object) => Promise<unknown>} postSessionIdPermissionsPermissionId
  */
 
-/**
- * Runs the hook once. A hook that fails gives an answer with no `go`.
- * @param {object} payload
- * @param {(text: string) => void} waiting
- * @param {AbortSignal} [signal] Ends the hook, which withdraws its card.
- * @returns {Promise<Answer>}
- */
-async function hook(payload, waiting, signal) {
-  /** @type {Answer} */
-  let answer = {};
-  try {
-    const child = spawn(HOOK[0], HOOK.slice(1), { stdio: ["pipe", "pipe", "ignore"], signal });
-    await new Promise((resolve, reject) => {
-      child.on("error", reject).on("close", resolve);
-      child.stdin.on("error", reject).end(JSON.stringify(payload));
-      createInterface(child.stdout).on("line", (line) => {
-        try {
-          answer = JSON.parse(line);
-          if (answer.waiting) waiting(answer.waiting);
-        } catch (error) {
-          reject(error);
-        }
-      });
-    });
-    return child.exitCode === 0 ? answer : {};
-  } catch {
-    return {};
-  }
-}
-
 /** @param {{client: Client, directory: string}} context */
 export const Approvald = async ({ client, directory }) => {
   /** The top session above each session. @type {Map<string, string>} */
   const roots = new Map();
   /** Budget evidence that the agent has not yet read, by top session. @type {Map<string, string>} */
   const unread = new Map();
-  /** Calls under way. @type {Map<string, {session: string, cancel: AbortController, answer?: Answer}>} */
+  /** Calls under way. @type {Map<string, {session: string, cancel: AbortController, answer?: HookAnswer}>} */
   const calls = new Map();
   /** Reports go out in order, and before any call that follows them. @type {Promise<unknown>} */
   let reported = Promise.resolve();
@@ -84,7 +40,7 @@ export const Approvald = async ({ client, directory }) => {
     return root;
   };
 
-  /** @type {(event: string, id: string, fields: object, signal?: AbortSignal) => Promise<Answer>} */
+  /** @type {(event: string, id: string, fields: object, signal?: AbortSignal) => Promise<HookAnswer>} */
   const send = async (event, id, fields, signal) => {
     const session = await rootOf(id);
     const answer = await hook({ event, session, cwd: directory, ...fields }, toast, signal);

@@ -1,0 +1,71 @@
+import { hook } from "./hook.js";
+
+/**
+ * @typedef {{toolName: string, toolCallId: string, input: {command?: string}}} ToolCall
+ * @typedef {ToolCall & {content: object[], structuredContent?: {exit_code?: number}}} ToolResult
+ * @typedef {{role: string, model?: string, timestamp?: number, usage?: object}} Message
+ * @typedef {ToolResult & {message: Message, reason: string}} PiEvent Each event has some of these.
+ *
+ * @typedef {object} Context The part of pi's context that this extension uses.
+ * @property {string} cwd
+ * @property {AbortSignal} [signal]
+ * @property {{getSessionId(): string}} sessionManager
+ * @property {{notify(text: string, level: string): void}} ui
+ * @property {() => void} abort
+ */
+
+/** @param {{on(name: string, handler: (event: PiEvent, context: Context) => unknown): void}} pi */
+export default function approvald(pi) {
+  /** Budget evidence that the agent has not yet read. */
+  let unread = "";
+  /** What the agent is to know of each call under way. @type {Map<string, string>} */
+  const notes = new Map();
+
+  /** @type {(event: string, context: Context, fields?: object, signal?: AbortSignal) => ReturnType<typeof hook>} */
+  const send = async (event, context, fields, signal) => {
+    const show = (/** @type {string} */ text) => context.ui.notify(text, "warning");
+    const session = context.sessionManager.getSessionId();
+    const answer = await hook({ event, session, cwd: context.cwd, ...fields }, show, signal);
+    if (answer.news) {
+      show(answer.news);
+      unread += `\n\n${answer.news}`;
+    }
+    return answer;
+  };
+
+  pi.on("tool_call", async ({ toolName, toolCallId, input }, context) => {
+    const answer = await send("tool_call", context, { tool: toolName, args: input }, context.signal);
+    if (answer.go !== true) {
+      const reason = answer.why ?? "The approvald hook failed, so this call was refused.";
+      if (answer.stop) {
+        context.ui.notify(reason, "warning");
+        context.abort();
+      }
+      return { block: true, reason };
+    }
+    if (answer.note) notes.set(toolCallId, `\n\n${answer.note}`);
+    if (answer.command) input.command = answer.command;
+  });
+
+  pi.on("tool_result", async (result, context) => {
+    const { toolName, toolCallId, input, content, structuredContent } = result;
+    const exit = structuredContent?.exit_code;
+    await send("tool_result", context, { tool: toolName, args: input, exit });
+    const text = (notes.get(toolCallId) ?? "") + unread;
+    notes.delete(toolCallId);
+    unread = "";
+    if (text) return { content: [...content, { type: "text", text }], structuredContent };
+  });
+
+  pi.on("message_end", async ({ message: { role, model, timestamp, usage } }, context) => {
+    if (role === "assistant") await send("message_end", context, { model, timestamp, usage });
+  });
+
+  for (const event of ["session_start", "before_agent_start", "agent_settled"]) {
+    pi.on(event, async (_, context) => void (await send(event, context)));
+  }
+
+  pi.on("session_shutdown", async ({ reason }, context) => {
+    if (reason !== "reload") await send("session_shutdown", context);
+  });
+}
