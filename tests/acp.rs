@@ -106,6 +106,14 @@ fn other_messages_pass_byte_for_byte_and_the_agents_status_comes_back() {
 }
 
 #[test]
+fn the_agent_is_offered_no_version_that_the_proxy_does_not_understand() {
+    let mut talk = Conversation::on(TestHome::new(), &[]);
+    talk.editor
+        .say(json!({"id": 2, "method": "initialize", "params": {"protocolVersion": 2, "a": 7}}));
+    assert_eq!(talk.agent.hear()["params"], json!({"protocolVersion": 1, "a": 7}));
+}
+
+#[test]
 fn the_policy_answers_what_it_can_without_the_editor() {
     let mut talk = Conversation::on(TestHome::new(), &["--cards-only"]);
     talk.ask_to_run(1, "git status");

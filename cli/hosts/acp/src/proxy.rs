@@ -19,6 +19,8 @@ use crate::{
     session::Session,
 };
 
+/// The version of the protocol that this proxy understands.
+const VERSION: u64 = 1;
 const PERMISSION: &str = "session/request_permission";
 const READ: &str = "fs/read_text_file";
 const WRITE: &str = "fs/write_text_file";
@@ -104,7 +106,11 @@ impl Proxy {
                 self.sent
                     .insert(key, (method.clone(), json!({ "sessionId": session, "cwd": cwd })));
             }
-            if method == "session/prompt" {
+            if message["params"]["protocolVersion"].as_u64().is_some_and(|it| it > VERSION) {
+                let mut message = message;
+                message["params"]["protocolVersion"] = VERSION.into();
+                return self.effects.push(Effect::ToAgent(message::line(&message)));
+            } else if method == "session/prompt" {
                 self.report(text(session), Kind::Stage(Stage::Prompted.into()));
             } else if method == "session/cancel" {
                 self.effects.push(Effect::ToAgent(line));
