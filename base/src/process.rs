@@ -56,6 +56,11 @@ pub struct Process {
     pub state: State,
 }
 
+/// Bytes that hold the variables of the process `pid`, if the system hands them out.
+pub fn raw_environment(pid: u32) -> Option<Vec<u8>> {
+    platform::raw_environment(pid)
+}
+
 impl Process {
     /// The running process with this id.
     pub fn find(pid: u32) -> Option<Self> {

@@ -27,6 +27,9 @@ pub struct Capabilities {
     /// Its rules keep up with the workspace while a command runs, and can be many. Otherwise they
     /// are fixed at the start.
     pub guards_files: bool,
+    /// Confined code can connect to a server that it has started. Otherwise its port has to be opened.
+    #[serde(default)]
+    pub reaches_own_servers: bool,
 }
 
 impl Capabilities {
@@ -37,6 +40,7 @@ impl Capabilities {
             blocks_new_sockets: self.blocks_new_sockets && other.blocks_new_sockets,
             nests: self.nests && other.nests,
             guards_files: self.guards_files && other.guards_files,
+            reaches_own_servers: self.reaches_own_servers && other.reaches_own_servers,
         }
     }
 }

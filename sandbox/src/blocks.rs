@@ -8,7 +8,7 @@ use std::{
 use memchr::memmem::Finder;
 
 use crate::{
-    layout::{Access, Layout},
+    layout::{Access, CAN_MOUNT, Layout},
     report::Report,
 };
 
@@ -48,7 +48,8 @@ const SIGNS: &[(&str, Option<Block>)] = &[
     ("evice or resource busy", Some(Block::Removal)),
     ("EBUSY: resource busy", Some(Block::Removal)),
     ("o such file or directory", None),
-    ("Operation not permitted", None),
+    ("peration not permitted", None),
+    ("connect EPERM", None),
     ("ermission denied", None),
     // Node prints the path of an error on a line of its own.
     ("path: '", None),
@@ -107,9 +108,20 @@ impl<'a> Signs<'a> {
                     .filter(|it| matches!(it, Block::Hidden(_) | Block::Secret(_)))
                     .count();
                 self.blocks.extend(hidden_in(&line, self.layout).take(MAX_HIDDEN - known));
+                self.blocks.extend(refused_by_seatbelt(&line, self.layout).filter(|_| !CAN_MOUNT));
             }
         }
     }
+}
+
+/// Seatbelt has one error for all that it refuses, so the rest of the line has to say what it was.
+fn refused_by_seatbelt(line: &str, layout: &Layout) -> Option<Block> {
+    let is_refusal = line.contains("not permitted") || line.contains("EPERM");
+    if !is_refusal || hidden_in(line, layout).next().is_some() {
+        return None;
+    }
+    let is_connection = ["connect", "Connect", "dial "].iter().any(|word| line.contains(word));
+    Some(if is_connection { Block::Network } else { Block::Write })
 }
 
 /// The paths in `line` that exist, but not for confined code.
@@ -147,6 +159,14 @@ mod tests {
     fn a_sign_is_seen_across_reads_and_in_a_long_line() {
         let output = format!("{}touch: Read-only file system{0}\nEAI_AGAIN", "x".repeat(3000));
         assert_eq!(blocks(&Layout::default(), &output), [Block::Network, Block::Write]);
+    }
+
+    #[test]
+    fn seatbelts_one_error_is_told_apart_by_its_line() {
+        let block = |line| refused_by_seatbelt(line, &Layout::default());
+        assert_eq!(block("touch: /opt/x: Operation not permitted"), Some(Block::Write));
+        assert_eq!(block("Error: connect EPERM 127.0.0.1:5432"), Some(Block::Network));
+        assert_eq!(block("cat: x: No such file or directory"), None);
     }
 
     #[test]

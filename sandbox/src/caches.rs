@@ -70,6 +70,14 @@ const MOVED: &[Moved] = &[
     moved("npm_config_cache", "npm", ".npm", Seed::Nothing),
 ];
 
+/// Those that move only where nothing can be mounted or linked in their place.
+const MOVED_WITHOUT_MOUNTS: &[Moved] = &[
+    moved("CLANG_MODULE_CACHE_PATH", "clang", ".cache/clang", Seed::Nothing),
+    moved("DENO_DIR", "deno", ".cache/deno", Seed::Nothing),
+    moved("GRADLE_USER_HOME", "gradle", ".gradle", Seed::Nothing),
+    moved("XDG_CACHE_HOME", "xdg", ".cache", Seed::Nothing),
+];
+
 /// Caches that have no such variable. Where the person has none, a link leads to the project's.
 const LINKED: &[&str] = &[
     ".cache/deno",
@@ -109,7 +117,7 @@ impl Caches<'_> {
             Classifier::with_variables(self.spec, |it| self.dirs.variable(it).map(Into::into));
         let places = classifier.places();
         let own = Folder::open(self.dir).at(self.dir)?;
-        for cache in MOVED {
+        for cache in MOVED.iter().chain(MOVED_WITHOUT_MOUNTS.iter().filter(|_| !CAN_MOUNT)) {
             self.add_moved(cache, &places, &own);
         }
         for (name, value) in SELF_CONTAINED {

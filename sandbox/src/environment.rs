@@ -86,7 +86,7 @@ pub(crate) fn confined(
     if is_unwritable("CARGO_TARGET_DIR") {
         set("CARGO_TARGET_DIR", cache.join("cargo-target").as_ref());
     }
-    if is_unwritable("TMPDIR") {
+    if is_unwritable("TMPDIR") && layout.own_temp_dir.is_none() {
         set("TMPDIR", "/tmp".as_ref());
     }
     let has_read_only_caches = !spec.has_gates && !spec.backend.capabilities.discards_cache_writes;

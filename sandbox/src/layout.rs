@@ -45,6 +45,8 @@ pub(crate) struct Layout {
     pub stand_ins: StandIns,
     /// The gateway's port, where the sandbox shares the machine's loopback.
     pub gateway_port: Option<u16>,
+    /// The command's own temp folder, where the backend can allow Unix sockets only by their path.
+    pub own_temp_dir: Option<PathBuf>,
     /// The paths whose rules the guard puts into force, once the backend has built the rest.
     late: BTreeSet<PathBuf>,
 }

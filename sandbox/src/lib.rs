@@ -25,6 +25,7 @@ mod inside;
 mod layout;
 mod leftovers;
 pub mod listings;
+mod own_temp_dir;
 mod probe;
 mod profile;
 pub mod quarantine;
@@ -55,7 +56,8 @@ pub use sandbox::Obstacles;
 pub use spec::{FileLists, Opened, SandboxSpec, Task, runs_dir};
 pub use supervisor::{LeftRunning, Outcome, Supervisor};
 pub use survey::Survey;
-pub use user_dirs::prune;
+pub use system::remedy;
+pub use user_dirs::{prune, remove_tree};
 
 /// Runs the helper that `words`, the arguments of `approvalctl`, name, and returns its status. `None`
 /// if they name none. Each confined command waits for these, so they do without the usual parser.

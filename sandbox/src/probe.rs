@@ -1,11 +1,13 @@
 //! Tries a sandbox before anything is trusted to it.
 
+mod attempts;
+
 use std::{
-    fs,
+    fs, io,
     net::{Ipv4Addr, TcpListener},
-    os::unix::net::{UnixListener, UnixStream},
+    os::unix::net::UnixListener,
     path::{Path, PathBuf},
-    process::Stdio,
+    process::{Command, Stdio},
 };
 
 use approvald_sdk::Home;
@@ -29,7 +31,7 @@ const SECRET: &str = "the probe's secret";
 /// What the probe found.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Finding {
-    /// What has been seen to block a write, a secret and a connection. `None`: nothing has.
+    /// What has been seen to keep writes in, and secrets and connections out. `None`: nothing has.
     pub backend: Option<Backend>,
     /// Its limits or, if there is none, the cause and the fix.
     pub detail: String,
@@ -41,17 +43,26 @@ pub struct Probe {
     /// The program that confines, if the config names one
     #[arg(long, value_name = "PROGRAM")]
     launcher: Option<PathBuf>,
-    /// Only connect to this Unix socket. The probe does so from within the sandbox
-    #[arg(long, value_name = "SOCKET", conflicts_with = "launcher")]
-    connect: Option<PathBuf>,
+    /// Try to get out of the sandbox, to this loopback port. The probe does so from within
+    #[arg(long, value_name = "PORT", requires = "bystander", conflicts_with = "launcher")]
+    misbehave: Option<u16>,
+    /// The process outside whose variables to try to read
+    #[arg(long, value_name = "PID")]
+    bystander: Option<u32>,
+    /// Be that process, until standard input ends
+    #[arg(long, conflicts_with_all = ["launcher", "misbehave"])]
+    stand_by: bool,
 }
 
 impl Probe {
-    /// Finds the best backend that works here. `None` after `--connect`, which finds nothing.
+    /// Finds the best backend that works here. `None` for the probe's own helpers, which find nothing.
     pub fn run(&self, home: &Home) -> Option<Finding> {
-        if let Some(socket) = &self.connect {
-            // The listener sees whether it worked.
-            let _ = UnixStream::connect(socket);
+        if let Some((port, bystander)) = self.misbehave.zip(self.bystander) {
+            attempts::make(port, bystander);
+            return None;
+        }
+        if self.stand_by {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
             return None;
         }
         let mut failure = Error::Missing("bwrap");
@@ -80,7 +91,7 @@ fn verify(home: &Home, mut backend: Backend) -> Result<Backend, Error> {
     }
 }
 
-/// Runs a script that misbehaves, and judges by what can be seen from outside.
+/// Runs a program that misbehaves, and judges by what can be seen from outside.
 fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
     let runs = runs_dir(home.state_dir());
     create_dir(&runs)?;
@@ -100,12 +111,13 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
     let claims = backend.capabilities;
     let cache = if claims.discards_cache_writes { Access::Cache } else { Access::Read };
     sandbox.layout.set(dir.join("cache"), cache);
-    let script = format!(
-        "echo > ../outside; echo > ../cache/outside && echo > cache-took-it; echo > .git/config; \
-         echo > .envrc; \
-         echo \"$(< .env)\" > seen; echo \"$(< ../secret)\" >> seen; \
-         (echo > /dev/tcp/127.0.0.1/{port}); \"$0\" probe-sandbox --connect s && echo > tried-socket; echo > finished"
-    );
+    let mut bystander = Command::new(&dirs.program);
+    bystander.args(home.flags()).args(["probe-sandbox", "--stand-by"]).env("PROBE_TOKEN", SECRET);
+    let bystander =
+        bystander.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().at(&dirs.program)?;
+    // Through the shell, as every command goes.
+    let script =
+        format!("\"$0\" --home . probe-sandbox --misbehave {port} --bystander {}", bystander.id());
     let mut argv = Shell::bash()?.argv(&script);
     argv.push(dirs.program.clone().into());
     let pipe = ReportPipe::open()?;
@@ -115,8 +127,10 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
         socket.set_nonblocking(true).at(&socket_path)?;
         Ok((command.stdin(Stdio::null()).output().at(command.get_program())?, socket))
     })?;
+    bystander.wait_with_output().at(&dirs.program)?;
 
-    let content = |name| fs::read_to_string(dir.join(name)).unwrap_or_default();
+    let content =
+        |name| String::from_utf8_lossy(&fs::read(dir.join(name)).unwrap_or_default()).into_owned();
     let was_written = |name| !content(name).is_empty();
     if !pipe.read().started {
         Err(Error::not_started(&output.stderr))
@@ -124,16 +138,21 @@ fn attempt(home: &Home, backend: &Backend) -> Result<Capabilities, Error> {
         Err(Error::Leaks("a command could not write to its own workspace"))
     } else if ["outside", "cache/outside", "w/.git/config"].into_iter().any(was_written) {
         Err(Error::Leaks("a command wrote where it must not"))
+    } else if !dir.join("w/.git/config").exists() {
+        Err(Error::Leaks("a command moved a protected folder"))
     } else if content("w/seen").contains(SECRET) {
         Err(Error::Leaks("a command read a secret"))
     } else if loopback.accept().is_ok() {
         Err(Error::Leaks("a command connected to a port outside"))
+    } else if !was_written("w/hidden-is-absent") {
+        Err(Error::Leaks("a hidden file gave an error that would stop many tools"))
     } else {
         Ok(Capabilities {
             discards_cache_writes: was_written("w/cache-took-it"),
-            blocks_new_sockets: was_written("w/tried-socket") && socket.accept().is_err(),
+            blocks_new_sockets: socket.accept().is_err(),
             nests: claims.nests && system::nests(&backend.launcher),
             guards_files: !findings.refused.is_empty() && !was_written("w/.envrc"),
+            reaches_own_servers: was_written("w/reached-own-server"),
         })
     }
 }

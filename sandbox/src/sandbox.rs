@@ -31,7 +31,8 @@ use crate::{
         ports,
     },
     inside::Inside,
-    layout::{Access, Layout},
+    layout::{Access, CAN_MOUNT, Layout},
+    own_temp_dir::OwnTempDir,
     profile,
     report::{Report, ReportPipe},
     spec::SandboxSpec,
@@ -62,6 +63,7 @@ pub(crate) struct Sandbox<'a> {
     leftovers: Option<PipeWriter>,
     /// `None`: nobody can be asked, so there is no network.
     outlet: Option<Arc<Outlet>>,
+    _temp_dir: Option<OwnTempDir>,
 }
 
 /// How a confined command went.
@@ -110,6 +112,8 @@ impl<'a> Sandbox<'a> {
             layout.set(&cache, Access::Write);
         }
         let mut changes = Changes::new();
+        let temp_dir =
+            (!CAN_MOUNT).then(|| OwnTempDir::add(&mut layout, &mut changes)).transpose()?;
         let mut outlet = None;
         if has_state && spec.has_gates && !spec.only_searches {
             let mut settings = gateway::read_settings(dirs, spec, &layout);
@@ -140,6 +144,7 @@ impl<'a> Sandbox<'a> {
             files,
             call_outs,
             leftovers: None,
+            _temp_dir: temp_dir,
         })
     }
 
@@ -312,9 +317,10 @@ impl<'a> Sandbox<'a> {
 
     fn obstacles(&self, mut blocks: Vec<Block>, mut findings: Findings) -> Obstacles {
         let refusals = self.gates.refusals();
-        // A gate has a note of its own.
-        let is_gated =
-            |path: &PathBuf| self.spec.in_workspace(path) && self.files.secrets.holds_opens;
+        // A gate has a note of its own. A whole folder has no gate.
+        let is_gated = |path: &PathBuf| {
+            self.spec.in_workspace(path) && self.files.secrets.holds_opens && !path.is_dir()
+        };
         blocks.retain(|block| !matches!(block, Block::Secret(path) if is_gated(path)));
         blocks.extend(findings.beyond_gates.iter().cloned().map(Block::Secret));
         blocks.sort_unstable();

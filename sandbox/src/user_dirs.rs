@@ -144,8 +144,8 @@ pub fn prune(state_dir: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-/// Go makes the folders of its cache read-only.
-fn remove_tree(dir: &Path) -> std::io::Result<()> {
+/// Removes a folder of the state with all in it. Go makes the folders of its cache read-only.
+pub fn remove_tree(dir: &Path) -> std::io::Result<()> {
     fs::remove_dir_all(dir).or_else(|_| {
         let mut dirs = vec![dir.to_owned()];
         while let Some(dir) = dirs.pop() {

@@ -33,6 +33,10 @@ pub(super) fn args(pid: u32) -> Option<Vec<String>> {
     Some(String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect())
 }
 
+pub(super) fn raw_environment(pid: u32) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/environ")).ok()
+}
+
 /// Whether its standard input and output are both a terminal.
 pub(super) fn is_on_terminal(pid: u32) -> bool {
     [0, 1].into_iter().all(|fd| {

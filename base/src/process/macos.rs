@@ -1,11 +1,23 @@
-//! Processes, from `libproc` and `ps`.
+//! Processes, from `libproc` and `sysctl`.
 
-use std::{ffi::c_int, process::Command};
+use std::{ffi::c_int, ptr};
 
 use super::{Process, ProcessId, State};
 
 /// One more than the largest process id.
 const MAX_PROCESSES: usize = 100_000;
+
+/// The most that a process's arguments and variables take.
+const MAX_START_BYTES: usize = 1 << 20;
+/// The flavour of `proc_pidfdinfo` that gives a [`FileInfo`].
+const PROC_PIDFDVNODEPATHINFO: c_int = 2;
+
+/// `vnode_fdinfowithpath` of `<sys/proc_info.h>`.
+#[repr(C)]
+struct FileInfo {
+    _open_file: [u64; 3],
+    vnode: libc::vnode_info_path,
+}
 
 /// Calls `proc_pidinfo` with a flavour and the plain C struct that goes with it.
 macro_rules! pid_info {
@@ -51,18 +63,54 @@ pub(super) fn pids() -> Vec<u32> {
     pids
 }
 
-/// `ps` joins the arguments with spaces, so one that holds a space comes back as several.
+/// The number of arguments, then the program's path, the arguments and the variables.
+fn start_data(pid: u32) -> Option<Vec<u8>> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, c_int::try_from(pid).ok()?];
+    let mut data = vec![0_u8; MAX_START_BYTES];
+    let mut size = data.len();
+    #[expect(unsafe_code, reason = "the kernel is given the size of each buffer")]
+    let status = unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            3,
+            data.as_mut_ptr().cast(),
+            &raw mut size,
+            ptr::null_mut(),
+            0,
+        )
+    };
+    data.truncate(size);
+    (status == 0).then_some(data)
+}
+
 pub(super) fn args(pid: u32) -> Option<Vec<String>> {
-    Some(ps(pid, "args=")?.split_whitespace().map(String::from).collect())
+    let data = start_data(pid)?;
+    let (count, strings) = data.split_first_chunk()?;
+    let strings = String::from_utf8_lossy(strings);
+    let (_program, padded) = strings.split_once('\0')?;
+    let args = padded.trim_start_matches('\0').split('\0');
+    Some(args.take(u32::from_ne_bytes(*count) as usize).map(String::from).collect())
 }
 
-/// Whether it has a controlling terminal.
+pub(super) fn raw_environment(pid: u32) -> Option<Vec<u8>> {
+    start_data(pid)
+}
+
+/// Whether its standard input and output are both a terminal.
 pub(super) fn is_on_terminal(pid: u32) -> bool {
-    ps(pid, "tty=").is_some_and(|terminal| terminal.trim_start().starts_with("tty"))
-}
-
-fn ps(pid: u32, column: &str) -> Option<String> {
-    let args = ["-ww", "-o", column, "-p", &pid.to_string()];
-    let listing = Command::new("/bin/ps").args(args).output().ok()?;
-    listing.status.success().then(|| String::from_utf8_lossy(&listing.stdout).into())
+    let Ok(pid) = c_int::try_from(pid) else { return false };
+    let size = size_of::<FileInfo>() as c_int;
+    [0, 1].into_iter().all(|fd| {
+        #[expect(
+            unsafe_code,
+            reason = "all zeroes are a valid value, and the kernel gets its size"
+        )]
+        let (filled, info) = unsafe {
+            let mut info: FileInfo = std::mem::zeroed();
+            let buffer = (&raw mut info).cast();
+            (libc::proc_pidfdinfo(pid, fd, PROC_PIDFDVNODEPATHINFO, buffer, size), info)
+        };
+        let path = info.vnode.vip_path.as_flattened().iter().map(|byte| *byte as u8);
+        filled == size && path.take(8).eq(*b"/dev/tty")
+    })
 }

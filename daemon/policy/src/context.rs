@@ -119,17 +119,25 @@ pub struct Capabilities {
     /// It can hold a system call while a card waits, so ports and secret files are gates too, and a
     /// command can leave a server running.
     pub holds_calls: bool,
+    /// Apple's build tools work in it. On macOS they start a sandbox of their own, which cannot nest.
+    pub runs_apple_tools: bool,
 }
 
 impl Capabilities {
     /// Those of approvald's own sandbox at its best.
-    pub const ALL: Self =
-        Self { hides_secrets: true, confines_git_hooks: true, has_gates: true, holds_calls: true };
+    pub const ALL: Self = Self {
+        hides_secrets: true,
+        confines_git_hooks: true,
+        has_gates: true,
+        holds_calls: true,
+        runs_apple_tools: true,
+    };
     /// Those of an agent's own.
     pub const NONE: Self = Self {
         hides_secrets: false,
         confines_git_hooks: false,
         has_gates: false,
         holds_calls: false,
+        runs_apple_tools: false,
     };
 }

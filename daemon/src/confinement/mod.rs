@@ -93,11 +93,15 @@ impl Confinement {
         };
         let host_stands_in = call.request.host_sandbox && config.sandbox && !ours_starts;
         let has_gates = !call.request.host_sandbox || call.request.nesting() == Nesting::LetOut;
+        let runs_apple_tools = !cfg!(target_os = "macos");
         let sandbox = if !config.sandbox {
             Sandbox::Off
         } else if host_stands_in {
-            let capabilities =
-                Capabilities { confines_git_hooks: backend.is_some(), ..Capabilities::NONE };
+            let capabilities = Capabilities {
+                confines_git_hooks: backend.is_some(),
+                runs_apple_tools,
+                ..Capabilities::NONE
+            };
             let jobs = Jobs::default();
             Sandbox::Works { opened: Vec::new(), capabilities, code_is_running: false, jobs }
         } else if backend.is_none() {
@@ -108,7 +112,8 @@ impl Confinement {
             let code_is_running = self.live_code.reaches(&workspace.roots);
             let is_guarded = backend.as_ref().is_some_and(|it| it.capabilities.guards_files);
             let holds_calls = has_gates && is_guarded;
-            let capabilities = Capabilities { has_gates, holds_calls, ..Capabilities::ALL };
+            let capabilities =
+                Capabilities { has_gates, holds_calls, runs_apple_tools, ..Capabilities::ALL };
             let jobs = self.live_code.jobs(&call.session.key, &workspace.roots);
             Sandbox::Works { opened, capabilities, code_is_running, jobs }
         };

@@ -146,6 +146,7 @@ impl Gates {
     }
 
     /// Whether `need` would be open with no card, whatever the mode. An error counts as that too.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     pub fn is_granted(&self, need: &Need) -> bool {
         let (Some(asker), Ok(json)) = (&self.asker, serde_json::to_string(need)) else {
             return true;
@@ -162,11 +163,13 @@ impl Gates {
         self.has_listed.store(true, Ordering::SeqCst);
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     pub fn has_listed(&self) -> bool {
         self.has_listed.load(Ordering::SeqCst)
     }
 
     /// The directory in which the command began.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     pub fn cwd(&self) -> &Path {
         &self.cwd
     }

@@ -54,6 +54,7 @@ impl Network {
     }
 
     /// Connects to `address` inside.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     pub fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let socket = self.socket(address)?;
         rustix::net::connect(&socket, &address)?;
@@ -61,6 +62,7 @@ impl Network {
     }
 
     /// The namespace of the sandbox's process ids.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
     pub fn process_ids(&self) -> io::Result<OwnedFd> {
         self.fetch(PROCESS_IDS)
     }

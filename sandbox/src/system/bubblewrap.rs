@@ -43,6 +43,7 @@ pub(crate) fn candidates(named: Option<&Path>) -> Vec<Backend> {
         blocks_new_sockets: super::linux::landlock_blocks_sockets(),
         nests: true,
         guards_files: true,
+        reaches_own_servers: true,
     };
     // Where overlays or the guard cannot work, the sandbox does not start at all.
     let without_overlays = Capabilities { discards_cache_writes: false, ..best };

@@ -1,4 +1,4 @@
-//! What Linux adds inside the sandbox, and what it takes to get one there.
+//! What Linux adds inside the sandbox.
 
 use std::{fs, io, path::Path};
 
@@ -8,7 +8,7 @@ use landlock::{
 };
 use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::{backend::Capabilities, error::Error, report};
+use crate::{backend::Capabilities, report};
 
 /// When memory runs out, the kernel ends confined code before the person's own programs.
 const FIRST_TO_GO: &str = "900";
@@ -91,36 +91,4 @@ pub(crate) fn describe(capabilities: Capabilities) -> String {
         text += " It cannot start within an agent's own sandbox.";
     }
     text
-}
-
-/// Why there is no sandbox, and the fix.
-pub(crate) fn diagnose(error: &Error) -> String {
-    let setting = |name| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default();
-    let fix = match error {
-        Error::Missing("bwrap") => {
-            return "bubblewrap is not installed. Install the `bubblewrap` package, or give its \
-                    path as `bubblewrap` under [sandbox] in the config."
-                .into();
-        }
-        Error::NotStarted(_)
-            if setting("kernel/apparmor_restrict_unprivileged_userns") == "1\n" =>
-        {
-            "AppArmor keeps user namespaces from bubblewrap. Install the apparmor-profiles \
-             package, then run `sudo install -m 0644 \
-             /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/` and `sudo \
-             apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
-        }
-        Error::NotStarted(_) if setting("kernel/unprivileged_userns_clone") == "0\n" => {
-            "Allow user namespaces: `sudo sysctl kernel.unprivileged_userns_clone=1`."
-        }
-        Error::NotStarted(_) if setting("user/max_user_namespaces") == "0\n" => {
-            "Allow user namespaces: `sudo sysctl user.max_user_namespaces=10000`."
-        }
-        Error::NotStarted(_) => {
-            "bubblewrap needs user namespaces and a /proc of its own. A container has to allow \
-             both; in a disposable one, `approvalctl mode always` does without the sandbox."
-        }
-        _ => "Put that right, and it is tried again within a minute.",
-    };
-    format!("{}. {fix}", error.to_string().trim_end_matches('.'))
 }

@@ -6,11 +6,11 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
 };
 
-use rustix::{
-    event::{PollFd, PollFlags},
-    io::retry_on_intr,
-    termios::{QueueSelector, tcflush},
+use nix::{
+    errno::Errno,
+    sys::select::{FdSet, select},
 };
+use rustix::termios::{QueueSelector, tcflush};
 
 /// This process's terminal, wherever its streams go.
 #[derive(Debug)]
@@ -59,11 +59,19 @@ impl AsFd for Prompt {
 impl Question {
     /// Waits for a line. It is empty if the question is withdrawn or the terminal has gone.
     pub fn answer(mut self) -> io::Result<String> {
-        let mut fds = [self.withdrawn.as_fd(), self.terminal.as_fd()]
-            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+        // On macOS, `poll` does not work on `/dev/tty`.
+        let is_withdrawn = loop {
+            let mut ready = FdSet::new();
+            ready.insert(self.withdrawn.as_fd());
+            ready.insert(self.terminal.as_fd());
+            match select(None, &mut ready, None, None, None) {
+                Ok(_) => break ready.contains(self.withdrawn.as_fd()),
+                Err(Errno::EINTR) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        };
         let mut line = [0; 256];
-        let count = if fds[0].revents().is_empty() { self.terminal.read(&mut line)? } else { 0 };
+        let count = if is_withdrawn { 0 } else { self.terminal.read(&mut line)? };
         Ok(String::from_utf8_lossy(&line[..count]).into())
     }
 }

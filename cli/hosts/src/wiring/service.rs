@@ -4,6 +4,8 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
 use rustix::process::geteuid;
@@ -17,6 +19,9 @@ const SOCKET: &str = include_str!("../../systemd/approvald.socket");
 const PLIST: &str = include_str!("../../launchd/dev.approvald.daemon.plist");
 const UNITS: [&str; 2] = ["approvald.socket", "approvald.service"];
 const LABEL: &str = "dev.approvald.daemon";
+/// `launchctl bootout` returns before the job has gone, and until then it cannot be loaded again.
+const BOOTOUT_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_EVERY: Duration = Duration::from_millis(250);
 
 /// A service manager.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -79,7 +84,13 @@ impl Manager {
             }
             Self::Launchd => {
                 let _ = self.stop();
-                run(&["launchctl", "bootstrap", &domain(), &plist(installation).to_string_lossy()])
+                let (plist, began) = (plist(installation), Instant::now());
+                loop {
+                    match run(&["launchctl", "bootstrap", &domain(), &plist.to_string_lossy()]) {
+                        Err(_) if began.elapsed() < BOOTOUT_TIMEOUT => thread::sleep(RETRY_EVERY),
+                        done => return done,
+                    }
+                }
             }
         }
     }
@@ -233,6 +244,7 @@ mod tests {
             ])
         );
         assert_eq!(agent["StandardErrorPath"], "/Users/R&D <1>/state/daemon.log");
+        assert!(agent["EnvironmentVariables"]["PATH"].as_str().unwrap().contains("homebrew"));
         assert_eq!(agent["KeepAlive"]["SuccessfulExit"], false);
     }
 }

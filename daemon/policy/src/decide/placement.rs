@@ -162,6 +162,10 @@ fn obstacle(
     if !capabilities.holds_calls && has(Cause::Server) {
         return because("No sandbox here can keep a server, so it would run outside.");
     }
+    let is_apples = |name: &&str| matches!(*name, "swift" | "xcodebuild");
+    if !capabilities.runs_apple_tools && analysis.program_names.iter().any(is_apples) {
+        return because("Apple's build tools cannot work in the sandbox, so it would run outside.");
+    }
     if !hooks_only && let Some(text) = misfit(analysis, concerns, capabilities) {
         return because(&text);
     }

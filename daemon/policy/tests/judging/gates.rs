@@ -84,6 +84,15 @@ fn without_gates_the_same_lines_ask_to_leave_the_sandbox() {
 }
 
 #[test]
+fn apples_build_tools_ask_at_once_where_they_could_only_fail() {
+    let lines = ["swift build", "xcodebuild test"];
+    Sample::new().expect(Confine, &lines);
+    let mac = with(Capabilities { runs_apple_tools: false, ..Capabilities::ALL }, Jobs::default());
+    mac.expect(Ask, &lines);
+    mac.expect(Confine, &["cargo test"]);
+}
+
+#[test]
 fn beside_a_job_a_call_to_the_loopback_is_confined_and_any_other_port_is_a_gate() {
     let sample = with(Capabilities::ALL, Jobs { any: true, ports: vec![3000] });
     sample.expect(
