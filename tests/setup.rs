@@ -25,11 +25,11 @@ struct Machine {
 }
 
 impl Machine {
-    /// A machine on which all five agents have been started once.
+    /// A machine on which every agent has been started once.
     fn new() -> Self {
         let user = TestHome::new();
         let home = user.user_home.join("Zoë's 100% $home");
-        for dir in [".claude", ".codex", ".gemini", ".copilot", ".config/opencode"] {
+        for dir in [".claude", ".codex", ".gemini", ".copilot", ".config/opencode", ".pi/agent"] {
             fs::create_dir_all(home.join(dir)).unwrap();
         }
         Self { user, home }
@@ -55,7 +55,9 @@ impl Machine {
         command
     }
 
+    /// There is no bubblewrap on its `PATH`, so it uses the mode in which that is no problem.
     fn setup(&self) -> Output {
+        self.user.config("[shell]\napproval_mode = \"always\"\n");
         self.ctl(&["setup", "--yes", "--passphrase-stdin"]).run_with(PASSPHRASE)
     }
 
@@ -115,7 +117,7 @@ fn uninstall_gives_back_every_byte() {
     let before = machine.tree();
 
     machine.setup().ok();
-    for host in ["Claude Code", "Codex", "Gemini CLI", "Copilot CLI", "opencode"] {
+    for host in ["Claude Code", "Codex", "Gemini CLI", "Copilot CLI", "opencode", "pi"] {
         assert_eq!(machine.faults(host), "[]", "{host}");
     }
     for crlf in [CLAUDE, CODEX_CONFIG].map(|name| machine.read(name)) {
@@ -144,6 +146,53 @@ fn uninstall_removes_the_files_and_folders_that_setup_made() {
     assert!(machine.home.join(".config/opencode/plugins/approvald.js").exists());
     machine.uninstall().ok();
     assert_eq!(machine.tree(), before);
+}
+
+#[test]
+fn purging_deletes_all_the_state_and_nothing_else() {
+    let machine = Machine::new();
+    machine.setup().ok();
+    machine.user.ctl(["run", "--", "rm -r sub"]).run().ok();
+    let state = machine.user.home.state_dir();
+    machine.user.write(state.join("mine.txt"), "");
+    machine.ctl(&["uninstall", "--purge"]).run().exits(64);
+    machine.ctl(&["uninstall", "--purge", "--dry-run"]).run().ok().says("store");
+    assert!(state.join("store").exists());
+
+    let report = machine.ctl(&["uninstall", "--purge", "--yes", "--json"]).run().ok().json();
+    assert!(report["deleted_bytes"].as_u64().unwrap() > 100_000, "{report}");
+    let mut left: Vec<_> = fs::read_dir(state).unwrap().map(|it| it.unwrap().file_name()).collect();
+    left.sort();
+    assert_eq!(left, ["config.toml", "mine.txt"]);
+}
+
+#[test]
+fn from_an_npm_package_setup_wires_a_copy_that_an_upgrade_replaces() {
+    let machine = Machine::new();
+    machine.user.config("[shell]\napproval_mode = \"always\"\n");
+    let package = machine.user.user_home.join("cache/node_modules/approvald/bin");
+    fs::create_dir_all(&package).unwrap();
+    let programs = ["approvald", "approvalctl", "approvald-hook"].map(program);
+    machine.user.command("cp").args(programs).arg(&package).run().ok();
+    let packaged = |args: &[&str]| {
+        let mut command = machine.user.command(package.join("approvalctl"));
+        command.env("HOME", &machine.home).arg("--home").arg(machine.user.home.state_dir());
+        command.args(args).run_with(PASSPHRASE)
+    };
+    packaged(&["setup", "--yes", "--no-service", "--passphrase-stdin"]).ok();
+    assert!(!machine.read(CLAUDE).contains("node_modules"));
+
+    let copy = machine.home.join(".local/share/approvald/bin/approvalctl");
+    fs::remove_file(&copy).unwrap();
+    let script = "printf '#!/bin/sh\\necho approvalctl 0.0.9' > \"$0\"; chmod +x \"$0\"";
+    machine.user.command("sh").args(["-c", script]).arg(&copy).run().ok();
+    packaged(&["status"]).ok();
+    assert_eq!(copy.metadata().unwrap().len(), program("approvalctl").metadata().unwrap().len());
+
+    fs::remove_dir_all(package).unwrap();
+    assert_eq!(machine.faults("Claude Code"), "[]");
+    machine.uninstall().ok();
+    assert!(!copy.exists());
 }
 
 #[test]
@@ -223,8 +272,10 @@ fn nothing_changes_in_a_dry_run_or_without_consent() {
 }
 
 #[test]
-fn setup_says_when_nobody_could_answer_a_card() {
-    Machine::new().ctl(&["setup", "--yes"]).run().ok().says("approvalctl passphrase");
+fn setup_fails_when_nobody_could_answer_a_card_and_still_wires_the_agents() {
+    let machine = Machine::new();
+    machine.ctl(&["setup", "--yes"]).run().exits(1).says("approvalctl passphrase");
+    assert_eq!(machine.faults("Claude Code"), "[]");
     Machine::new().setup().ok().says("raised and answered");
 }
 
@@ -314,7 +365,7 @@ fn the_service_is_installed_started_and_taken_back() {
 fn a_service_that_cannot_be_enabled_is_removed_and_the_hooks_still_work() {
     let machine = Machine::new();
     machine.stand_in_for_systemd("[ $2 != enable ] || { echo masked >&2; exit 1; }");
-    machine.setup().ok().says("masked").says("raised and answered");
+    machine.setup().exits(1).says("masked").says("raised and answered");
     assert!(!machine.home.join(".config/systemd").exists());
     assert!(!machine.user.home.service_file().exists());
 }
@@ -368,9 +419,10 @@ fn plain_machine() -> Machine {
 fn the_lines_of_0_1_0_still_guard_and_doctor_accepts_them() {
     let machine = plain_machine();
     wired_by_0_1_0(&machine);
-    for host in ["Claude Code", "Gemini CLI", "Copilot CLI", "opencode"] {
+    for host in ["Claude Code", "Gemini CLI", "Copilot CLI"] {
         assert_eq!(machine.faults(host), "[]", "{host}");
     }
+    assert!(machine.faults("opencode").contains("another version's"));
     // Codex's review is a hash of the line, so it does not survive the change of paths.
     let codex = machine.faults("Codex");
     assert!(codex.contains("does not trust") && !codex.contains("not installed"), "{codex}");
@@ -467,7 +519,7 @@ fn a_person_is_offered_the_common_permissions_and_their_agents_own_rules() {
     terminal.sees("git tag:*").types("y\n");
     terminal.sees("docker build *").types("y\n");
     terminal.sees("Passphrase:").types(&format!("{PASSPHRASE}\n"));
-    terminal.finish().ok();
+    terminal.finish().exits(1).says("bubblewrap is not installed");
     assert_eq!(granted(&machine), ["docker build *", "git tag:*", "host:docs.rs", "undoable"]);
 }
 

@@ -9,6 +9,7 @@ pub mod gates;
 pub mod hosts;
 pub mod json;
 pub mod links;
+pub mod names;
 pub mod places;
 pub mod process;
 pub mod programs;

@@ -87,7 +87,7 @@ pub(crate) enum Command {
     /// Put every agent on this machine behind approvald
     Setup(setup::Args),
     /// Check that the daemon, the sandbox and each agent's hook really work here
-    Doctor,
+    Doctor(setup::DoctorArgs),
     /// Take back what `setup` did
     Uninstall(setup::UninstallArgs),
     /// Print a shell's completion script

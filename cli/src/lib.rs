@@ -43,6 +43,7 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
     if let Some(status) = approvald_sandbox::run_helper(env::args_os().skip(1)) {
         return status.into();
     }
+    approvald_base::names::avoid_system_modules();
     let Cli { home, json, command } = parse_args_or(status_of_mistake);
     match &command {
         Command::Daemon(args) => return run_daemon(&home, args),
@@ -56,6 +57,7 @@ pub fn main(run_daemon: fn(&HomeArgs, &DaemonArgs) -> ExitCode) -> ExitCode {
         let home = home
             .resolve(Home::from_env)?
             .launching(Launch::Approvalctl { program: None, inherit_env: true });
+        setup::lasting::hand_over(&home)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exit = runtime.block_on(dispatch(&Ui { home, json }, command));
         // A read of standard input may still be blocked.
@@ -102,7 +104,7 @@ async fn dispatch(ui: &Ui, command: Command) -> Result<ExitCode> {
         Command::Audit(command) => records::audit(ui, command).await,
         Command::Status => status::status(ui).await,
         Command::Setup(args) => setup::setup(ui, args).await,
-        Command::Doctor => setup::doctor(ui).await,
+        Command::Doctor(args) => setup::doctor(ui, args).await,
         Command::Uninstall(args) => setup::uninstall(ui, args).await,
         Command::Completions(args) => manual::completions(ui, args, &Cli::command()),
         Command::Man(args) => manual::man(ui, args, Cli::command()),

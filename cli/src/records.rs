@@ -60,6 +60,9 @@ pub(crate) struct LogArgs {
     /// Keep printing new entries
     #[arg(long, short)]
     follow: bool,
+    /// Print the table, also into a pipe or a file
+    #[arg(long)]
+    table: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -109,7 +112,12 @@ pub(crate) async fn log(ui: &Ui, args: LogArgs) -> Result<ExitCode> {
         before: args.before.unwrap_or(0),
         follow: args.follow,
     };
-    let as_json = ui.json || !io::stdout().is_terminal();
+    let as_json = ui.json || !(args.table || io::stdout().is_terminal());
+    if as_json && !ui.json {
+        ui::note(
+            "Into a pipe, `log` prints JSON. `--table` gives the table, and `--json` drops this note.",
+        );
+    }
     let columns = line_width();
     let show = |entry: Entry, is_first: bool| {
         if as_json {

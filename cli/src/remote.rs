@@ -291,6 +291,12 @@ async fn save(ui: &Ui, answerer: &Answerer, paired: Paired) -> Result<ExitCode> 
     };
     let admitted_already = Admit { passphrase_stdin: false, desktop_code: false };
     let decision = admitted_already.change(ui, answerer, Kind::Pair(device.clone())).await?;
+    if device.role() != Role::Approver && !decision.outcome().goes_ahead() {
+        ui::note(format_args!(
+            "{name} may have saved the pairing already. Run the same command again to finish it, or \
+             end it there with `approvalctl devices remove`."
+        ));
+    }
     settings::tell(ui, &decision, public(&device), &done)
 }
 

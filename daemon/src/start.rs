@@ -64,6 +64,7 @@ enum StartError {
 
 /// The `approvald` program.
 pub fn main() -> ExitCode {
+    approvald_base::names::avoid_system_modules();
     let CommandLine { home, daemon } = parse_args();
     run(&home, &daemon)
 }

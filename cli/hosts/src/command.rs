@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use approvald_base::hosts;
+use approvald_base::{hosts, names};
 use approvald_sdk::{Home, Launch, args::HomeArgs};
 use lexopt::{Error, Parser, prelude::*};
 
@@ -29,7 +29,11 @@ pub fn main() -> u8 {
     let text = match parse(Parser::from_env()) {
         Ok(Command::Answer { adapter, home, host_timeout }) => {
             let launch = Launch::Approvalctl { program: None, inherit_env: false };
-            let home = home.resolve(Home::of_account).map(|home| home.launching(launch));
+            let of_account = || {
+                names::avoid_system_modules();
+                Home::of_account()
+            };
+            let home = home.resolve(of_account).map(|home| home.launching(launch));
             return hook::run(adapter, home, host_timeout);
         }
         Ok(Command::Help) => help(),

@@ -60,7 +60,7 @@ pub(super) fn describe(checks: &[Check]) -> String {
     text
 }
 
-pub(crate) async fn doctor(ui: &Ui) -> Result<ExitCode> {
+pub(super) async fn doctor(ui: &Ui) -> Result<ExitCode> {
     let installation = super::installation(ui)?;
     let mut checks = match status::fetch(&ui.home).await {
         Ok(status) => vec![of_daemon(ui, &status), of_channels(&status), of_sandbox(&status)],

@@ -1,8 +1,12 @@
 //! `approvalctl setup`, `uninstall` and `doctor`.
 
 mod checks;
+pub(crate) mod lasting;
 mod offers;
 pub(crate) mod plan;
+mod purge;
+mod remedy;
+mod self_test;
 mod trial;
 
 use std::{
@@ -11,14 +15,16 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use approvald_base::hosts::{self, Host};
+use approvald_base::{
+    figures::size,
+    hosts::{self, Host},
+};
 use approvald_hosts::wiring::{Draft, Fault, HostConfig, Installation, Ledger, service::Manager};
 use approvald_sdk::{Answerer, proto::change};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use zeroize::Zeroizing;
 
-pub(crate) use self::checks::doctor;
 use self::{
     checks::Check,
     plan::{Consent, Plan},
@@ -38,6 +44,10 @@ pub(crate) struct Args {
     /// Leave the service manager alone. Hooks then start the daemon when they need it
     #[arg(long)]
     no_service: bool,
+    /// On macOS, install the launch agent. It then needs Full Disk Access for projects in folders such as
+    /// ~/Documents
+    #[arg(long, conflicts_with = "no_service")]
+    service: bool,
     /// Read the passphrase from the first line of standard input
     #[arg(long)]
     passphrase_stdin: bool,
@@ -47,6 +57,16 @@ pub(crate) struct Args {
 pub(crate) struct UninstallArgs {
     #[command(flatten)]
     consent: Consent,
+    /// Also delete the journal, the snapshots, the caches, the passphrase and the pairings
+    #[arg(long)]
+    purge: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DoctorArgs {
+    /// Try each promise of the sandbox and its gates in a scratch home, and print a report
+    #[arg(long)]
+    self_test: bool,
 }
 
 /// Parses a host's name, and lists the names in the help.
@@ -59,13 +79,28 @@ fn installation(ui: &Ui) -> Result<Installation> {
     Ok(approvald_hosts::installation(&ui.home, ui.home.user_home()?)?)
 }
 
+pub(crate) async fn doctor(ui: &Ui, args: DoctorArgs) -> Result<ExitCode> {
+    if args.self_test { self_test::run(ui).await } else { checks::doctor(ui).await }
+}
+
+/// The manager that is to run the daemon. A launch agent does not share the terminal's access to
+/// protected folders, as a daemon that a hook starts does, so it has to be asked for.
+fn manager(args: &Args, installation: &Installation) -> Option<Manager> {
+    if args.no_service {
+        return None;
+    }
+    let was_chosen = args.service || Manager::installed(installation).is_some();
+    Manager::running().filter(|manager| *manager != Manager::Launchd || was_chosen)
+}
+
 pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
+    lasting::install(&ui.home, args.consent.dry_run)?;
     let installation = installation(ui)?;
     let is_wanted = |config: &HostConfig| {
         if args.only.is_empty() { config.is_present() } else { args.only.contains(&config.host) }
     };
     let configs: Vec<_> = installation.host_configs().filter(is_wanted).collect();
-    let manager = if args.no_service { None } else { Manager::running() };
+    let manager = manager(&args, &installation);
     let mut plan = Plan::default();
     let service =
         manager.and_then(|it| Some((it, plan.add("Service", it.install(&installation))?)));
@@ -82,9 +117,12 @@ pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
     if let Some((manager, draft)) = &service {
         checks.push(install_service(ui, &installation, &mut ledger, *manager, draft).await?);
     }
+    let attended = io::stdin().is_terminal() && !args.consent.yes;
+    if attended && !ui.json {
+        remedy::offer(ui).await?;
+    }
     // A hook is wired only once its cards can be answered, where that can be arranged.
     let answerer = ui.answerer().await?;
-    let attended = io::stdin().is_terminal() && !args.consent.yes;
     let passphrase = arrange_passphrase(&answerer, args.passphrase_stdin, attended).await?;
     for (config, draft) in &drafts {
         if let Err(error) = ledger.wire(config, draft) {
@@ -111,7 +149,7 @@ pub(crate) async fn setup(ui: &Ui, args: Args) -> Result<ExitCode> {
         };
         format!("{}\n{next}", checks::describe(&checks))
     })?;
-    Ok(plan.exit_code())
+    Ok(if guarded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Hands the daemon to the service manager. If that fails, clients go on starting it themselves.
@@ -177,6 +215,11 @@ pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> 
     let drafts: Vec<_> = drafts.collect();
     let manager = Manager::installed(&installation);
     let service = manager.and_then(|it| Some((it, plan.add("Service", it.remove(&installation))?)));
+    let mut removal = purge::Removal::default();
+    removal.add("Programs", lasting::files(&ui.home)?, &mut plan);
+    if args.purge {
+        removal.add("State", purge::state_of(&ui.home), &mut plan);
+    }
     if let Some(exit) = plan.put_to_person(ui, &args.consent)? {
         return Ok(exit);
     }
@@ -195,16 +238,27 @@ pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> 
     }
     status::stop_daemon(&ui.home).await?;
 
+    // A hook that is still wired needs its programs, and the next try needs the ledger.
+    let freed = if plan.is_whole() { removal.carry_out()? } else { 0 };
+
     let failures: Vec<_> = plan.failures().collect();
-    let value = json!({ "ok": plan.is_whole(), "changes": plan.files(), "checks": failures });
+    let value = json!({
+        "ok": plan.is_whole(), "changes": plan.files(), "checks": failures, "deleted_bytes": freed,
+    });
     ui.result(&value, || {
+        let (config, state) = (ui.home.config_file(), ui.home.state_dir().display());
+        let left = if args.purge && plan.is_whole() {
+            format!("Deleted {} from {state}. Your settings stay in {}.", size(freed), config.display())
+        } else {
+            format!(
+                "Your settings stay in {}, and your journal and snapshots in {state}. `--purge` deletes those.",
+                config.display()
+            )
+        };
         format!(
-            "{}approvald has stopped{}. Restart any agent that is running.\n\
-             Your settings and journal stay in {} and {}.",
+            "{}approvald has stopped{}. Restart any agent that is running.\n{left}",
             checks::describe(&failures),
             if plan.is_whole() { ", and its hooks are gone" } else { "" },
-            ui.home.config_file().display(),
-            ui.home.state_dir().display()
         )
     })?;
     Ok(plan.exit_code())

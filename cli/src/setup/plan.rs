@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    path::Path,
     process::ExitCode,
 };
 
@@ -22,7 +23,7 @@ use crate::{
 pub(super) struct Consent {
     /// Show the changes as a diff, and make none
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// Make the changes without asking
     #[arg(long, short)]
     pub(super) yes: bool,
@@ -34,8 +35,9 @@ pub(super) struct File {
     subject: &'static str,
     action: &'static str,
     path: String,
+    /// `None` for what is deleted whole.
     #[serde(skip)]
-    change: Change,
+    change: Option<Change>,
 }
 
 /// What is to change, and what cannot.
@@ -59,9 +61,24 @@ impl Plan {
                 (_, None) => "remove",
                 _ => "edit",
             };
-            File { subject, action, path: path.to_string_lossy().into(), change: change.clone() }
+            File {
+                subject,
+                action,
+                path: path.to_string_lossy().into(),
+                change: Some(change.clone()),
+            }
         }));
         Some(draft)
+    }
+
+    /// Lists a file or folder that the caller is going to delete.
+    pub(super) fn add_deletion(&mut self, subject: &'static str, path: &Path) {
+        self.files.push(File {
+            subject,
+            action: "remove",
+            path: path.to_string_lossy().into(),
+            change: None,
+        });
     }
 
     pub(super) fn failed(&mut self, subject: &'static str, error: &Error) {
@@ -131,6 +148,7 @@ impl Plan {
     fn diff(&self) -> String {
         let mut shown = String::new();
         for File { path, change, .. } in &self.files {
+            let Some(change) = change else { continue };
             let [before, after] =
                 [&change.before, &change.after].map(|it| it.as_deref().unwrap_or_default());
             let diff = TextDiff::from_lines(before, after);

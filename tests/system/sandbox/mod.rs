@@ -15,6 +15,7 @@ mod registry;
 mod rewriting;
 mod secret_gates;
 mod secrets;
+mod self_test;
 mod streams;
 mod tickets;
 mod toolchains;
