@@ -13,10 +13,9 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
     thread,
-    time::{Duration, Instant},
 };
 
-use approvald_git::{Layout, Runner};
+use approvald_git::{Config, Layout, Runner};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -24,7 +23,6 @@ use crate::{
     scope::Settings,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(60);
 const REFLOG_MESSAGE: &str = "approvalctl undo";
 
 /// The files of a git directory that tell of a merge, a rebase or the like that is under way.
@@ -145,15 +143,18 @@ pub(crate) struct Git {
 impl Git {
     /// `None` if `work_tree` is not the top of a repository.
     pub fn open(work_tree: &Path, settings: &Settings) -> Result<Option<Self>, Error> {
-        if !Layout::at(work_tree).is_some_and(|layout| layout.is_valid()) {
-            return Ok(None);
-        }
-        let deadline = Instant::now() + TIMEOUT;
-        match Runner::open(work_tree, &settings.home, &settings.state_dir, deadline) {
+        let Some(layout) = Layout::at(work_tree).filter(Layout::is_valid) else { return Ok(None) };
+        let runner = Config::read(&layout, &settings.home).ok().and_then(|config| {
+            // A key that stands alone is true.
+            let value = |value: String| if value.is_empty() { "true".into() } else { value };
+            let values = config.settings.into_iter().map(|it| (it.key, value(it.value))).collect();
+            Runner::with_settings(layout, values, &settings.home, &settings.state_dir)
+        });
+        match runner {
             Some(runner) => Ok(Some(Self { runner, work_tree: work_tree.into() })),
             None => Err(Error::Git {
                 work_tree: work_tree.into(),
-                message: "it is not installed, or does not accept the repository".into(),
+                message: "it is not installed, or its settings cannot be read".into(),
             }),
         }
     }
@@ -167,13 +168,26 @@ impl Git {
         fs::write(dir.join("HEAD"), "ref: refs/heads/main\n").at(&dir)
     }
 
+    /// Each command that writes to git waits for this twice, so its queries run side by side.
     pub fn state(&self) -> Result<State, Error> {
-        let mut refs = Vec::new();
-        let format = "--format=%(objectname) %(refname)";
-        for line in
-            lines(&self.ask(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/stash"])?)
-        {
-            let (id, name) = split_at_byte(line, b' ');
+        let staged = || self.ask(&["diff-index", "--cached", "--name-only", "-z", "HEAD", "--"]);
+        let index = || self.ask(&["ls-files", "-t", "--stage", "-z"]);
+        let (refs, (staged, index)) = rayon::join(|| self.refs(), || rayon::join(staged, index));
+        let uncommitted =
+            staged.ok().map(|names| names.split(|byte| *byte == 0).map(text).collect());
+        Ok(State { refs: refs?, uncommitted, index: index? })
+    }
+
+    fn refs(&self) -> Result<Vec<(Key, OsString)>, Error> {
+        let format = "--format=%(HEAD)%(objectname) %(refname)";
+        let listed =
+            self.ask(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/stash"])?;
+        let (mut refs, mut current_branch) = (Vec::new(), None);
+        for line in lines(&listed) {
+            let (id, name) = split_at_byte(&line[1..], b' ');
+            if line[0] == b'*' {
+                current_branch = Some(name.to_vec());
+            }
             if name == b"refs/stash" {
                 let stashes = self.stashes()?.into_iter().rev();
                 refs.extend(stashes.map(|(id, message)| (Key::Stash(id), message)));
@@ -181,14 +195,14 @@ impl Git {
                 refs.push((Key::Ref(text(name)), text(id)));
             }
         }
-        let head =
-            self.ask(&["symbolic-ref", "HEAD"]).or_else(|_| self.ask(&["rev-parse", "HEAD"]))?;
+        let head = match current_branch {
+            Some(name) => name,
+            None => {
+                self.ask(&["symbolic-ref", "HEAD"]).or_else(|_| self.ask(&["rev-parse", "HEAD"]))?
+            }
+        };
         refs.push((Key::Head, text(head.trim_ascii_end())));
-        let uncommitted =
-            self.ask(&["diff-index", "--cached", "--name-only", "-z", "HEAD", "--"]).ok();
-        let uncommitted =
-            uncommitted.map(|names| names.split(|byte| *byte == 0).map(text).collect());
-        Ok(State { refs, uncommitted, index: self.ask(&["ls-files", "-t", "--stage", "-z"])? })
+        Ok(refs)
     }
 
     /// The id and the message of each stash, the newest first.
@@ -306,12 +320,17 @@ impl Git {
 
     fn run(&self, args: &[&OsStr], input: &[u8]) -> Result<Vec<u8>, Error> {
         let mut command = self.runner.command(&self.work_tree);
-        command.args(args).stdin(Stdio::piped()).stderr(Stdio::piped());
+        command.args(args).stderr(Stdio::piped());
+        if !input.is_empty() {
+            command.stdin(Stdio::piped());
+        }
         let mut child = command.spawn().at(&self.work_tree)?;
         let stdin = child.stdin.take();
         let output = thread::scope(|scope| {
             // If git stops reading, its exit status says why.
-            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            if let Some(mut stdin) = stdin {
+                scope.spawn(move || stdin.write_all(input));
+            }
             child.wait_with_output()
         });
         let output = output.at(&self.work_tree)?;
