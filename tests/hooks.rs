@@ -135,6 +135,25 @@ fn in_the_sandbox_of_gemini_unknown_code_asks_since_ours_cannot_start_there() {
 }
 
 #[test]
+fn dot_files_keep_their_class_behind_a_link() {
+    let user = TestHome::new();
+    fs::create_dir(user.user_home.join(".claude")).unwrap();
+    for (link, file) in [(".claude/settings.json", "claude.json"), (".netrc", "logins")] {
+        user.write(file, "{}");
+        std::os::unix::fs::symlink(user.project.join(file), user.user_home.join(link)).unwrap();
+    }
+    for (line, verdict) in
+        [("cp README.md claude.json", "deny"), ("cat logins", "ask"), ("git add -A", "ask")]
+    {
+        assert_eq!(
+            user.ctl(["--json", "check", "--", line]).run().json()["verdict"],
+            verdict,
+            "{line}"
+        );
+    }
+}
+
+#[test]
 fn a_risky_command_waits_and_the_agent_hears_the_answer() {
     let user = TestHome::with_passphrase();
     for (host, ..) in HOSTS {

@@ -67,15 +67,18 @@ const TOOL_SECRETS: &[&str] = &[
     ".cursor/mcp.json",
     ".databrickscfg",
     ".docker/config.json",
+    ".dotnet/corefx",
     ".fly",
     ".gem/credentials",
     ".git-credentials",
     ".gnupg",
     ".gradle/gradle.properties",
     ".histfile",
+    ".julia/servers",
     ".kaggle",
     ".kube",
     ".local/share/fish/fish_history",
+    ".local/share/gem/credentials",
     ".local/share/keyrings",
     ".local/share/kwalletd",
     ".local/share/uv/credentials",
@@ -136,7 +139,7 @@ const SHARED_DIRS: &[&str] = &[
     "snap",
 ];
 
-/// A folder that an environment variable has moved out of the home.
+/// A folder or file that an environment variable or a link has moved from its place in the home.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct MovedDir {
     /// Where it is.
@@ -163,6 +166,27 @@ impl MovedDir {
             }
         }
         moved
+    }
+
+    /// The secrets and the agents' wiring that links in `home` lead to, as with a repository of
+    /// dot-files. `real` resolves a path that exists.
+    pub fn linked(home: &Path, real: impl Fn(&Path) -> Option<PathBuf>) -> Vec<Self> {
+        static WIRING: LazyLock<Vec<String>> = LazyLock::new(|| {
+            let of_host = |host: &&'static hosts::Host| {
+                let dir = host.settings_dir;
+                host.wiring.iter().map(move |file| format!("{dir}/{file}"))
+            };
+            hosts::ALL.iter().flat_map(of_host).collect()
+        });
+        let places = SECRET_HOME_PATHS.iter().copied().chain(WIRING.iter().map(String::as_str));
+        let linked = |stands_for: &'static str| {
+            let usual = home.join(stands_for);
+            // A history file is often a link to `/dev/null`.
+            let is_elsewhere =
+                |dir: &PathBuf| *dir != usual && !home.starts_with(dir) && !dir.starts_with("/dev");
+            real(&usual).filter(is_elsewhere).map(|dir| Self { dir, stands_for })
+        };
+        places.filter_map(linked).collect()
     }
 }
 

@@ -85,7 +85,10 @@ pub(crate) fn changed_paths(query: &GitQuery<'_>, private_dir: &Path) -> Option<
     // `--name-only` outranks every flag that asks for a patch.
     let listing = [*verb, "--name-only", "-z", "--format=", "--no-renames", "--ignore-submodules"];
     let words = listing.into_iter().chain(args.iter().copied());
-    let output = runner.query(dir, words, Instant::now() + QUERY_TIMEOUT)?;
+    let deadline = Instant::now() + QUERY_TIMEOUT;
+    let Some(output) = runner.query(dir, words, deadline) else {
+        return (Instant::now() >= deadline).then(ChangedPaths::default);
+    };
     let names = output.split(0).map(|name| String::from_utf8_lossy(name).trim_start().to_owned());
     let mut paths: Vec<String> = names.filter(|name| !name.is_empty()).collect();
     paths.sort_unstable();

@@ -28,7 +28,7 @@ pub trait Facts {
     /// The secrets that have more than one name. `None`: they cannot be looked for.
     fn linked_secrets(&self, places: &Places<'_>) -> Option<HashSet<FileId>>;
 
-    /// The files that a diff or a log would show. `None`: git cannot say.
+    /// The files that a diff or a log would show. `None`: git refuses the query.
     fn changed_paths(&self, query: &GitQuery<'_>) -> Option<ChangedPaths>;
 
     /// The repository that git would use in `dir`, for the user whose home is `home`.

@@ -1,6 +1,7 @@
 //! `Disk` on a real file system and real repositories. No judged command runs.
 #![expect(clippy::unwrap_used, reason = "a test may stop at its first fault")]
 
+mod git;
 mod sample;
 
 use std::os::unix::fs::symlink;
@@ -83,7 +84,7 @@ fn a_nested_or_bare_repository_counts_too() {
     sample.expect(Allow, "git status");
     // `git add` is a call-out, and `git status`, which would start the program, stays inside.
     sample.expect(Confine, "git add -A && git status");
-    assert_eq!(sample.shell("git add -A && git status").conditions.call_outs.len(), 1);
+    assert!(!sample.shell("git add -A && git status").conditions.hooks_only);
     sample.expect(Confine, "cd bare && git log");
     sample.git("add target/inner");
     for version in 2..=4 {

@@ -47,6 +47,8 @@ pub(crate) struct FsView<'a> {
     pub staged: Vec<String>,
     /// The line has staged a change to a tracked secret, which a diff would then show.
     pub staged_secret: bool,
+    /// The line has fetched commits from elsewhere than the branches of the project's remotes.
+    pub fetched_foreign: bool,
     /// Where files have been moved to, each with where it came from.
     pub moves: Vec<(String, Option<String>)>,
     repositories: Vec<(String, Discovery)>,
@@ -75,6 +77,7 @@ impl<'a> FsView<'a> {
             imported: false,
             staged: Vec::new(),
             staged_secret: false,
+            fetched_foreign: false,
             moves: Vec::new(),
             repositories: Vec::new(),
         }
@@ -131,7 +134,7 @@ impl<'a> FsView<'a> {
     pub fn changed_paths(&mut self, query: &GitQuery<'_>) -> Option<ChangedPaths> {
         self.git_queries += 1;
         if self.git_queries > MAX_GIT_QUERIES {
-            return None;
+            return Some(ChangedPaths::default());
         }
         self.context.facts.changed_paths(query)
     }
@@ -332,6 +335,9 @@ fn is_per_process(path: &str) -> bool {
 
 /// Only the files directly in such a place are what they seem.
 fn per_process(place: &str, rest: &str) -> Option<Resolved> {
-    let plain = !rest.contains('/') && !matches!(rest, ".." | "cwd" | "root" | "exe");
+    // A standard stream can be an open folder.
+    let is_below_stream = place.starts_with("/dev/std") && !rest.is_empty();
+    let plain =
+        !is_below_stream && !rest.contains('/') && !matches!(rest, ".." | "cwd" | "root" | "exe");
     plain.then(|| Resolved { path: normalise(place, rest), node: Node::Special })
 }

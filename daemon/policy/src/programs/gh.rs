@@ -196,7 +196,15 @@ impl Forge<'_> {
     fn writes_on_pull_request(&self) -> bool {
         let call = self.call;
         if self.verb != "api" {
-            return PULL_REQUEST_VERBS.contains(&self.verb);
+            // GitLab carries out a line such as `/merge`.
+            let is_action =
+                |text: &str| text.lines().any(|line| line.trim_start().starts_with('/'));
+            let mut texts = call.flags.iter().filter_map(|flag| flag.value.as_ref());
+            let has_action = self.verb.starts_with("mr ") && texts.any(|it| is_action(&it.text));
+            // `OWNER/REPO#3` may name another repository.
+            let is_elsewhere =
+                call.operands.iter().any(|it| it.text.contains('#') && it.text.contains('/'));
+            return PULL_REQUEST_VERBS.contains(&self.verb) && !has_action && !is_elsewhere;
         }
         let [endpoint] = &call.operands[..] else { return false };
         let path: Vec<&str> = endpoint.text.trim_start_matches('/').split('/').collect();
@@ -258,7 +266,13 @@ fn api_only_reads(call: &Call<'_>) -> bool {
             Some((name, _)) => !name.contains(HOLE),
             None => false,
         };
-        return call.values(FIELDS).all(harmless);
+        // gh fills the branch's name into such a field, and a branch can be named `mutation`.
+        let is_filled_in =
+            |field: &Arg| ["{branch}", ":branch"].iter().any(|it| field.text.contains(it));
+        let posts = |method: &Arg| method.text.eq_ignore_ascii_case("post");
+        return call.values(FIELDS).all(harmless)
+            && !call.values("-F --field").any(is_filled_in)
+            && call.values("-X --method").all(|method| get(method) || posts(method));
     }
     call.values("-X --method").all(get) && (call.has("-X --method") || !call.has(FIELDS))
 }

@@ -91,7 +91,18 @@ fn adding_a_part_never_makes_a_verdict_looser() {
             format!("ls; {command}"),
             format!("echo \"$( {command} )\""),
         ] {
-            assert!(strictness(&sample, &line) >= strictness(&sample, command), "{line:?}");
+            // Beside code, a signal or a local call asks at a gate, once its target is known.
+            let asks_later = || {
+                sample
+                    .shell(&line)
+                    .reasons
+                    .iter()
+                    .any(|it| it.cause == approvald_policy::Cause::Job)
+            };
+            assert!(
+                strictness(&sample, &line) >= strictness(&sample, command) || asks_later(),
+                "{line:?}"
+            );
         }
     }
 }

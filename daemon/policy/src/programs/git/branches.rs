@@ -3,7 +3,7 @@
 use approvald_base::places::path::{below, join, text};
 
 use super::refs::Refs;
-use super::{Git, changed_paths, remote_urls};
+use super::{Git, changed_paths, remote_urls, secrets};
 use crate::analysis::Analysis;
 use crate::cause::Cause;
 use crate::facts::{Node, Repository};
@@ -79,7 +79,7 @@ fn check(analysis: &mut Analysis<'_>, git: &Git<'_>, repository: &Repository) ->
     if earlier.switches {
         sources.push("HEAD".into());
     }
-    Some(!changes_ci(analysis, git, repository, remote, &sources, &earlier)?)
+    Some(!sends_guarded(analysis, git, repository, remote, &sources, &earlier)?)
 }
 
 fn earlier(analysis: &Analysis<'_>) -> Option<Earlier> {
@@ -196,8 +196,8 @@ fn branch_name<'n>(refs: &mut Refs<'_, '_>, name: &'n str) -> Option<&'n str> {
     (!is_other_ref).then_some(name)
 }
 
-/// Whether a commit that `remote` lacks, or that the line makes, changes what CI runs.
-fn changes_ci(
+/// Whether a commit that `remote` lacks, or that the line makes, changes what CI runs, or a secret.
+fn sends_guarded(
     analysis: &mut Analysis<'_>,
     git: &Git<'_>,
     repository: &Repository,
@@ -210,7 +210,8 @@ fn changes_ci(
     args.extend(sources.iter().map(String::as_str));
     let known = format!("--remotes={remote}");
     args.extend(["--not", &known, "--"]);
-    if changed_paths(analysis, repository, git.cwd, "log", &args)?.iter().any(|it| is_ci(it)) {
+    let outgoing = changed_paths(analysis, repository, git.cwd, "log", &args)?;
+    if outgoing.iter().any(|it| is_ci(it) || secrets::is_secret(analysis, repository, it)) {
         return Some(true);
     }
     if !earlier.commits {

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod branches;
+mod checkout;
 mod permissions;
 mod refs;
 mod secrets;
@@ -19,29 +20,16 @@ use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, HOLE, cite};
 use crate::catalogue::{Call, Does};
 use crate::cause::Cause;
-use crate::facts::{Discovery, GitQuery, Node, Repository};
+use crate::facts::{ChangedPaths, Discovery, GitQuery, Node, Repository};
 use crate::fs::Sweep;
 use crate::glob;
 use crate::programs::table;
-use crate::step::Effect;
+use crate::request::Origin;
 use crate::stream::{Launch, Names, Stream};
 use crate::zone::Zone;
 
 pub(super) use self::permissions::{forge_hosts, is_own};
 pub(super) use self::settings::{hooks_behind, remote_urls};
-
-/// Subcommands that put other content into the work tree, perhaps a link in place of a file.
-const CHECKING_OUT: &[&str] = &[
-    "checkout",
-    "cherry-pick",
-    "merge",
-    "pull",
-    "rebase",
-    "revert",
-    "stash apply",
-    "stash pop",
-    "switch",
-];
 
 /// One git command, and where it runs.
 struct Git<'g> {
@@ -97,7 +85,7 @@ pub(crate) fn analyse(
         written_places(analysis, git, does);
     }
     match &discovery {
-        Discovery::Absent => {}
+        Discovery::Absent => settings::shown_outside_repository(analysis, git),
         Discovery::Found(repository) => {
             settings::started_programs(analysis, repository, git, does, 0)
         }
@@ -105,12 +93,7 @@ pub(crate) fn analyse(
             analysis.say(Cause::GitSetting, "The repository's settings cannot be known in advance.")
         }
     }
-    if CHECKING_OUT.contains(&verb) && does != Does::Read && !git.only_branches() {
-        analysis.add(Effect::ChangesWorkTree);
-        for it in git.repository.iter() {
-            analysis.fs.change(text(&it.work_tree), true);
-        }
-    }
+    checkout::analyse(analysis, git, does);
     git.output()
 }
 
@@ -138,9 +121,22 @@ fn changed_paths(
     verb: &str,
     args: &[&str],
 ) -> Option<Vec<String>> {
+    query(analysis, repository, cwd, verb, args)
+        .filter(|changed| changed.complete)
+        .map(|it| it.paths)
+}
+
+/// The same, or as many as could be listed in time. `None`: git has refused.
+fn query(
+    analysis: &mut Analysis<'_>,
+    repository: &Repository,
+    cwd: Option<&str>,
+    verb: &str,
+    args: &[&str],
+) -> Option<ChangedPaths> {
     let home = &analysis.context.machine.home;
     let query = GitQuery { repository, dir: Path::new(cwd?), home, verb, args };
-    analysis.fs.changed_paths(&query).filter(|changed| changed.complete).map(|it| it.paths)
+    analysis.fs.changed_paths(&query)
 }
 
 /// The repository that git would use in `cwd` once the earlier parts of the line have run.
@@ -180,10 +176,21 @@ fn written_places(analysis: &mut Analysis<'_>, git: &Git<'_>, does: Does) {
     let Some(repository) = &git.repository else { return };
     let tree = text(&repository.work_tree);
     let store = text(&repository.common_dir);
-    let own =
-        analysis.context.workspace.git_dirs.iter().any(|dir| below(store, text(dir)).is_some());
+    let git_dirs = &analysis.context.workspace.git_dirs;
+    let uses_own_store = git_dirs.iter().any(|dir| below(store, text(dir)).is_some());
+    // Any folder can hold a `.git` that points at the project's. A submodule's store points back.
+    let is_submodule = uses_own_store && repository.setting("core.worktree").is_some();
+    let is_projects = is_own(analysis, repository) || is_submodule;
+    // A call-out runs on the project's repository, so any other was planted while it waited.
+    let is_scratch = !uses_own_store
+        && analysis.context.is_scratch(store)
+        && analysis.request.origin == Origin::Agent;
     let inside = matches!(analysis.context.zone(tree), Zone::Workspace | Zone::Temp)
-        && (own || analysis.context.is_scratch(store));
+        && (is_projects || is_scratch);
+    if git.verb == "worktree add" && analysis.request.origin == Origin::Script {
+        analysis
+            .say(Cause::MadeUp, "Confined code makes this call, and could redirect its folder.");
+    }
     if !inside && !matches!(does, Does::Network | Does::RemoteLoss) {
         analysis.say(
             Cause::Outside,

@@ -7,7 +7,6 @@ use crate::analysis::Analysis;
 use crate::catalogue::Does;
 use crate::facts::{Discovery, Repository};
 use crate::permission::Permission;
-use crate::programs::network::host_of;
 
 /// Records the permission that covers the command, and whether it works in another repository.
 pub(super) fn note(analysis: &mut Analysis<'_>, git: &Git<'_>, found: &Discovery, does: Does) {
@@ -53,13 +52,27 @@ pub(crate) fn forge_hosts(analysis: &mut Analysis<'_>) -> Vec<String> {
     urls.filter_map(|(_, url)| forge_of(url)).collect()
 }
 
-/// The host of a git address. `None`: it is a local path, or needs a helper program.
+/// The host of a git address. `None`: it is a local path, needs a helper program, or is spelled in a
+/// way that git may read otherwise.
 fn forge_of(address: &str) -> Option<String> {
-    let is_remote = match address.split_once("://") {
-        Some((scheme, _)) => matches!(scheme, "git" | "http" | "https" | "ssh"),
-        None => address.split('/').next().is_some_and(|it| it.matches(':').count() == 1),
+    let authority = match address.split_once("://") {
+        Some(("git" | "http" | "https" | "ssh", rest)) => rest.split('/').next()?,
+        Some(_) => return None,
+        None => address.split_once(':').filter(|(_, path)| !path.starts_with(':'))?.0,
     };
-    host_of(address).filter(|_| is_remote)
+    let (user, place) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (host, port) = place.split_once(':').unwrap_or((place, ""));
+    let is_plain =
+        |word: &str| word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b));
+    let is_plain_user = user.split(':').all(is_plain) || is_web_login(address, user);
+    let is_sure = is_plain_user && is_plain(host) && port.bytes().all(|b| b.is_ascii_digit());
+    (is_sure && !host.is_empty()).then(|| host.to_ascii_lowercase())
+}
+
+/// Over HTTP, a name or a password may be percent-encoded.
+fn is_web_login(address: &str, user: &str) -> bool {
+    ["http://", "https://"].iter().any(|it| address.starts_with(it))
+        && user.bytes().all(|b| b.is_ascii_alphanumeric() || b"%-.:_".contains(&b))
 }
 
 fn reads_forge(analysis: &mut Analysis<'_>, git: &Git<'_>, own: Option<&Repository>) -> bool {
@@ -67,6 +80,11 @@ fn reads_forge(analysis: &mut Analysis<'_>, git: &Git<'_>, own: Option<&Reposito
     // A refspec may make a branch or advance one, but not force it.
     let forces = |refspec: &str| refspec.starts_with('+') && !refspec.contains(":refs/remotes/");
     if operands.iter().skip(1).any(|refspec| forces(&refspec.text)) {
+        return false;
+    }
+    // With a wildcard, `--prune` deletes branches. And `branches` goes by the refs of remotes.
+    let is_one_branch = |name: &str| !name.contains('*') && !name.contains("remotes/");
+    if !git.destinations().all(|name| git.is_tracking_ref(name) || is_one_branch(name)) {
         return false;
     }
     let names_remote = own.is_some() && git.verb != "clone" && git.names_own_remote();

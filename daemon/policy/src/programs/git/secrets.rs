@@ -39,7 +39,7 @@ const LISTING: &[&str] =
 /// Flags with which a listing of commits or changes shows content, or searches it.
 const PATCH_FLAGS: &str = "-p -u --patch -L -U --unified --word-diff -G -S -W --function-context \
     --cc -c --patch-with-stat --patch-with-raw --color-words --binary --dd --remerge-diff \
-    --diff-merges";
+    --diff-merges --check";
 /// Flags that take the place of the patch.
 const SUMMARY_FLAGS: &str =
     "--stat --name-only --name-status --numstat --shortstat --quiet -s --no-patch";
@@ -71,6 +71,13 @@ pub(super) fn analyse(analysis: &mut Analysis<'_>, git: &Git<'_>) {
     if TAKING_PATHS.contains(&git.verb) && (stores || !is_summary || has_blob) {
         named_paths(analysis, git);
     }
+    // A blob that is named by its id may be any file.
+    for blob in call.values("--blob") {
+        let path = blob.literal().and_then(|it| it.rsplit_once(':')).map(|it| it.1);
+        if path.is_none_or(has_secret_name) {
+            analysis.say(Cause::Secret, format!("{} may hold secrets.", cite(&blob.text)));
+        }
+    }
     let Some(repository) = &git.repository else { return };
     let tree = text(&repository.work_tree);
     let lists_names =
@@ -85,9 +92,25 @@ pub(super) fn analyse(analysis: &mut Analysis<'_>, git: &Git<'_>) {
             }
             stages_tracked(analysis, git, repository);
         }
-        "commit" if call.has("-a --all") => stages_tracked(analysis, git, repository),
-        "stash" | "stash push" | "stash save" if call.has("-u --include-untracked") => {
-            stages_untracked(analysis, git, tree);
+        "commit" => {
+            if call.has("-a --all") || !call.operands.is_empty() {
+                stages_tracked(analysis, git, repository);
+            }
+            if call.has("-v") {
+                shows_changes(analysis, git, repository);
+            }
+        }
+        "stash" | "stash create" | "stash push" | "stash save" => {
+            if call.has("-u --include-untracked") {
+                stages_untracked(analysis, git, tree);
+            }
+            stages_tracked(analysis, git, repository);
+        }
+        "update-index" if call.has("--again") || !call.operands.is_empty() => {
+            stages_tracked(analysis, git, repository);
+        }
+        "merge" | "pull" | "rebase" if stashes_first(git, repository) => {
+            stages_tracked(analysis, git, repository);
         }
         "mv" | "rm" => {
             analysis.fs.staged_secret |= tracked_secret(analysis, git, repository).is_some();
@@ -98,6 +121,11 @@ pub(super) fn analyse(analysis: &mut Analysis<'_>, git: &Git<'_>) {
         verb if LISTING.contains(&verb) && !is_summary => shows_changes(analysis, git, repository),
         _ => {}
     }
+}
+
+fn stashes_first(git: &Git<'_>, repository: &Repository) -> bool {
+    git.call.has("--autostash")
+        || repository.settings.iter().any(|it| it.key.ends_with(".autostash"))
 }
 
 fn is_blob(operand: &Arg) -> bool {
@@ -117,7 +145,7 @@ fn is_plain(pathspec: &Arg) -> bool {
 fn pathspecs<'g>(git: &Git<'g>) -> &'g [Arg] {
     let operands = &git.call.operands[..];
     match git.verb {
-        "stash save" => &[],
+        "merge" | "pull" | "rebase" | "stash create" | "stash save" => &[],
         "grep" if !git.call.has("-e -f") => operands.get(1..).unwrap_or_default(),
         _ => operands,
     }
@@ -267,7 +295,7 @@ fn listed_secret(
     match git.verb {
         "range-diff" => None,
         // `git status -vv` shows what is staged and what is not.
-        "status" => changed_secret(analysis, git, repository, "diff", &["HEAD", "--"]),
+        "commit" | "status" => changed_secret(analysis, git, repository, "diff", &["HEAD", "--"]),
         "stash list" => changed_secret(
             analysis,
             git,
@@ -331,7 +359,7 @@ fn tracked_secret(
 }
 
 /// Whether a file that git has, or once had, is a secret. Only its name can make it one.
-fn is_secret(analysis: &mut Analysis<'_>, repository: &Repository, name: &str) -> bool {
+pub(super) fn is_secret(analysis: &mut Analysis<'_>, repository: &Repository, name: &str) -> bool {
     has_secret_name(name)
         && analysis.fs.is_secret(&join(text(&repository.work_tree), name)) != Some(false)
 }

@@ -10,7 +10,7 @@ use approvald_git::hooks::{HOOKS, Hook};
 
 use super::Git;
 use crate::analysis::Analysis;
-use crate::arg::cite;
+use crate::arg::{Arg, cite};
 use crate::catalogue::Does;
 use crate::cause::Cause;
 use crate::facts::{Discovery, File, GitSetting, Node, Repository};
@@ -159,7 +159,10 @@ pub(super) fn started_programs(
             );
         }
     }
-    let shows_settings = !writes && (verb.starts_with("remote") || verb.starts_with("config"));
+    // Without a remote's name, `ls-remote` prints its address.
+    let shows_settings = (!writes && (verb.starts_with("remote") || verb.starts_with("config")))
+        || verb == "remote show"
+        || (verb == "ls-remote" && git.call.operands.is_empty());
     let one_other_key = |key: &str| {
         verb.starts_with("config")
             && !git.call.has("--get-regexp --get-urlmatch")
@@ -187,6 +190,25 @@ pub(super) fn started_programs(
     }
     if touches.work_tree || touches.content && git.call.has("--submodule") {
         nested_settings(analysis, repository, git, does, depth);
+    }
+}
+
+/// Outside a repository the judge has read no settings, so a listing of them counts as their files.
+pub(super) fn shown_outside_repository(analysis: &mut Analysis<'_>, git: &Git<'_>) {
+    if !git.verb.starts_with("config") || git.call.has("-f --file") {
+        return;
+    }
+    let is_plain_key =
+        |key: &Arg| key.literal().is_some_and(|it| is_cosmetic(it) || it.starts_with("init."));
+    let names_plain_key =
+        !git.call.has("--get-regexp") && git.call.operands.first().is_some_and(is_plain_key);
+    for file in [".gitconfig", ".config/git/config"].into_iter().filter(|_| !names_plain_key) {
+        let path = join(analysis.context.home(), file);
+        if analysis.fs.text(&path).is_none_or(|it| it.contains("[include")) {
+            analysis.say(Cause::MaySeeSecret, "git's settings may hold a credential.");
+        } else if analysis.fs.is_secret(&path) != Some(false) {
+            analysis.say(Cause::Secret, format!("{} holds a credential.", cite(&path)));
+        }
     }
 }
 

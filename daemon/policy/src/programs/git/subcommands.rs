@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use approvald_base::places::path::{file_name, normalise};
+use approvald_base::places::PROJECT_CONFIG_NAMES;
+use approvald_base::places::path::{below, file_name, normalise};
 
 use super::Git;
 use crate::analysis::Analysis;
@@ -30,14 +31,7 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
         "fetch" | "ls-remote" | "remote show" | "remote update" if !git.names_own_remote() => {
             return Does::Network;
         }
-        "fetch"
-            if operands
-                .iter()
-                .skip(1)
-                .any(|it| it.text.contains(':') && !it.text.contains(":refs/remotes/")) =>
-        {
-            return Does::Network;
-        }
+        "fetch" if !git.destinations().all(|it| git.is_tracking_ref(it)) => return Does::Network,
         "push" => return push(analysis, git),
         "clean" if call.has("-n --dry-run") => return Does::Read,
         "clean" => {
@@ -50,8 +44,12 @@ pub(super) fn class(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
         }
         "reset" if call.has("--hard --merge") => return discards(analysis, git, &[], true),
         "reset" => {
-            let moves =
-                |it: &Arg| !it.is("HEAD") && operands.len() == 1 && !is_pathspec(analysis, git, it);
+            let moves = |it: &Arg| {
+                let takes_no_path = call.has("--soft --keep");
+                !it.is("HEAD")
+                    && operands.len() == 1
+                    && (takes_no_path || !is_surely_path(analysis, git, it))
+            };
             if call.before_dashes != Some(0) && operands.first().is_some_and(moves) {
                 return Does::History;
             }
@@ -147,6 +145,13 @@ fn clones_into(analysis: &mut Analysis<'_>, git: &Git<'_>) {
         _ => return,
     };
     if let Some(dir) = analysis.uses(git.cwd, &dir, Usage::Create) {
+        let holds = |name: &&str| name.split_once('/').is_some_and(|it| it.0 == file_name(&dir));
+        if PROJECT_CONFIG_NAMES.iter().any(holds) {
+            analysis.say(
+                Cause::Configures,
+                format!("{} can hold what configures programs.", cite(&dir)),
+            );
+        }
         analysis.fs.change(&dir, true);
     }
 }
@@ -188,6 +193,24 @@ fn is_pathspec(analysis: &mut Analysis<'_>, git: &Git<'_>, word: &Arg) -> bool {
         || now.is_none_or(|path| {
             analysis.fs.node(&path) != Node::Missing || analysis.fs.is_written(&path)
         })
+}
+
+/// Whether git cannot take the word as a revision.
+fn is_surely_path(analysis: &mut Analysis<'_>, git: &Git<'_>, word: &Arg) -> bool {
+    let Some((cwd, name)) = git.cwd.zip(word.literal()) else { return false };
+    if name.starts_with(":/") || !is_pathspec(analysis, git, word) {
+        return false;
+    }
+    // git refuses a word that is both a file and a revision. A missing file may be a branch.
+    let is_revision = |analysis: &mut Analysis<'_>, repository| {
+        super::query(analysis, repository, git.cwd, "log", &["-0", "--end-of-options", name, "--"])
+            .is_some()
+    };
+    analysis.fs.node(&normalise(cwd, name)) != Node::Missing
+        || git
+            .repository
+            .as_deref()
+            .is_none_or(|it| it.tracks(&normalise(cwd, name)) || !is_revision(analysis, it))
 }
 
 fn checkout(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
@@ -263,6 +286,18 @@ fn push(analysis: &mut Analysis<'_>, git: &Git<'_>) -> Does {
 }
 
 impl Git<'_> {
+    /// The refs that the refspecs of a fetch or a pull write.
+    pub(super) fn destinations(&self) -> impl Iterator<Item = &str> {
+        self.call.operands.iter().skip(1).filter_map(|it| Some(it.text.split_once(':')?.1))
+    }
+
+    /// Whether `name` records a branch of the very remote that the command names.
+    pub(super) fn is_tracking_ref(&self, name: &str) -> bool {
+        let mut remotes = self.repository.iter().flat_map(|it| super::remote_urls(it));
+        let named = self.call.operands.first().filter(|named| remotes.any(|it| named.is(it.0)));
+        named.is_some_and(|remote| below(name, &format!("refs/remotes/{}", remote.text)).is_some())
+    }
+
     /// Whether the command names no address: only a remote of the project, or none.
     pub(super) fn names_own_remote(&self) -> bool {
         let Some(repository) = &self.repository else { return false };

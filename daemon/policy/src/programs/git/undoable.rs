@@ -10,8 +10,6 @@ use crate::analysis::Analysis;
 use crate::arg::Arg;
 use crate::facts::{Node, Repository};
 use crate::fs::Deleted;
-use crate::impact::Impact;
-use crate::step::Effect;
 
 /// Whether undo takes the command back in full. It runs in the project's own `repository`.
 pub(super) fn covers(analysis: &mut Analysis<'_>, git: &Git<'_>, repository: &Repository) -> bool {
@@ -20,8 +18,10 @@ pub(super) fn covers(analysis: &mut Analysis<'_>, git: &Git<'_>, repository: &Re
         return false;
     }
     match git.verb {
-        "branch" | "commit" | "mv" | "rm" | "stash branch" | "stash clear" | "stash drop"
-        | "tag" | "worktree prune" => true,
+        // Undo does not save what is known of a remote, and `branches` goes by that.
+        "branch" => !git.call.has("-r --remotes --remote -a --all"),
+        "commit" | "mv" | "rm" | "stash branch" | "stash clear" | "stash drop" | "tag"
+        | "worktree prune" => true,
         "checkout" | "reset" | "restore" | "switch" => !discards_guarded(analysis, git, repository),
         "cherry-pick" | "merge" | "rebase" | "revert" => {
             !git.call.has("--abort --skip")
@@ -35,11 +35,7 @@ pub(super) fn covers(analysis: &mut Analysis<'_>, git: &Git<'_>, repository: &Re
 }
 
 fn discards_guarded(analysis: &mut Analysis<'_>, git: &Git<'_>, repository: &Repository) -> bool {
-    let pathspecs = analysis.current().effects.iter().find_map(|effect| match effect {
-        Effect::Impact(Impact::DiscardChanges { pathspecs, .. }) => Some(pathspecs.clone()),
-        _ => None,
-    });
-    let Some(pathspecs) = pathspecs else { return false };
+    let Some(pathspecs) = super::checkout::discarded(analysis) else { return false };
     let names_guarded = pathspecs.iter().any(|pathspec| {
         let real = analysis.target(git.cwd, &Arg::known(pathspec), false).0.real;
         real.is_none_or(|path| analysis.fs.is_guarded(&path))
