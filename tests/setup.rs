@@ -154,7 +154,7 @@ fn purging_deletes_all_the_state_and_nothing_else() {
     machine.setup().ok();
     machine.user.ctl(["run", "--", "rm -r sub"]).run().ok();
     let state = machine.user.home.state_dir();
-    machine.user.write(state.join("mine.txt"), "");
+    machine.user.write(state.join("relay/mine.txt"), "");
     machine.ctl(&["uninstall", "--purge"]).run().exits(64);
     machine.ctl(&["uninstall", "--purge", "--dry-run"]).run().ok().says("store");
     assert!(state.join("store").exists());
@@ -163,7 +163,7 @@ fn purging_deletes_all_the_state_and_nothing_else() {
     assert!(report["deleted_bytes"].as_u64().unwrap() > 100_000, "{report}");
     let mut left: Vec<_> = fs::read_dir(state).unwrap().map(|it| it.unwrap().file_name()).collect();
     left.sort();
-    assert_eq!(left, ["config.toml", "mine.txt"]);
+    assert_eq!(left, ["config.toml", "relay"]);
 }
 
 #[test]

@@ -63,13 +63,16 @@ def test_pi_shows_the_cards_code_and_escape_withdraws_it(world: World) -> None:
     assert (world.project / "sub").exists()
 
 
-def test_pi_reaches_no_secret_by_a_file_url_or_a_search(world: World) -> None:
+def test_pi_reaches_no_secret_by_another_spelling_or_a_search(world: World) -> None:
     pi = Pi(world)
     pi.set_up()
     world.write("project/.env", "KEY=hunter2\n")
+    (world.project / "cafe\u0301.md").symlink_to(world.home / ".ssh/id_ed25519")
     edit = Call("edit", {"path": "notes.txt", "edits": [{"oldText": "hello", "newText": "bye"}]})
-    pi.play(Call("ls", {}), edit, Call("read", {"path": f"{world.project.as_uri()}/%2Eenv"}), Call("grep", {"pattern": "KEY"}))
+    reads = [Call("read", {"path": path}) for path in (f"{world.project.as_uri()}/%2Eenv", "caf\u00e9.md")]
+    pi.play(Call("ls", {}), edit, *reads, Call("grep", {"pattern": "KEY"}))
     world.deny(world.card(".env"), "no")
+    world.deny(world.card("holds secrets"), "no")
     world.deny(world.card("search"), "no")
     assert "hunter2" not in "".join(world.finish())
     assert (world.project / "notes.txt").read_text().startswith("bye")

@@ -11,7 +11,7 @@ fn the_installed_units_verify_and_their_sockets_start_the_daemon() {
     let manager = site.user_home.join("bin/systemctl");
     site.write(&manager, "#!/bin/sh\n[ $2 != enable ] || { /bin/cp -r \"$HOME/.config/systemd/user\" units; exit 1; }\n");
     fs::set_permissions(&manager, fs::Permissions::from_mode(0o755)).unwrap();
-    site.ctl(["setup", "--yes"]).env("PATH", site.user_home.join("bin")).run().ok();
+    site.ctl(["setup", "--yes"]).env("PATH", site.user_home.join("bin")).run().exits(1);
     site.ctl(["stop"]).run().ok();
 
     let mut verify = site.command("systemd-analyze");

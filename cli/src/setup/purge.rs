@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    fs, io,
+    fs::{self, DirEntry},
+    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -14,37 +15,41 @@ use walkdir::WalkDir;
 use super::plan::Plan;
 
 /// What approvald keeps in its state directory. `--home` may name a folder that holds other things too.
-const STATE: &[&str] = &[
-    "answer",
-    "ask",
+const FOLDERS: &[&str] =
+    &["answer", "ask", "relay", "run", "sandbox", "store", "tickets", "turns", "undo"];
+const FILES: &[&str] = &[
     "channels",
     "daemon.lock",
     "daemon.log",
     "handover.json",
-    "relay",
-    "run",
-    "sandbox",
     "service",
     "setup.json",
     "start.lock",
-    "store",
-    "tickets",
-    "turns",
-    "undo",
     "upgrade",
 ];
-/// How the names of rotated logs and of damaged stores start.
+/// How the names of rotated logs and of stores that were set aside start.
 const SET_ASIDE: &[&str] = &["daemon.log.", "store.damaged-", "store.replaced-"];
+
+/// A folder that was there before approvald used it is the person's, and is not private.
+fn is_ours(entry: &DirEntry) -> bool {
+    let (Ok(found), Ok(name)) = (entry.metadata(), entry.file_name().into_string()) else {
+        return false;
+    };
+    let is_private = found.mode() & 0o077 == 0;
+    SET_ASIDE.iter().any(|it| name.starts_with(it))
+        || if found.is_dir() {
+            is_private && FOLDERS.contains(&&*name)
+        } else {
+            FILES.contains(&&*name)
+        }
+}
 
 /// The state of `home`. There is none in a folder where no daemon has ever run.
 pub(super) fn state_of(home: &Home) -> Vec<PathBuf> {
     if !home.lock_file().exists() {
         return Vec::new();
     }
-    let is_ours =
-        |name: &str| STATE.contains(&name) || SET_ASIDE.iter().any(|it| name.starts_with(it));
-    let entries = fs::read_dir(home.state_dir()).into_iter().flatten().flatten();
-    let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
+    let ours = fs::read_dir(home.state_dir()).into_iter().flatten().flatten().filter(is_ours);
     let mut paths: Vec<_> = ours.map(|entry| entry.path()).collect();
     paths.sort();
     paths

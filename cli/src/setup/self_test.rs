@@ -34,7 +34,7 @@ struct Line {
 }
 
 pub(super) async fn run(ui: &Ui) -> Result<ExitCode> {
-    let scratch = Scratch::start().await?;
+    let scratch = Scratch::start(&ui.home).await?;
     let tried = try_all(&scratch).await;
     scratch.stop().await?;
     let (sandbox, lines) = tried?;

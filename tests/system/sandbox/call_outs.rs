@@ -180,3 +180,41 @@ fn a_hook_that_appears_after_the_verdict_is_confined_too() {
     assert!(read(&agent.user, "ran").is_some());
     assert_eq!(read(&agent.user, "../escaped"), None);
 }
+
+#[test]
+fn a_git_file_of_its_own_does_not_lead_confined_code_into_the_projects_repository() {
+    let agent = agent_with_trap();
+    let script = r#"project=$PWD; cd "$(mktemp -d)"; echo "gitdir: $project/.git" > .git
+        echo planted > .envrc; git add .envrc; status=$?; rm -rf "$PWD"; exit $status"#;
+    assert_ne!(run_denying(&agent, script).code, 0);
+    assert!(!agent.git(&["ls-files"]).contains(".envrc"));
+}
+
+#[test]
+fn a_script_can_stage_in_a_submodule_and_with_any_flag() {
+    let agent = agent_with_trap();
+    agent.git(&["clone", "-q", ".", "../library"]);
+    agent.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "-q",
+        "../library",
+        "library",
+    ]);
+    let script = "set -e; git add -A README.md; cd library; echo a > new; git add -v new";
+    run_denying(&agent, script).ok();
+    assert!(agent.git(&["diff", "--cached", "--name-only"]).contains("README.md"));
+    assert!(agent.git(&["-C", "library", "ls-files"]).contains("new"));
+}
+
+#[test]
+fn a_folder_as_a_stream_and_an_output_that_could_be_swapped_never_reach_outside() {
+    let agent = agent_with_trap();
+    agent.user.write("../.ssh/id_rsa", "hush");
+    let script = "ln -s ~/.ssh/id_rsa l; git commit -q --allow-empty -F /dev/stdin/l < .
+        mkdir a.git; ln -s ~/victim a.git/o; git diff --output=a.git/o; git log -1 --format=%s";
+    assert_eq!(run_denying(&agent, script).stdout, "Start\n");
+    assert_eq!(read(&agent.user, "../victim"), None);
+}

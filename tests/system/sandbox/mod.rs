@@ -84,9 +84,18 @@ fn hook(user: &TestHome, host: &str, payload: &Value) -> Value {
 /// The line that `host`, which speaks as Claude Code does, is told to run in place of `command`.
 #[track_caller]
 fn rewritten(user: &TestHome, host: &str, command: &str) -> String {
+    // Where ours cannot nest, Codex gets a launcher only with the rule that `setup` adds.
+    if host == "codex" && !nests(user) {
+        user.write("../.codex/rules/approvald.rules", "");
+    }
     let answer = hook(user, host, &user.claude_payload("s", command));
     let line = answer["hookSpecificOutput"]["updatedInput"]["command"].as_str();
     line.unwrap_or_else(|| panic!("{command} is not confined: {answer}")).into()
+}
+
+/// Whether the sandbox can start within another on this machine.
+fn nests(user: &TestHome) -> bool {
+    !user.ctl(["--json", "status"]).run().ok().stdout.contains("cannot start within")
 }
 
 fn bash(user: &TestHome, line: &str) -> Command {

@@ -6,7 +6,7 @@ use approvald_harness::{Runs, TestHome, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::{bash, hook, read, rewritten, user};
+use super::{bash, hook, nests, read, rewritten, user};
 
 const COMMAND: &str = "bash count.sh";
 const NOT_VALID: &str = "its ticket is not valid";
@@ -35,9 +35,14 @@ fn in_host_sandbox(user: &TestHome, line: &str) -> Command {
     command
 }
 
+/// Directly and, where a sandbox can start there, within Codex's.
+fn ways_to_start() -> Vec<fn(&TestHome, &str) -> Command> {
+    if nests(&user()) { vec![bash, in_host_sandbox] } else { vec![bash] }
+}
+
 #[test]
 fn a_made_up_altered_or_reused_ticket_runs_nothing() {
-    for start in [bash, in_host_sandbox] {
+    for start in ways_to_start() {
         let user = counting();
         let line = rewritten(&user, "codex", COMMAND);
         let ticket = line.split(" -- ").next().unwrap().rsplit(' ').next().unwrap();
@@ -57,7 +62,7 @@ fn a_made_up_altered_or_reused_ticket_runs_nothing() {
 
 #[test]
 fn of_supervisors_that_race_for_one_ticket_at_most_one_runs() {
-    for start in [bash, in_host_sandbox] {
+    for start in ways_to_start() {
         let user = counting();
         let line = rewritten(&user, "codex", COMMAND);
         start(&user, &format!("for n in 1 2 3 4 5 6; do {line} & done; wait")).run().ok();
@@ -67,7 +72,7 @@ fn of_supervisors_that_race_for_one_ticket_at_most_one_runs() {
 
 #[test]
 fn a_ticket_runs_nothing_in_another_directory() {
-    for start in [bash, in_host_sandbox] {
+    for start in ways_to_start() {
         let user = counting();
         user.write("sub/count.sh", "echo ran >> ../runs");
         let line = rewritten(&user, "codex", COMMAND);
@@ -93,7 +98,7 @@ fn a_ticket_runs_nothing_for_a_process_outside_its_session() {
 
 #[test]
 fn a_ticket_ends_when_its_call_is_refused_or_its_session_ends() {
-    for start in [bash, in_host_sandbox] {
+    for start in ways_to_start() {
         let user = counting();
         let line = rewritten(&user, "codex", COMMAND);
         // Codex asks again, to leave its sandbox. Nobody could answer that card.
@@ -135,7 +140,7 @@ fn an_agents_own_launcher_is_denied_and_a_hosts_second_event_is_not() {
 
 #[test]
 fn the_snapshot_is_taken_just_before_the_run() {
-    for start in [bash, in_host_sandbox] {
+    for start in ways_to_start() {
         let user = user();
         user.write("tidy.sh", "rm notes");
         let line = rewritten(&user, "codex", "bash tidy.sh");

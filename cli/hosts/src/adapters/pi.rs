@@ -4,7 +4,6 @@ use std::path::Path;
 
 use approvald_base::hosts::{self, Host};
 use approvald_sdk::proto::{ModelCall, Stage, Usage, action::Kind, event};
-use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::plugin::{self, Plugin};
@@ -22,37 +21,39 @@ const PLUGIN: Plugin =
 
 pub(super) struct Pi;
 
-fn action(tool: &str, input: Fields) -> Result<Kind, BadPayload> {
-    let dirs = || input.texts("path");
-    let mut action = match tool {
+/// The extension lists the other paths that pi may take the call's own to mean, and each is judged.
+fn action(payload: Fields) -> Result<Kind, BadPayload> {
+    let (tool, input) = (payload.need("tool")?, payload.at("args"));
+    let mut action = action_on(input.need("path"), tool, input)?;
+    for path in payload.texts("spellings") {
+        if let (Kind::Files(all), Kind::Files(more)) =
+            (&mut action, action_on(Ok(path), tool, input)?)
+        {
+            all.accesses.extend(more.accesses);
+        }
+    }
+    Ok(action)
+}
+
+fn action_on(
+    path: Result<&str, BadPayload>,
+    tool: &str,
+    input: Fields,
+) -> Result<Kind, BadPayload> {
+    Ok(match tool {
         "bash" => tools::shell(input.need("command")?, false),
-        "read" => tools::read(input.need("path")?),
-        "write" => tools::write(input.need("path")?, input.text("content")),
-        "edit" => tools::edits(input.need("path")?, input.at("edits"), "oldText", "newText"),
-        "find" | "ls" => tools::list(&dirs(), input.text("pattern")),
-        "grep" => tools::search(&dirs(), &input.texts("glob"), false),
+        "read" => tools::read(path?),
+        "write" => tools::write(path?, input.text("content")),
+        "edit" => tools::edits(path?, input.at("edits"), "oldText", "newText"),
+        "find" | "ls" => tools::list(path.ok().as_slice(), input.text("pattern")),
+        "grep" => tools::search(path.ok().as_slice(), &input.texts("glob"), false),
         // A script reaches nothing but tools, and each of its calls comes here by itself.
         "codemode" | "tool_search" | "list_mcp_resources" | "list_mcp_resource_templates" => {
             BOOKKEEPING
         }
         "read_mcp_resource" => tools::opaque(input.text("server"), tool, input),
         _ => tools::mcp(tool, "mcp__", "__", input),
-    };
-    tools::add_readings(&mut action, path_of_url);
-    // Where a file is missing, pi tries its name with other spaces and apostrophes.
-    let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
-    tools::add_readings(&mut action, |path| Some(path.replace(is_odd_space, " ")));
-    tools::add_readings(&mut action, |path| Some(path.replace('\'', "\u{2019}")));
-    Ok(action)
-}
-
-/// The path that a URL parser finds in a file URL.
-fn path_of_url(url: &str) -> Option<String> {
-    let url = url.strip_prefix("file://")?.replace(['\t', '\n', '\r'], "").replace('\\', "/");
-    let url = url.trim_end_matches(|c| c <= ' ').split(['?', '#']).next()?;
-    let path =
-        percent_decode_str(url.find('/').map_or("/", |slash| &url[slash..])).decode_utf8_lossy();
-    Some(tools::without_parents(&path).unwrap_or_else(|| path.into()))
+    })
 }
 
 fn usage(message: Fields) -> event::Kind {
@@ -80,10 +81,10 @@ impl Adapter for Pi {
         let (tool, input) = (payload.text("tool"), payload.at("args"));
         Ok(match event {
             "tool_call" => {
-                let action = action(payload.need("tool")?, input)?;
+                let action = action(payload)?;
                 Event::from(session.request(tool, input, action, payload.need("cwd")?))
             }
-            "tool_result" => action(tool, input)
+            "tool_result" => action(payload)
                 .map_or(Event::Nothing, |action| session.finished(action, payload.integer("exit"))),
             "message_end" => session.report(usage(payload)),
             "session_start" => session.reached(Stage::Started),
@@ -128,23 +129,5 @@ impl Wiring for Pi {
             }
         }
         Ok(faults)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_url_is_read_as_its_parser_would() {
-        for url in [
-            "file:///a/.env",
-            "file://localhost/a/%2Eenv#x",
-            "file:///a\\b/%2e%2e/.e\tnv?y",
-            "file:///a/.env ",
-        ] {
-            assert_eq!(path_of_url(url).as_deref(), Some("/a/.env"), "{url}");
-        }
-        assert_eq!(path_of_url("a/.env"), None);
     }
 }

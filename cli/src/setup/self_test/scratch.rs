@@ -1,9 +1,13 @@
 //! The self-test's own home, project and daemon.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, DirBuilder},
     net::{Ipv4Addr, TcpListener},
-    os::unix::{fs::PermissionsExt, net::UnixListener},
+    os::unix::{
+        fs::{DirBuilderExt, PermissionsExt},
+        net::UnixListener,
+    },
     path::PathBuf,
     process::Stdio,
     time::Duration,
@@ -21,8 +25,6 @@ use crate::status;
 
 /// What the secrets hold. A script prints it in capitals, so that masking cannot hide a leak.
 pub(super) const MARK: &str = "marmalade";
-/// A socket's path has to be short.
-const PARENT: &str = "/var/tmp";
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 const LOOK_FOR_CARDS_EVERY: Duration = Duration::from_millis(20);
 
@@ -48,11 +50,15 @@ pub(super) struct Run {
 }
 
 impl Scratch {
-    pub async fn start() -> Result<Self> {
-        let dir =
-            tempfile::Builder::new().prefix("approvald-").tempdir_in(PARENT).context(PARENT)?;
-        let user_home = dir.path().canonicalize()?.join("home");
-        let home = Home::at(user_home.join(".approvald")).for_user(&user_home);
+    /// It lies in the state of the person's own `home`, where no confined code can change it.
+    pub async fn start(home: &Home) -> Result<Self> {
+        home.create()?;
+        let parent = approvald_sandbox::runs_dir(home.state_dir());
+        DirBuilder::new().recursive(true).mode(0o700).create(&parent)?;
+        // The names are short, because a socket's path has to be.
+        let dir = tempfile::Builder::new().prefix("").tempdir_in(parent)?;
+        let user_home = dir.path().canonicalize()?;
+        let home = Home::at(user_home.join(".a")).for_user(&user_home);
         let place = Place { home: home.launching(Launch::Never), user_home, _dir: dir };
         let project = place.user_home.join("project");
         place.plant()?;

@@ -94,6 +94,7 @@ impl CallOuts {
             programs: self.programs.clone(),
             safe_path: env::join_paths(&self.safe_path).map_err(io::Error::other)?,
             first_variables: variables.clone(),
+            work_trees: spec.workspaces.clone(),
             git_dirs: spec.git_dirs.clone(),
             scratch_dir: spec.scratch_dir(),
         });

@@ -11,19 +11,22 @@ use std::{
     io::{self, Read, Write},
     net::Shutdown,
     os::{fd::OwnedFd, unix::net::UnixStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::Arc,
     thread,
 };
 
 use approvald_base::{gates::Need, process::Process};
-use approvald_git::Layout;
+use approvald_git::{Config, Layout};
 use approvald_sdk::{
     Decision, Outcome, Request,
     proto::{Finished, event::Kind},
 };
-use rustix::process::{Pid, Signal};
+use rustix::{
+    fs::FileType,
+    process::{Pid, Signal},
+};
 
 use super::{
     message::{self, Call, Reply},
@@ -53,6 +56,7 @@ pub(super) struct Outside {
     pub safe_path: OsString,
     /// The variables that the sandbox started with.
     pub first_variables: BTreeMap<OsString, OsString>,
+    pub work_trees: Vec<PathBuf>,
     pub git_dirs: Vec<PathBuf>,
     pub scratch_dir: PathBuf,
 }
@@ -90,6 +94,12 @@ impl Outside {
         caller: &UnixStream,
     ) -> io::Result<Reply> {
         let Some(plan) = self.plan(call) else { return Ok(Reply::RunInside) };
+        // The program could open any path below one, as `/dev/stdin/NAME`.
+        for stream in &streams {
+            if FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode) == FileType::Directory {
+                return Err(io::Error::other("one of its streams is a folder"));
+            }
+        }
         let runs_hooks = plan.argv[0] == "git"
             && Git::parse(&call.argv).is_some_and(|git| VERBS_WITH_HOOKS.contains(&git.verb));
         // As in `pre-commit install && git commit`, which must not skip the hook.
@@ -136,12 +146,13 @@ impl Outside {
         let cwd = cwd.canonicalize().ok()?;
         let mut repository = None;
         if matches!(name, "git" | "gh" | "glab") {
-            // Confined code can write the settings of any other repository, and so start programs.
-            let is_own = |it: &Layout| self.git_dirs.iter().any(|dir| it.git_dir.starts_with(dir));
-            repository = Layout::around(&cwd).filter(is_own);
+            repository = Layout::around(&cwd).filter(|it| self.is_own(it));
             if repository.is_none() && (needs_repository || Layout::top_of(&cwd).is_some()) {
                 return None;
             }
+        }
+        if name == "git" && Git::parse(&argv)?.verb == "diff" {
+            self.fix_output(&mut argv, &cwd)?;
         }
         let assignments: Vec<_> = self.changes(call).filter(|(key, _)| heeds(name, key)).collect();
         let moves_repository =
@@ -150,6 +161,39 @@ impl Outside {
             return None;
         }
         Some(Plan { argv, cwd, repository, assignments })
+    }
+
+    /// Whether `repository` is the project's or a submodule's. Confined code can write the settings of
+    /// any other, and so start programs. It can also point a `.git` of its own at the project's.
+    fn is_own(&self, repository: &Layout) -> bool {
+        let points_back = || {
+            let Ok(config) = Config::read(repository, Path::new("/nonexistent")) else {
+                return false;
+            };
+            let is_main = repository.git_dir == repository.common_dir;
+            is_main
+                && config.values("core.worktree").next().is_some()
+                && !config.moves_work_tree(repository)
+        };
+        self.git_dirs.iter().any(|dir| repository.git_dir.starts_with(dir))
+            && (self.work_trees.contains(&repository.work_tree) || points_back())
+    }
+
+    /// Names each output of a diff by its real path. `None` if one lies elsewhere than in git's own
+    /// folder, where confined code cannot put a link in its place.
+    fn fix_output(&self, argv: &mut [String], cwd: &Path) -> Option<()> {
+        for at in 1..argv.len() {
+            let (flag, path) = match argv[at].strip_prefix("--output=") {
+                Some(path) => ("--output=", path),
+                None if argv[at - 1] == "--output" => ("", argv[at].as_str()),
+                None => continue,
+            };
+            let path = cwd.join(path);
+            let dir = path.parent()?.canonicalize().ok()?;
+            self.git_dirs.iter().find(|own| dir.starts_with(own))?;
+            argv[at] = format!("{flag}{}", dir.join(path.file_name()?).to_str()?);
+        }
+        Some(())
     }
 
     /// The variables that confined code has set.
@@ -205,9 +249,17 @@ impl Outside {
                 command.env_remove(name);
             }
         }
-        // Below the top, a repository could be planted between the verdict and the run.
+        // A repository could be planted between the verdict and the run. A clone would take these for its own.
+        let clones = match &plan.argv[..] {
+            [name, ..] if name == "git" => {
+                Git::parse(&plan.argv).is_some_and(|git| git.verb == "clone")
+            }
+            [_, noun, verb, ..] => noun == "repo" && verb == "clone",
+            _ => false,
+        };
         match &plan.repository {
-            Some(own) if own.work_tree != plan.cwd => {
+            Some(_) if clones => {}
+            Some(own) => {
                 command.env("GIT_DIR", &own.git_dir).env("GIT_WORK_TREE", &own.work_tree);
             }
             None if plan.argv[0] != "git" => {

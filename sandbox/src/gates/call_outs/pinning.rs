@@ -26,7 +26,7 @@ pub(crate) fn pin<'a>(
         Some("gh" | "glab") => true,
         // Its other operands are paths in the work tree, where it follows no link.
         Some("git") => match Git::parse(argv).map(|git| git.verb) {
-            Some("diff") | None => return Ok(None),
+            Some("add" | "diff" | "mv" | "rm" | "stage") | None => return Ok(None),
             Some(verb) => matches!(verb, "am" | "apply" | "hash-object"),
         },
         // A container's files are named relative to each other, and its card always says so.
@@ -47,7 +47,11 @@ pub(crate) fn pin<'a>(
         io::copy(&mut original, &mut File::create(&copy)?)?;
         for at in 1..argv.len() {
             let Some(start) = argv[at].strip_suffix(written.as_str()) else { continue };
-            let follows_flag = argv[at - 1].starts_with('-') && argv[at - 1] != "--";
+            // Of git's other subcommands, only `-F` and `--file` take a file.
+            let flag = argv[at - 1].as_str();
+            let is_short = flag.starts_with('-') && !flag.starts_with("--");
+            let follows_flag = (is_short && flag.ends_with(['F', 'f']))
+                || (flag.starts_with("--") && flag.ends_with("file"));
             let names_it = match start {
                 "" => takes_operands || follows_flag,
                 _ => {

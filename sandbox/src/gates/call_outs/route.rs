@@ -99,12 +99,18 @@ impl<'a> Git<'a> {
                 let removes = has(&["--unset", "--unset-all", "--remove-section"]);
                 !reads && !has(&["--file", "-f"]) && (removes || operands() > 1)
             }
-            // lint-staged keeps a patch in git's folder.
+            // lint-staged keeps a patch in git's folder. With a path outside, git compares any files.
             "diff" => {
-                let is_output = |word: &String| word.starts_with("--output");
+                let is_output = |word: &String| word == "--output" || word.starts_with("--output=");
+                let is_outside = |pair: &[String]| {
+                    let leads_out =
+                        pair[1].starts_with('/') || pair[1].split('/').any(|it| it == "..");
+                    leads_out && pair[0] != "--output" && !pair[1].starts_with('-')
+                };
                 flags().any(is_output)
                     && flags().any(|word| word.contains(".git/"))
                     && !has(&["--no-index"])
+                    && !self.argv.windows(2).any(is_outside)
             }
             "branch" | "tag" => {
                 let lists = |word: &String| LISTING_FLAGS.iter().any(|flag| word.starts_with(flag));

@@ -1,7 +1,8 @@
 import { hook } from "./hook.js";
+import { fileURLToPath } from "node:url";
 
 /**
- * @typedef {{toolName: string, toolCallId: string, input: {command?: string}}} ToolCall
+ * @typedef {{toolName: string, toolCallId: string, input: {command?: string, path?: unknown}}} ToolCall
  * @typedef {ToolCall & {content: object[], structuredContent?: {exit_code?: number}}} ToolResult
  * @typedef {{role: string, model?: string, timestamp?: number, usage?: object}} Message
  * @typedef {ToolResult & {message: Message, reason: string}} PiEvent Each event has some of these.
@@ -13,6 +14,31 @@ import { hook } from "./hook.js";
  * @property {{notify(text: string, level: string): void}} ui
  * @property {() => void} abort
  */
+
+/**
+ * The other paths that pi may take `path` for. It reads file URLs, some versions drop a leading `@`,
+ * and where a file is missing it tries the spaces, accents and apostrophes of macOS.
+ * @param {unknown} path
+ * @returns {string[]}
+ */
+function spellings(path) {
+  if (typeof path !== "string") return [];
+  /** @type {((path: string) => string)[]} */
+  const changes = [
+    (it) => it.replace(/^@/, ""),
+    (it) => (it.startsWith("file://") ? fileURLToPath(it) : it),
+    (it) => it.replace(/[^\S\p{ASCII}]/gu, " "),
+    (it) => it.replace(/ (?=[AP]M\.)/gi, "\u202f"),
+    (it) => it.normalize("NFD"),
+    (it) => it.replaceAll("'", "\u2019"),
+  ];
+  const all = new Set([path]);
+  for (const change of changes) for (const known of [...all]) all.add(change(known));
+  return [...all].slice(1);
+}
+
+/** @param {ToolCall} call */
+const describe = ({ toolName, input }) => ({ tool: toolName, args: input, spellings: spellings(input.path) });
 
 /** @param {{on(name: string, handler: (event: PiEvent, context: Context) => unknown): void}} pi */
 export default function approvald(pi) {
@@ -33,8 +59,9 @@ export default function approvald(pi) {
     return answer;
   };
 
-  pi.on("tool_call", async ({ toolName, toolCallId, input }, context) => {
-    const answer = await send("tool_call", context, { tool: toolName, args: input }, context.signal);
+  pi.on("tool_call", async (call, context) => {
+    const { toolCallId, input } = call;
+    const answer = await send("tool_call", context, describe(call), context.signal);
     if (answer.go !== true) {
       const reason = answer.why ?? "The approvald hook failed, so this call was refused.";
       if (answer.stop) {
@@ -48,9 +75,9 @@ export default function approvald(pi) {
   });
 
   pi.on("tool_result", async (result, context) => {
-    const { toolName, toolCallId, input, content, structuredContent } = result;
+    const { toolCallId, content, structuredContent } = result;
     const exit = structuredContent?.exit_code;
-    await send("tool_result", context, { tool: toolName, args: input, exit });
+    await send("tool_result", context, { ...describe(result), exit });
     const text = (notes.get(toolCallId) ?? "") + unread;
     notes.delete(toolCallId);
     unread = "";
