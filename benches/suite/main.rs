@@ -18,6 +18,7 @@ mod relay;
 mod sandbox;
 mod sdk;
 mod undo;
+mod work;
 
 struct Topic {
     name: &'static str,
@@ -34,6 +35,7 @@ const TOPICS: &[Topic] = &[
     Topic { name: "memory", run: memory::run, is_long: false },
     Topic { name: "sandbox", run: sandbox::run, is_long: false },
     Topic { name: "installs", run: installs::run, is_long: true },
+    Topic { name: "work", run: work::run, is_long: true },
     Topic { name: "cold", run: records::run_cold, is_long: false },
     Topic { name: "undo", run: undo::run, is_long: true },
     Topic { name: "records", run: records::run, is_long: false },

@@ -93,6 +93,17 @@ const LINKED: &[&str] = &[
     ".nuget/packages",
 ];
 
+/// How the names start of the caches that tools keep in the temp folder, one for all of a person's projects.
+const IN_TEMP: &[&str] = &[
+    "hsperfdata_",
+    "jest_",
+    "metro-cache",
+    "node-compile-cache",
+    "playwright-transform-cache",
+    "tsx-",
+    "v8-compile-cache",
+];
+
 /// So that what an install leaves in the project does not lead into the project's cache.
 const SELF_CONTAINED: &[(&str, &str)] = &[
     ("PDM_INSTALL_CACHE", "false"),
@@ -131,6 +142,7 @@ impl Caches<'_> {
         let private = self.dirs.project_private(project)?;
         self.add_cargo(&places, &private, &own)?;
         self.add_pnpm(&places, project, &private, settings)?;
+        self.add_temp_caches(&private)?;
         for place in LINKED.iter().filter(|_| CAN_MOUNT) {
             let name = place.trim_start_matches('.').replace('/', "-");
             if self.layout.link_if_hidden(&persons(&places, place), &self.dir.join(&name)) {
@@ -244,6 +256,21 @@ impl Caches<'_> {
                 text: setting,
                 differs: true,
             }),
+        }
+        Ok(())
+    }
+
+    /// Like other programs' temp files, those made outside are read-only, and their tools would fail.
+    fn add_temp_caches(&mut self, private: &Path) -> Result<(), Error> {
+        let spec = self.spec;
+        for dir in spec.files.read_only.iter().chain(&spec.files.unsearched).filter(|_| CAN_MOUNT) {
+            let name = dir.file_name().unwrap_or_default().to_string_lossy();
+            let is_cache = IN_TEMP.iter().any(|start| name.starts_with(start))
+                && spec.temp_dirs.iter().any(|temp| dir.parent() == Some(temp))
+                && dir.symlink_metadata().is_ok_and(|found| found.is_dir());
+            if is_cache {
+                self.mount(dir, &private.join("temp").join(&*name), create_dir)?;
+            }
         }
         Ok(())
     }

@@ -30,7 +30,8 @@ impl Person {
         Self::answering(user, |_| None)
     }
 
-    /// Shows the text of each card to `answer`, which says how far to allow it. `None` denies it.
+    /// Shows the text of each card to `answer`, which says how far to allow it, if the card offers
+    /// that. `None` denies it.
     pub fn answering(
         user: &TestHome,
         answer: impl Fn(&str) -> Option<Reach> + Send + 'static,
@@ -82,7 +83,10 @@ async fn watch(
         // A card can be withdrawn at any moment.
         let Ok(card) = answerer.card(&card.id).await else { continue };
         let _ = match answer(text_of(&card)) {
-            Some(reach) => answerer.allow(&card, reach).await,
+            Some(reach) => {
+                let is_offered = card.offers.iter().any(|offer| offer.reach() == reach);
+                answerer.allow(&card, if is_offered { reach } else { Reach::Once }).await
+            }
             None => answerer.deny(&card, "").await,
         };
     }

@@ -37,6 +37,18 @@ fn another_programs_temp_files_are_read_only_unless_the_command_names_them() {
 }
 
 #[test]
+fn a_tools_cache_in_the_temp_folder_is_replaced_by_one_of_the_projects_own() {
+    let user = user();
+    let cache = tempfile::Builder::new().prefix("jest_").tempdir_in("/tmp").unwrap();
+    user.write(cache.path().join("made-outside"), "");
+    let find_it =
+        format!("cd /tmp/{}*", &cache.path().file_name().unwrap().to_str().unwrap()[..10]);
+    confined(&user, &format!("{find_it} && touch made-inside")).run().ok();
+    assert_eq!(confined(&user, &format!("{find_it} && ls")).run().ok().stdout, "made-inside\n");
+    assert!(!cache.path().join("made-inside").exists());
+}
+
+#[test]
 fn a_projects_own_temp_files_stay_writable() {
     let user = user();
     let made = confined(&user, "mktemp -d -p /tmp").run().ok().stdout;

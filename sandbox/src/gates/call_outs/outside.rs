@@ -299,7 +299,7 @@ fn heeds(program: &str, name: &str) -> bool {
         && !name.starts_with(|letter: char| letter.is_ascii_digit());
     let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     let is_heeded = match program {
-        "git" => starts(&["GIT_"]) || matches!(name, "HUSKY" | "LEFTHOOK" | "SKIP"),
+        "git" => starts(&["GIT_"]),
         "gh" | "glab" => starts(&["GH_", "GITHUB_TOKEN", "GITLAB_", "GLAB_", "GIT_"]),
         // Compose puts any variable into its files.
         "docker" | "docker-compose" | "podman" => {
@@ -311,10 +311,12 @@ fn heeds(program: &str, name: &str) -> bool {
     is_name && is_heeded && !is_set_here && !name.is_empty()
 }
 
-/// Whether the variable `name` only bears on wording, or on who is named as an author.
+/// Whether the variable `name` only bears on wording, on who is named as an author, or on which hooks
+/// are skipped, as with `--no-verify`.
 fn is_harmless(name: &str) -> bool {
     let identity = name.strip_prefix("GIT_AUTHOR_").or(name.strip_prefix("GIT_COMMITTER_"));
     matches!(identity, Some("NAME" | "EMAIL" | "DATE"))
+        || matches!(name, "HUSKY" | "LEFTHOOK" | "SKIP")
         || matches!(name, "GIT_OPTIONAL_LOCKS" | "GIT_TERMINAL_PROMPT" | "COLUMNS" | "NO_COLOR")
 }
 
