@@ -25,4 +25,6 @@ const child = spawn(findProgram(), process.argv.slice(2), { stdio: "inherit" });
 for (const signal of ["SIGINT", "SIGQUIT"]) process.on(signal, () => {});
 process.on("SIGTERM", () => child.kill("SIGTERM"));
 process.on("SIGHUP", () => child.kill("SIGHUP"));
-child.on("exit", (status, signal) => process.exit(signal ? 128 + constants.signals[signal] : status));
+child.on("exit", (status, signal) =>
+  process.exit(signal ? 128 + constants.signals[signal] : status),
+);

@@ -38,7 +38,11 @@ function spellings(path) {
 }
 
 /** @param {ToolCall} call */
-const describe = ({ toolName, input }) => ({ tool: toolName, args: input, spellings: spellings(input.path) });
+const describe = ({ toolName, input }) => ({
+  tool: toolName,
+  args: input,
+  spellings: spellings(input.path),
+});
 
 /** @param {{on(name: string, handler: (event: PiEvent, context: Context) => unknown): void}} pi */
 export default function approvald(pi) {
