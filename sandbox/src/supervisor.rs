@@ -87,13 +87,17 @@ impl Supervisor {
         let Err(Error::Daemon(approvald_sdk::Error::Unreachable { .. })) = by_socket else {
             return by_socket;
         };
-        let Some((spec, pipe)) = handover::receive(home.state_dir(), ticket, command)? else {
+        let Some((mut spec, pipe)) = handover::receive(home.state_dir(), ticket, command)? else {
             return Err(Error::Ticket(handover::UNKNOWN_TICKET.into()));
         };
         // A pipe tells the daemon nothing, so this check cannot be left to it.
         if spec.cwd != working_dir()? {
             return Err(Error::Ticket(handover::UNKNOWN_TICKET.into()));
         }
+        // The host has kept the launcher in its sandbox, as Codex does until it has read our rule.
+        spec.has_gates = false;
+        spec.keeps_jobs = false;
+        spec.owner = None;
         Self::new(spec, Link::Pipe { _open: pipe })
     }
 

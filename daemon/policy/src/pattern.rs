@@ -38,7 +38,11 @@ impl CommandPattern {
         if text.len() > 4096 || text.matches('(').count() >= 16 {
             return None;
         }
-        let nodes = rable::parse(text, false).ok()?;
+        // Text that was pasted from a page has no-break spaces. In quotes, one may be meant.
+        let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
+        let has_quotes = text.contains(['\'', '"', '\\']);
+        let spaced = if has_quotes { text.into() } else { text.replace(is_odd_space, " ") };
+        let nodes = rable::parse(&spaced, false).ok()?;
         let [rable::Node { kind: NodeKind::Command { assignments, words, redirects }, .. }] =
             &nodes[..]
         else {

@@ -198,9 +198,20 @@ fn a_secret_in_a_command_reaches_no_file_while_its_ticket_waits_or_it_runs() {
     };
     let line = rewritten(&user, "codex", &format!("bash slow.sh {token}"));
     assert!(!is_on_disk());
-    let mut running = in_host_sandbox(&user, &line).start();
+    let start = ways_to_start().pop().unwrap();
+    let mut running = start(&user, &line).start();
     running.line();
     assert!(!is_on_disk());
     user.write("go", "");
     running.finish().ok();
+}
+
+#[test]
+fn a_command_runs_confined_whether_or_not_codex_has_read_our_rule_yet() {
+    for start in ways_to_start() {
+        let user = counting();
+        user.write("../.codex/rules/approvald.rules", "");
+        start(&user, &rewritten(&user, "codex", COMMAND)).run().ok();
+        assert_eq!(runs(&user), 1);
+    }
 }

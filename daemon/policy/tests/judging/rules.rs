@@ -232,6 +232,7 @@ fn a_rule_that_denies_matches_what_a_command_means() {
         ("npm i -g *", &["npm install --global a"], &["npm install a"]),
         ("pip install *", &["pip3 install a", "python3 -m pip install a"], &["pip list"]),
         ("docker rm *", &["docker container rm a"], &["docker container ls"]),
+        ("git\u{a0}tag *", &["git tag v1"], &["git status"]),
         ("git tag:*", &["git tag", "git tag v1"], &["git status"]),
         ("npm run db:*", &["npm run db:seed", "npm run db"], &["npm run build"]),
     ] {
