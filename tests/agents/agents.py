@@ -26,7 +26,9 @@ class Agent(ABC):
         self.configure()
 
     def set_up(self) -> None:
-        report = self.world.json("setup", "--yes", "--passphrase-stdin", "--no-service", "--only", self.name)
+        # `setup` wires the agent and exits 1 where a test has taken the sandbox away.
+        options = ("--yes", "--passphrase-stdin", "--no-service", "--only", self.name, "--json")
+        report = json.loads(self.world.ctl("setup", *options, check=False))
         assert report["checks"][-1]["detail"] == "guarded", report
 
     def play(self, *steps: str | Call, terminal: bool = False, sub: tuple[str, ...] = ()) -> None:

@@ -248,7 +248,7 @@ pub(crate) async fn uninstall(ui: &Ui, args: UninstallArgs) -> Result<ExitCode> 
     ui.result(&value, || {
         let (config, state) = (ui.home.config_file(), ui.home.state_dir().display());
         let left = if args.purge && plan.is_whole() {
-            format!("Deleted {} from {state}. Your settings stay in {}.", size(freed), config.display())
+            format!("Deleted {} in all. Your settings stay in {}.", size(freed), config.display())
         } else {
             format!(
                 "Your settings stay in {}, and your journal and snapshots in {state}. `--purge` deletes those.",
