@@ -99,6 +99,8 @@ pub enum Trait {
     Standalone,
     /// Its first operand says what it does, like a subcommand.
     Runner,
+    /// Besides what its class says, it runs the project's code, as publishing runs the build.
+    Builds,
     /// With the listed flags it only shows something, and no secret, so `reads:PROGRAM` covers it.
     Shows,
 }

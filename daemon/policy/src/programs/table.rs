@@ -2,7 +2,7 @@
 
 use crate::analysis::Analysis;
 use crate::arg::{Arg, Doubt, cite};
-use crate::catalogue::{Call, Does, Flag, Reader, Role};
+use crate::catalogue::{Call, Does, Flag, Reader, Role, Trait};
 use crate::cause::Cause;
 use crate::fs::Sweep;
 use crate::programs::{network, packages};
@@ -22,6 +22,9 @@ pub(crate) fn by_class(analysis: &mut Analysis<'_>, call: &Call<'_>, does: Does)
     }
     if does == Does::Install {
         analysis.say(Cause::Code, format!("{} runs what it fetches.", cite(&call.name)));
+    }
+    if call.entry.has(Trait::Builds) {
+        analysis.say(Cause::Code, format!("{} can run the project's code.", cite(&call.name)));
     }
     if let Some(word) = call.unexplained.filter(|_| does.needs_proof()) {
         unexplained(analysis, call, word);

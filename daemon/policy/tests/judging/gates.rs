@@ -30,6 +30,7 @@ fn project_code_stays_confined_whatever_else_its_card_allows() {
         "cat .env | python3 tool.py",
         "make > ~/build.log",
         "rake db:drop",
+        "dotnet restore",
     ] {
         let judgement = sample.shell(line);
         assert_eq!((judgement.verdict, judgement.conditions.confined), (Ask, true), "{line}");
@@ -39,7 +40,17 @@ fn project_code_stays_confined_whatever_else_its_card_allows() {
 #[test]
 fn a_line_that_has_to_leave_the_sandbox_says_so() {
     let sample = Sample::new();
-    for line in ["sudo python3 tool.py", "make && mkdir ~/elsewhere", "A=b git push"] {
+    for line in [
+        "sudo python3 tool.py",
+        "make && mkdir ~/elsewhere",
+        "A=b git push",
+        "npm publish",
+        "cargo publish",
+        "./gradlew publish",
+        "mvn deploy",
+        "mix deps.get",
+        "nix run",
+    ] {
         let judgement = sample.shell(line);
         assert!(!judgement.conditions.confined, "{line}");
         assert!(
