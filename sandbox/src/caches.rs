@@ -5,6 +5,7 @@
 
 pub(crate) mod environments;
 mod folder;
+mod layered;
 mod seeds;
 
 use std::{
@@ -54,6 +55,7 @@ const MOVED: &[Moved] = &[
     moved("COMPOSER_CACHE_DIR", "composer", ".cache/composer", Seed::Nothing),
     moved("COREPACK_HOME", "corepack", ".cache/node/corepack", Seed::Corepack),
     moved("CYPRESS_CACHE_FOLDER", "cypress", ".cache/Cypress", Seed::Links(1)),
+    moved("DENO_DIR", "deno", ".cache/deno", Seed::Nothing),
     moved("GOMODCACHE", "go-mod", "go/pkg/mod", Seed::GoModules),
     moved("PDM_CACHE_DIR", "pdm", ".cache/pdm", Seed::Nothing),
     moved("PIPENV_CACHE_DIR", "pipenv", ".cache/pipenv", Seed::Nothing),
@@ -73,28 +75,24 @@ const MOVED: &[Moved] = &[
 /// Those that move only where nothing can be mounted or linked in their place.
 const MOVED_WITHOUT_MOUNTS: &[Moved] = &[
     moved("CLANG_MODULE_CACHE_PATH", "clang", ".cache/clang", Seed::Nothing),
-    moved("DENO_DIR", "deno", ".cache/deno", Seed::Nothing),
-    moved("GRADLE_USER_HOME", "gradle", ".gradle", Seed::Nothing),
     moved("XDG_CACHE_HOME", "xdg", ".cache", Seed::Nothing),
 ];
 
 /// Caches that have no such variable. Where the person has none, a link leads to the project's.
 const LINKED: &[&str] = &[
-    ".cache/deno",
     ".cache/node-gyp",
     ".cache/pnpm",
     ".cache/prek",
     ".cache/prisma",
     ".cache/yarn",
-    ".gradle/caches",
-    ".gradle/wrapper",
     ".m2/repository",
-    ".m2/wrapper",
-    ".nuget/packages",
 ];
 
 /// How the names start of the caches that tools keep in the temp folder, one for all of a person's projects.
 const IN_TEMP: &[&str] = &[
+    ".dotnet",
+    "MSBuildTemp",
+    "NuGetScratch",
     "hsperfdata_",
     "jest_",
     "metro-cache",
@@ -131,6 +129,9 @@ impl Caches<'_> {
         for cache in MOVED.iter().chain(MOVED_WITHOUT_MOUNTS.iter().filter(|_| !CAN_MOUNT)) {
             self.add_moved(cache, &places, &own);
         }
+        self.add_maven(&places, &own);
+        self.add_gradle(&places, &own);
+        self.add_nuget(&places);
         for (name, value) in SELF_CONTAINED {
             self.set(name, value);
         }
@@ -156,23 +157,39 @@ impl Caches<'_> {
         self.changes.insert(name.into(), Some(value.as_ref().into()));
     }
 
+    /// The folder that the person has named in `variable`.
+    fn named(&self, variable: &str) -> Option<&Path> {
+        self.dirs.variable(variable).or(self.dirs.variable(&variable.to_uppercase())).map(Path::new)
+    }
+
+    /// Points `variable` at `name` among the project's folders, unless the person keeps that cache
+    /// in the project, or has opened it.
+    fn move_variable(&mut self, variable: &str, name: &str) -> bool {
+        if self.named(variable).is_some_and(|dir| dir.is_relative() || self.layout.lets_write(dir))
+        {
+            return false;
+        }
+        self.changes.insert(variable.to_uppercase().into(), None);
+        self.set(variable, self.dir.join(name));
+        true
+    }
+
+    fn sow(&self, seed: Seed, theirs: &Path, own: &Folder, name: &str) {
+        if seed != Seed::Nothing
+            && let Some(theirs) = self.read_only(theirs)
+            && let Some(ours) = own.make(name.as_ref())
+        {
+            seed.sow(&theirs, &ours, self.spec);
+        }
+    }
+
     fn add_moved(&mut self, cache: &Moved, places: &Places<'_>, own: &Folder) {
-        let upper = cache.variable.to_uppercase();
-        let named =
-            self.dirs.variable(cache.variable).or(self.dirs.variable(&upper)).map(Path::new);
-        // The person keeps it in the project, or has opened it.
-        if named.is_some_and(|dir| dir.is_relative() || self.layout.lets_write(dir)) {
+        if !self.move_variable(cache.variable, cache.name) {
             return;
         }
-        self.changes.insert(upper.into(), None);
-        self.set(cache.variable, self.dir.join(cache.name));
+        let named = self.named(cache.variable);
         let theirs = named.map_or_else(|| persons(places, cache.place), Path::to_owned);
-        if cache.seed != Seed::Nothing
-            && let Some(theirs) = self.read_only(&theirs)
-            && let Some(ours) = own.make(cache.name.as_ref())
-        {
-            cache.seed.sow(&theirs, &ours, self.spec);
-        }
+        self.sow(cache.seed, &theirs, own, cache.name);
         // Nothing writes to the person's own any more, and an overlay takes time to set up.
         let overlays = self.layout.rules.range_mut(theirs.clone()..);
         for (_, access) in overlays.take_while(|(path, _)| path.starts_with(&theirs)) {
@@ -269,7 +286,12 @@ impl Caches<'_> {
                 && spec.temp_dirs.iter().any(|temp| dir.parent() == Some(temp))
                 && dir.symlink_metadata().is_ok_and(|found| found.is_dir());
             if is_cache {
-                self.mount(dir, &private.join("temp").join(&*name), create_dir)?;
+                let ours = private.join("temp").join(&*name);
+                self.mount(dir, &ours, create_dir)?;
+                // .NET would make this in /tmp and move it here, which cannot cross a mount.
+                if let Some(ours) = Folder::open(&ours).ok().filter(|_| name == ".dotnet") {
+                    ours.make("shm".as_ref());
+                }
             }
         }
         Ok(())

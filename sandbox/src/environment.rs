@@ -46,6 +46,19 @@ const OFFLINE: &[(&str, &str)] = &[
 /// The variables that the gateway and the caches set. `None` unsets one.
 pub(crate) type Changes = BTreeMap<OsString, Option<OsString>>;
 
+/// Adds `options` to those that the variable `name` already holds.
+pub(crate) fn add_options(
+    dirs: &UserDirs,
+    spec: &SandboxSpec,
+    changes: &mut Changes,
+    name: &str,
+    options: &str,
+) {
+    let persons = dirs.variable(name).filter(|value| !is_withheld(spec, name.as_ref(), value));
+    let value = changes.entry(name.into()).or_insert_with(|| persons.map(OsString::from));
+    value.get_or_insert_default().push(format!(" {options}"));
+}
+
 /// The caller's variables, less those that `is_withheld` names, and adapted to `layout`. `cache` is
 /// the project's own folder for what tools should keep between commands.
 pub(crate) fn confined(

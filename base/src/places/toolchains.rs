@@ -144,6 +144,7 @@ pub const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
     ("GRADLE_USER_HOME", Some(".gradle")),
     ("JAVA_HOME", None),
     ("MISE_DATA_DIR", None),
+    ("NUGET_PACKAGES", Some(".nuget/packages")),
     ("NVM_DIR", None),
     ("PNPM_HOME", Some(".local/share/pnpm")),
     ("PYENV_ROOT", None),

@@ -28,6 +28,8 @@ pub(super) enum Seed {
     /// A copy of this file, which leads to the rest.
     File(&'static str),
     Corepack,
+    /// The versions of Gradle that `gradlew` has fetched.
+    GradleWrappers,
     /// The packages in `Cargo.lock`.
     Crates,
     /// The modules in `go.sum`.
@@ -44,6 +46,18 @@ impl Seed {
             Self::Corepack => {
                 link_folders(theirs, ours, 3);
                 copy_if_newer(theirs, ours, "lastKnownGood.json".as_ref());
+            }
+            Self::GradleWrappers => {
+                // Beside each version lie a lock, which must be writable, and the mark that it is whole.
+                link_folders(theirs, ours, 3);
+                let versions = entries(theirs).into_iter().flat_map(|dir| entries(&dir));
+                for file in versions.flat_map(|dir| entries(&dir)) {
+                    if file.extension().is_some_and(|it| it == "ok")
+                        && let Ok(path) = file.strip_prefix(theirs)
+                    {
+                        copy_if_newer(theirs, ours, path);
+                    }
+                }
             }
             Self::Crates => {
                 let mut fetched = entries(&theirs.join("registry/cache"));

@@ -81,7 +81,7 @@ pub(crate) fn describe(capabilities: Capabilities) -> String {
          visible folder while a command runs can be reached."
     });
     if !capabilities.discards_cache_writes {
-        text += " Without overlays (bubblewrap 0.11), Maven's and Gradle's caches are read-only.";
+        text += " Without overlays (bubblewrap 0.11), rarer tools' caches are read-only.";
     }
     if !capabilities.guards_files {
         text += " Files cannot be guarded while a command runs, so a secret that is saved meanwhile \

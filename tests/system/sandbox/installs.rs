@@ -65,6 +65,36 @@ fn npm_runs_install_scripts_confined_and_keeps_a_cache_of_its_own() {
 }
 
 #[test]
+fn maven_gradle_and_nuget_keep_what_they_add_and_read_the_persons_caches_below_that() {
+    for (user, _) in systems() {
+        let wrapper = "wrapper/dists/gradle-9-bin/0a1b";
+        for file in [
+            ".m2/repository/theirs",
+            ".gradle/caches/modules-2/theirs",
+            &format!(".gradle/{wrapper}/gradle-9/theirs"),
+            &format!(".gradle/{wrapper}/gradle-9-bin.zip.ok"),
+            ".nuget/packages/theirs",
+        ] {
+            user.write(user.user_home.join(file), "");
+        }
+        let script = format!(
+            r#"set -e
+            option() {{ tr ' ' '\n' <<<"$MAVEN_OPTS" | sed -n "s/^-Dmaven.repo.$1=//p"; }}
+            wrapper=$GRADLE_USER_HOME/{wrapper}
+            ls "$(option local.tail)/theirs" "$GRADLE_RO_DEP_CACHE/modules-2/theirs" \
+                "$NUGET_FALLBACK_PACKAGES/theirs" "$wrapper"/gradle-9{{/theirs,-bin.zip.ok}}
+            for own in "$(option local)" "$wrapper" "$NUGET_PACKAGES" "$DENO_DIR"; do
+                mkdir -p "$own"; "$1" "$own/added"
+            done"#
+        );
+        user.write("caches.sh", script);
+        install(&user, "bash caches.sh touch");
+        install(&user, "bash caches.sh cat");
+        assert_eq!(outside(&user, "find ~/.m2 ~/.gradle ~/.nuget -name added").stdout, "");
+    }
+}
+
+#[test]
 fn confined_code_reads_where_the_registries_are_and_none_of_their_tokens() {
     let user = user();
     let registry = Registry::start(&user);

@@ -1,17 +1,13 @@
 //! The variables that make tools use the gateway, and trust its certificate.
 
-use std::{
-    ffi::{OsStr, OsString},
-    fs, io,
-    path::Path,
-};
+use std::{ffi::OsStr, fs, io, path::Path};
 
 use approvald_gateway::{
     Authority, CA_VARIABLES, JAVA_STORE_PASSWORD, PROXY_USER, Settings, bundle,
 };
 
 use crate::{
-    environment::{Changes, is_withheld},
+    environment::{Changes, add_options},
     spec::SandboxSpec,
     user_dirs::UserDirs,
 };
@@ -97,15 +93,12 @@ pub(super) fn proxy(
         return;
     };
     let options = format!(
-        " -Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttps.proxyHost=127.0.0.1 \
+        "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttps.proxyHost=127.0.0.1 \
          -Dhttps.proxyPort={port} \
          -Daether.connector.http.useSystemProperties=true -Djavax.net.ssl.trustStore={store} \
          -Djavax.net.ssl.trustStorePassword={JAVA_STORE_PASSWORD}"
     );
     for name in JAVA_VARIABLES {
-        let own = dirs.variable(name).filter(|value| !is_withheld(spec, name.as_ref(), value));
-        let mut value = own.map(OsString::from).unwrap_or_default();
-        value.push(&options);
-        set(changes, name, value);
+        add_options(dirs, spec, changes, name, &options);
     }
 }
