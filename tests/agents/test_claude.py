@@ -70,8 +70,11 @@ def test_the_native_prompt_and_the_card_are_both_live(claude: Claude, world: Wor
 
     assert [name for name in "abcd" if (world.project / name).exists()] == ["b", "d"]
     assert "b stays" in world.model.heard[1]
-    carded = [entry["outcome"] for entry in world.journal() if entry["carded"]]
-    assert carded == ["allowed", "denied", "delegated", "delegated"]
+    journal = world.journal()
+    assert [entry["outcome"] for entry in journal if entry["carded"]] == ["allowed", "denied"]
+    # A call that is answered in the terminal has one entry, which says whether it ran.
+    natively_answered = [(entry["outcome"], entry["ran"]) for entry in journal[4:]]
+    assert natively_answered == [("delegated", True), ("delegated", False)]
 
 
 def test_a_native_ask_rule_still_prompts(claude: Claude, world: World) -> None:
