@@ -4,8 +4,13 @@
 use std::{
     fs,
     net::Shutdown,
-    os::{fd::OwnedFd, unix::net::UnixStream},
+    os::{
+        fd::OwnedFd,
+        unix::{fs::symlink, net::UnixStream},
+    },
     process::Command,
+    thread,
+    time::Duration,
 };
 
 use approvald_harness::{Running, Runs, TestHome};
@@ -135,22 +140,51 @@ fn in_the_sandbox_of_gemini_unknown_code_asks_since_ours_cannot_start_there() {
 }
 
 #[test]
-fn dot_files_keep_their_class_behind_a_link() {
+fn dot_files_keep_their_class_behind_a_link_whenever_that_is_made() {
+    for (link, line, behind_link) in [
+        (".claude/settings.json", "cp README.md kept", "deny"),
+        (".netrc", "cat kept", "ask"),
+        (".config/gh/hosts.yml", "git add -A", "ask"),
+    ] {
+        for is_link_first in [false, true] {
+            let user = TestHome::new();
+            let verdict =
+                || user.ctl(["--json", "check", "--", line]).run().json()["verdict"].take();
+            let link = user.user_home.join(link);
+            let make_file = || user.write("kept", "{}");
+            let make_link = || {
+                fs::create_dir_all(link.parent().unwrap()).unwrap();
+                symlink(user.project.join("kept"), &link).unwrap();
+            };
+            if is_link_first {
+                make_link()
+            } else {
+                make_file()
+            }
+            // The daemon remembers only what has not just changed.
+            verdict();
+            thread::sleep(Duration::from_millis(100));
+            assert_ne!(verdict(), behind_link, "{line}");
+            if is_link_first {
+                make_file()
+            } else {
+                make_link()
+            }
+            assert_eq!(verdict(), behind_link, "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_config_that_becomes_a_link_into_the_project_is_still_protected() {
     let user = TestHome::new();
-    fs::create_dir(user.user_home.join(".claude")).unwrap();
-    for (link, file) in [(".claude/settings.json", "claude.json"), (".netrc", "logins")] {
-        user.write(file, "{}");
-        std::os::unix::fs::symlink(user.project.join(file), user.user_home.join(link)).unwrap();
-    }
-    for (line, verdict) in
-        [("cp README.md claude.json", "deny"), ("cat logins", "ask"), ("git add -A", "ask")]
-    {
-        assert_eq!(
-            user.ctl(["--json", "check", "--", line]).run().json()["verdict"],
-            verdict,
-            "{line}"
-        );
-    }
+    let verdict = || user.ctl(["--json", "check", "--", "cp README.md kept"]).run().json();
+    user.write("kept", "");
+    user.config("");
+    assert_ne!(verdict()["verdict"], "deny");
+    fs::remove_file(user.home.config_file()).unwrap();
+    symlink(user.project.join("kept"), user.home.config_file()).unwrap();
+    assert_eq!(verdict()["verdict"], "deny");
 }
 
 #[test]

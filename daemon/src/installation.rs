@@ -35,10 +35,9 @@ impl Installation {
             [Path::new("/tmp"), Path::new("/var/tmp"), &env::temp_dir()].map(real).to_vec();
         temp_dirs.sort();
         temp_dirs.dedup();
-        let mut moved = MovedDir::all(&real(&user_home), |name| {
+        let moved = MovedDir::all(&real(&user_home), |name| {
             env::var_os(name).map(|dir| real(Path::new(&dir)).into())
         });
-        moved.extend(MovedDir::linked(&real(&user_home), |path| path.canonicalize().ok()));
         let machine = Machine {
             home: real(&user_home),
             temp_dirs,

@@ -170,7 +170,7 @@ impl MovedDir {
 
     /// The secrets and the agents' wiring that links in `home` lead to, as with a repository of
     /// dot-files. `real` resolves a path that exists.
-    pub fn linked(home: &Path, real: impl Fn(&Path) -> Option<PathBuf>) -> Vec<Self> {
+    pub fn linked(home: &Path, mut real: impl FnMut(&Path) -> Option<PathBuf>) -> Vec<Self> {
         static WIRING: LazyLock<Vec<String>> = LazyLock::new(|| {
             let of_host = |host: &&'static hosts::Host| {
                 let dir = host.settings_dir;

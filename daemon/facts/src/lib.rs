@@ -1,6 +1,7 @@
 //! The real file system behind the judge's [`Facts`].
 
 mod cache;
+mod links;
 mod repository;
 
 use std::collections::HashSet;
@@ -10,10 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use approvald_base::file::{is_absence, open_regular, read_bounded};
-use approvald_base::links::{self, FileId};
+use approvald_base::links::{FileId, linked_secrets};
 use approvald_base::places::{Content, Places};
 use approvald_policy::{
-    ChangedPaths, Discovery, Entry, EntryKind, Facts, File, GitQuery, Listing, Node, Repository,
+    ChangedPaths, Discovery, Entry, EntryKind, Facts, File, GitQuery, Listing, Machine, Node,
+    Repository,
 };
 use rustix::fs::Access;
 use rustix::io::Errno;
@@ -31,6 +33,7 @@ pub struct Disk {
     texts: Cache<str>,
     contents: Cache<Content>,
     repositories: Cache<Repository>,
+    machines: Cache<Machine>,
 }
 
 impl Disk {
@@ -42,7 +45,16 @@ impl Disk {
             texts: Cache::default(),
             contents: Cache::default(),
             repositories: Cache::default(),
+            machines: Cache::default(),
         }
+    }
+
+    /// `machine`, with the files that its secrets, its agents' wiring and `own_files` now lead to.
+    /// Give it the same arguments each time.
+    pub fn follow_links(&self, machine: &Machine, own_files: &[PathBuf]) -> Option<Arc<Machine>> {
+        self.machines.get(&machine.home, |sources| {
+            Some((0, Arc::new(links::follow(machine, own_files, sources))))
+        })
     }
 }
 
@@ -102,7 +114,7 @@ impl Facts for Disk {
     }
 
     fn linked_secrets(&self, places: &Places<'_>) -> Option<HashSet<FileId>> {
-        Some(links::linked_secrets(places))
+        Some(linked_secrets(places))
     }
 
     fn repository(&self, dir: &Path, home: &Path) -> Discovery {

@@ -31,14 +31,14 @@ pub struct Context<'a> {
     pub facts: &'a dyn Facts,
 }
 
-/// What is the same for every request to one daemon. Its paths hold no symbolic links.
+/// The places and settings that all sessions of one daemon share. Its paths hold no symbolic links.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     /// The user's home.
     pub home: PathBuf,
     /// Scratch directories: `/tmp`, `/var/tmp` and the daemon's `TMPDIR`.
     pub temp_dirs: Vec<PathBuf>,
-    /// The folders that the daemon's environment has moved out of the home.
+    /// The folders that the daemon's environment, or a link, has moved out of the home.
     pub moved: Vec<MovedDir>,
     /// approvald's directories (config, state, sockets) and its programs.
     pub own_paths: Vec<PathBuf>,

@@ -11,8 +11,8 @@ use std::{
 
 use approvald_facts::Disk;
 use approvald_policy::{
-    self as policy, Action, Cause, Context, Finding, Judgement, Mode, ProjectRules, Reason, Risk,
-    Verdict, Workspace,
+    self as policy, Action, Cause, Context, Finding, Judgement, Machine, Mode, ProjectRules,
+    Reason, Risk, Verdict, Workspace,
 };
 
 use self::facts::Paced;
@@ -42,6 +42,8 @@ pub(crate) struct Judge {
 struct Circumstances {
     mode: Mode,
     config: Arc<Config>,
+    /// `None`: its links could not be followed.
+    machine: Option<Arc<Machine>>,
     workspace: Arc<Workspace>,
     project: Arc<ProjectRules>,
     placement: Placement,
@@ -121,9 +123,12 @@ impl Judge {
         // Confined code chooses the directory of a call-out, which must not choose its workspace.
         let start = call.parent.as_ref().and_then(|_| call.session.start_dir());
         let cwd = start.as_deref().unwrap_or(Path::new(&call.request.cwd));
-        let workspace = call.session.workspace(cwd, &self.installation.machine.home);
+        let Installation { home, machine, .. } = &*self.installation;
+        let workspace = call.session.workspace(cwd, &machine.home);
+        let own_files = [home.config_dir().to_owned(), home.config_file()];
         Circumstances {
             mode,
+            machine: self.disk.follow_links(machine, &own_files),
             project: workspace.root().map(|root| self.projects.rules(root)).unwrap_or_default(),
             placement: self.confinement.place(call, &config, &workspace),
             config,
@@ -139,6 +144,7 @@ impl Judge {
         let unread = || Arc::new(ProjectRules::unreadable("its folder does not answer."));
         Circumstances {
             mode,
+            machine: None,
             project: project.unwrap_or_else(unread),
             placement: Placement::nowhere(),
             config,
@@ -194,16 +200,16 @@ impl Judge {
         circumstances: &Circumstances,
         request: &policy::Request,
     ) -> Judgement {
-        let Circumstances { mode, config, workspace, project, placement, timed_out } =
+        let Circumstances { mode, config, machine, workspace, project, placement, timed_out } =
             circumstances;
         let grants = call.session.state.lock().grants.rules.clone();
-        let disk = if *timed_out { None } else { Some(&self.disk) };
+        let disk = if *timed_out || machine.is_none() { None } else { Some(&self.disk) };
         let context = Context {
             mode: *mode,
             settings: &config.policy,
             project,
             workspace,
-            machine: &self.installation.machine,
+            machine: machine.as_deref().unwrap_or(&self.installation.machine),
             sandbox: &placement.sandbox,
             grants: &grants,
             facts: &Paced::new(disk, &self.lanes),
