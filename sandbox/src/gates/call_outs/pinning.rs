@@ -6,10 +6,11 @@
 use std::{
     fs::{self, File},
     io,
-    path::{Component, Path},
+    path::Path,
 };
 
-use rustix::fs::{Mode, OFlags};
+use approvald_base::file::open_without_links;
+use rustix::fs::OFlags;
 use tempfile::TempDir;
 
 use super::route::Git;
@@ -37,7 +38,9 @@ pub(crate) fn pin<'a>(
     }
     let copies = TempDir::new_in(scratch_dir)?;
     for (number, (written, real)) in files.enumerate() {
-        let mut original = open_without_links(real.as_ref())?;
+        let mut original = open_without_links(real.as_ref(), OFlags::RDONLY).map_err(|cause| {
+            io::Error::other(format!("{real} cannot be read as it was judged: {cause}"))
+        })?;
         if !original.metadata()?.is_file() {
             continue;
         }
@@ -65,22 +68,6 @@ pub(crate) fn pin<'a>(
         }
     }
     Ok(Some(copies))
-}
-
-/// Opens the absolute `path`, and fails if any part of it is a link.
-fn open_without_links(path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut open = rustix::fs::open("/", flags, Mode::empty())?;
-    for part in path.components().filter(|part| *part != Component::RootDir) {
-        open =
-            rustix::fs::openat(&open, part.as_os_str(), flags, Mode::empty()).map_err(|errno| {
-                io::Error::other(format!(
-                    "{} cannot be read as it was judged: {errno}",
-                    path.display()
-                ))
-            })?;
-    }
-    Ok(open.into())
 }
 
 #[cfg(test)]
