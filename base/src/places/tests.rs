@@ -45,7 +45,7 @@ fn with_places(root: &str, test: impl FnOnce(Places<'_>)) {
     let home = Path::new("/Users/me");
     let variable = |name: &str| match name {
         "CARGO_HOME" => Some("/cargo".into()),
-        "CODEX_HOME" => Some("/Users/me/work/codex".into()),
+        "CODEX_HOME" => Some("/Users/me/tools/codex".into()),
         _ => None,
     };
     test(Places {
@@ -111,7 +111,7 @@ fn a_secret_is_known_by_its_name_its_place_or_its_content() {
         Reading::Secret,
         "~/app/.env ~/app/a/.aws/config ~/app/.venv/.env ~/app/token ~/app/linked /tmp/token
          ~/code/repo/token ~/.cargo/token ~/.ssh/config /cargo/credentials /etc/restricted
-         ~/work/codex/auth.json /proc/1/environ /dev/sda ~/.approvald/store /home/bob/.npmrc",
+         ~/tools/codex/auth.json /proc/1/environ /dev/sda ~/.approvald/store /home/bob/.npmrc",
     );
     expect(Reading::Free, "~/app/fixture ~/app/.env.example ~/app/node_modules/a/token.pem");
     expect(Reading::Unknown, "~/app/locked");
@@ -141,7 +141,7 @@ fn what_is_guarded_against_writes_is_so_under_every_spelling() {
         {
             assert!(places.configures(&path), "{}", path.display());
         }
-        for path in paths("/users/me/.claude/settings.json ~/work/codex/hooks.json ~/.APPROVALD/a")
+        for path in paths("/users/me/.claude/settings.json ~/tools/codex/hooks.json ~/.APPROVALD/a")
         {
             assert!(places.is_protected(&path), "{}", path.display());
         }
@@ -165,7 +165,7 @@ fn an_agent_reads_its_skills_and_this_projects_output_and_writes_only_its_own_no
     expect(
         Reading::Free,
         "~/.claude/skills/a/SKILL.md ~/.claude/projects/-Users-me-app/s/tool-results/a.txt
-         ~/.gemini/tmp/ours/a.txt ~/work/codex/skills/a",
+         ~/.gemini/tmp/ours/a.txt ~/tools/codex/skills/a",
     );
     expect(Reading::Private, "~/.claude/projects/-Users-me-app-2/a ~/.gemini/tmp/theirs/a.txt");
     with_places("app", |places| {
