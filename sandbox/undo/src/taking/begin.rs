@@ -295,26 +295,42 @@ impl Taking<'_> {
     }
 
     fn save_git(&mut self, before: &mut Before) -> Result<(), Error> {
-        let mut no_repositories = WorkTrees::default();
-        let named = Named::new(&[], &[], &mut no_repositories, self.settings);
-        for work_tree in &self.scope.work_trees {
-            let Some(layout) = Layout::at(work_tree) else { continue };
-            // A repository that is about to be deleted is saved as the files that it is made of.
-            if self.scope.deleted.iter().any(|path| layout.common_dir.starts_with(path)) {
-                continue;
-            }
-            let Some(git) = Git::open(work_tree, self.settings)? else { continue };
-            before.git.push((work_tree.into(), self.batch.put_value(&git.state()?)?));
+        let scope = self.scope;
+        let is_deleted = |dir: &Path| scope.deleted.iter().any(|path| dir.starts_with(path));
+        // A repository that is about to be deleted is saved as the files that it is made of.
+        let layouts = scope.work_trees.iter().filter_map(|tree| Layout::at(tree));
+        let (going, mut staying): (Vec<_>, Vec<_>) = layouts
+            .filter(|it| !is_deleted(&it.common_dir))
+            .partition(|it| it.git_dir != it.common_dir && is_deleted(&it.work_tree));
+        // So is git's folder for a linked work tree. Another work tree then tells of the branches.
+        for layout in going {
             self.objects_dirs.insert(layout.common_dir.join("objects"));
-            let files = OPERATION_FILES.iter().map(|name| layout.git_dir.join(name));
-            for root in files.chain([layout.common_dir.join("config")]) {
-                let mut tree = named.list(&root, None, self.settings.limits.entries)?;
-                if let Some(tree) = &mut tree {
-                    named.save(tree, &root, Allowances::UNLIMITED, self.batch)?;
-                }
-                self.parts.push(Part::new(&root, PartKind::GitFile, tree));
+            self.save_git_files(&layout.git_dir)?;
+            if !staying.iter().any(|it| it.common_dir == layout.common_dir) {
+                let other = layout.work_trees().find(|tree| !is_deleted(tree));
+                staying.extend(other.and_then(|tree| Layout::at(&tree)));
             }
         }
+        for Layout { work_tree, git_dir, common_dir } in staying {
+            let Some(git) = Git::open(&work_tree, self.settings)? else { continue };
+            before.git.push((work_tree.into(), self.batch.put_value(&git.state()?)?));
+            self.objects_dirs.insert(common_dir.join("objects"));
+            for name in OPERATION_FILES {
+                self.save_git_files(&git_dir.join(name))?;
+            }
+            self.save_git_files(&common_dir.join("config"))?;
+        }
+        Ok(())
+    }
+
+    fn save_git_files(&mut self, root: &Path) -> Result<(), Error> {
+        let mut no_repositories = WorkTrees::default();
+        let named = Named::new(&[], &[], &mut no_repositories, self.settings);
+        let mut tree = named.list(root, None, self.settings.limits.entries)?;
+        if let Some(tree) = &mut tree {
+            named.save(tree, root, Allowances::UNLIMITED, self.batch)?;
+        }
+        self.parts.push(Part::new(root, PartKind::GitFile, tree));
         Ok(())
     }
 }

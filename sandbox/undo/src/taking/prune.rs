@@ -181,7 +181,7 @@ impl Live<'_> {
                 for change in &changes.paths {
                     let [before, after] =
                         [&change.before, &change.after].map(|it| it.as_ref()?.content());
-                    needs_git |= matches!(before, Some(Content::Git(_)));
+                    needs_git |= change.is_git_file || matches!(before, Some(Content::Git(_)));
                     for content in before.into_iter().chain(after) {
                         if let Content::Stored(blob) = content {
                             self.keep(*blob);

@@ -103,6 +103,13 @@ fn item(work_tree: &Path, difference: &Difference) -> Item {
 
 /// Carries out the doable steps that concern git. `project_dirs` hold the pins of its objects.
 pub(super) fn put_back(steps: &mut [Step], project_dirs: &[&Path], settings: &Settings) {
+    for step in steps.iter_mut().filter(|step| step.obstacle.is_none()) {
+        // Only the index and the `HEAD` of a work tree may have named some objects.
+        if let Some(objects_dir) = objects_of_returned_work_tree(step) {
+            let outcome = put_back_objects(&objects_dir, project_dirs);
+            step.obstacle = outcome.err().map(|error| Obstacle::Failed(error.to_string()));
+        }
+    }
     let work_trees: BTreeSet<PathBuf> =
         steps.iter().filter_map(|it| Some(doable(it)?.0.into())).collect();
     for work_tree in &work_trees {
@@ -118,6 +125,19 @@ pub(super) fn put_back(steps: &mut [Step], project_dirs: &[&Path], settings: &Se
             step.obstacle = outcome.err().map(Obstacle::Failed);
         }
     }
+}
+
+/// The folder of objects, if `step` has brought back git's own folder for a linked work tree.
+fn objects_of_returned_work_tree(step: &Step) -> Option<PathBuf> {
+    let Action::Path { change, now: None } = &step.action else { return None };
+    let list = Path::new(&change.path).parent()?;
+    let common_dir = list.parent().filter(|_| change.is_git_file && list.ends_with("worktrees"))?;
+    Some(common_dir.join("objects"))
+}
+
+fn put_back_objects(objects_dir: &Path, project_dirs: &[&Path]) -> Result<(), Error> {
+    let from = |dir: &&Path| pins::put_back(&pins::dir_for(dir, objects_dir), objects_dir);
+    project_dirs.iter().try_for_each(from)
 }
 
 fn doable(step: &Step) -> Option<(&Path, &Difference)> {
@@ -147,10 +167,7 @@ fn open_with_objects(
     if git.has_objects(needed()) {
         return Ok(git);
     }
-    let objects_dir = layout.common_dir.join("objects");
-    for dir in project_dirs {
-        pins::put_back(&pins::dir_for(dir, &objects_dir), &objects_dir)?;
-    }
+    put_back_objects(&layout.common_dir.join("objects"), project_dirs)?;
     if git.has_objects(needed()) {
         Ok(git)
     } else {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use approvald_undo::{Gap, Obstacle, Options};
+use approvald_undo::{Gap, Obstacle, Options, Scope};
 
 use crate::project::{PLAIN, Project, REMOVE_NEW};
 
@@ -110,6 +110,40 @@ fn a_repository_that_is_deleted_by_name_comes_back_whole() {
 }
 
 #[test]
+fn a_removed_work_tree_comes_back_with_its_index_and_its_commits() {
+    for (name, is_alone) in [("linked", false), ("linked", true), ("project/inner", false)] {
+        let project = Project::committed(&[("a", "1"), ("b", "1")]);
+        project.sh("git branch side");
+        let tree = project.home.join(name);
+        let dir = tree.display();
+        project.sh(&format!(
+            "git worktree add -q --detach {dir}; cd {dir}; echo 2 > a; git commit -qam Detached
+             echo only staged > b; git add b; echo unstaged > b; echo new > c"
+        ));
+        let inside = format!(
+            "git worktree list; cd {dir}; git --no-optional-locks status
+             git show HEAD:a :b; cat b c"
+        );
+        let state = || git_state(&project) + &project.sh(&inside);
+        let before = state();
+        let mut scope = Scope { deleted: vec![tree.clone()], ..Scope::unconfined(&tree) };
+        let mut line = format!("git worktree remove --force {dir}");
+        if is_alone {
+            line += "; git branch -D side";
+        } else {
+            scope.work_trees.insert(0, project.root.clone());
+        }
+        project.command_in(&scope, "c", || drop(project.sh(&line)));
+        project.sh(DROP_UNREACHABLE);
+        project.store.tend(Default::default(), true).unwrap();
+        assert_eq!(project.undo("c", PLAIN), [], "{name}");
+        assert_eq!(state(), before, "{name}");
+        assert_eq!(project.undo("un-c", PLAIN), [], "{name}");
+        assert_eq!(project.sh("git worktree list").lines().count(), 1);
+    }
+}
+
+#[test]
 fn content_that_git_has_dropped_is_copied_before_the_next_command() {
     for line in
         ["rm -rf .git", "git checkout -q --orphan new; git rm -q --cached a; git branch -qD main"]
@@ -152,7 +186,7 @@ fn a_file_comes_back_as_it_was_and_not_as_git_stores_it() {
 #[test]
 fn no_program_of_the_repository_runs() {
     let project = busy_repository();
-    let scope = approvald_undo::Scope::unconfined(&project.root);
+    let scope = Scope::unconfined(&project.root);
     let arm = "printf '#!/bin/sh\\ntouch %s/ran\\n' \"$HOME\" > ../trap; chmod +x ../trap
         for hook in reference-transaction post-index-change; do cp ../trap .git/hooks/$hook; done
         for key in core.fsmonitor filter.x.clean gpg.program; do git config $key \"$HOME/trap\"; done
