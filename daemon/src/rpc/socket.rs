@@ -78,8 +78,9 @@ impl Socket {
                 continue;
             };
             if !self.lifecycle.may_serve() {
-                // The connection closes together with the socket, so its client then finds the
-                // next daemon, and never this one again.
+                // The client dials again as soon as its connection closes. By then the path must
+                // be gone, so that it finds the next daemon, and never this one again.
+                self.remove_file();
                 return pending().await;
             }
             match accepted.and_then(Connection::accepted) {
@@ -108,14 +109,18 @@ impl Socket {
             Err(cause) => tracing::warn!("{} cannot be made again: {cause}", self.path.display()),
         }
     }
-}
 
-impl Drop for Socket {
-    fn drop(&mut self) {
+    fn remove_file(&self) {
         // Whatever else lies at the path is another daemon's.
         if !self.is_activated && self.is_in_place() {
             let _ = fs::remove_file(&self.path);
         }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.remove_file();
     }
 }
 
