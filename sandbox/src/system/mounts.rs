@@ -22,7 +22,7 @@ use nix::{
     mount::{MsFlags, mount},
     sched::{CloneFlags, setns},
 };
-use rustix::fs::StatVfsMountFlags;
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxAttributes, StatxFlags, statx};
 
 use crate::{
     descriptors,
@@ -190,5 +190,10 @@ fn pin(spare: &Path, dir: &Path, has_side_view: &mut bool) -> nix::Result<()> {
         *has_side_view = true;
     }
     let in_view: PathBuf = dir.components().skip(1).collect();
+    // A second pin would copy all the pins below it, and their number would double each time.
+    let found = statx(CWD, &in_view, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+    if found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
+        return Ok(());
+    }
     bind(&in_view, &in_view)
 }
