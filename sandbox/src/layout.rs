@@ -147,8 +147,13 @@ impl Layout {
     }
 
     pub fn has_rules_below(&self, dir: &Path) -> bool {
-        let mut after = self.rules.range::<Path, _>((Bound::Excluded(dir), Bound::Unbounded));
-        after.next().is_some_and(|(path, _)| path.starts_with(dir))
+        self.ruled_within(dir).any(|path| path != dir)
+    }
+
+    /// The paths that have a rule, among `top` and all below it.
+    pub fn ruled_within<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+        let from_top = self.rules.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
+        from_top.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
     }
 
     /// Leaves to the guard the rules that only take something away from a folder that shows.

@@ -152,6 +152,8 @@ fn cover_secrets(
             layout.set(file, Access::Read);
         }
     }
+    let disposable: BTreeSet<&Path> = spec.files.disposable.iter().map(PathBuf::as_path).collect();
+    readable.retain(|path| !disposable.contains(path));
     for path in gather(readable, spec, max) {
         layout.protect(path);
     }

@@ -145,10 +145,10 @@ pub struct FileLists {
     /// The secrets of the workspace, the temp folders and toolchains, which it may not read.
     #[serde(with = "raw_paths")]
     pub secrets: Vec<PathBuf>,
-    /// The secrets deep in a tool's folder. Opening one is held like any other, but no mount covers
-    /// it, because the tool could then not remove its folder.
+    /// Those of the secrets that lie deep in a tool's folder. It may remove or overwrite them, so
+    /// that the tool can clear its folder.
     #[serde(with = "raw_paths")]
-    pub uncovered: Vec<PathBuf>,
+    pub disposable: Vec<PathBuf>,
     /// The files with a secret's name that git holds as they are. It may read them, as it may git.
     #[serde(with = "raw_paths")]
     pub committed_secrets: Vec<PathBuf>,

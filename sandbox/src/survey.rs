@@ -5,6 +5,7 @@
 
 mod cache;
 mod made;
+mod output;
 mod scan;
 mod temp;
 
@@ -27,6 +28,7 @@ use approvald_git::{Config, Index, Layout};
 use self::{
     cache::Cache,
     made::Made,
+    output::OutputSearch,
     scan::{Memory, Scan},
     temp::Oversized,
 };
@@ -45,9 +47,6 @@ const SYSTEM_FRESH: Duration = Duration::from_mins(1);
 /// The person's own settings lie this near to a toolchain's top.
 const TOOLCHAIN_DEPTH: usize = 2;
 const TOOLCHAIN_BUDGET: usize = 500;
-const MAX_OUTPUT_FOLDERS: usize = 32;
-const OUTPUT_DEPTH: usize = 4;
-const OUTPUT_BUDGET: usize = 200;
 /// How deep the git directories of submodules are looked for.
 const SUBMODULE_DEPTH: usize = 6;
 
@@ -56,6 +55,7 @@ const SUBMODULE_DEPTH: usize = 6;
 pub struct Survey {
     memory: Memory,
     cache: Cache,
+    output: OutputSearch,
     oversized: Oversized,
     system_secrets: Mutex<Option<(Instant, Vec<PathBuf>)>>,
     /// Held while the list of a project's own secrets is rewritten.
@@ -76,7 +76,8 @@ impl Survey {
         files.redacted.retain(|file| scan.content(file) == Content::Secret);
         let linked = hard_links_to_secrets(&classifier, &files.secrets, &files.read_only, spec);
         files.secrets.extend(linked);
-        files.secrets.extend(self.built_secrets(&classifier, &files.build_output));
+        let by_name = Scan::new(&classifier, &self.memory).by_name_only();
+        files.secrets.extend(self.output.secrets(by_name, &files.build_output));
         if !spec.opened.private_tmp {
             let found = temp::search(spec, line, &made, &mut scan, &self.oversized, &self.cache);
             let tracked: HashSet<_> = approvald_git::tracked(&found.secrets).into_iter().collect();
@@ -89,13 +90,13 @@ impl Survey {
             files.secrets.extend(tracked_secrets(spec, &mut scan));
         } else {
             files.made = files.secrets.extract_if(.., |it| made.holds(it)).collect();
-            if spec.has_gates && spec.backend.capabilities.guards_files {
+            if spec.holds_calls() {
                 let is_tools = |path: &Path| {
                     let is_built = files.build_output.iter().any(|dir| path.starts_with(dir));
                     spec.in_workspace(path) && (is_built || classifier.is_in_package(path))
                 };
-                files.uncovered =
-                    files.secrets.extract_if(.., |it| is_tools(it) && it.is_file()).collect();
+                let of_tools = files.secrets.iter().filter(|it| is_tools(it) && !it.is_dir());
+                files.disposable = of_tools.filter(|it| !it.is_symlink()).cloned().collect();
             }
         }
 
@@ -139,15 +140,6 @@ impl Survey {
             let _noting = lock(&self.noting);
             Made::add(spec, &paths);
         }
-    }
-
-    /// Builds copy `.env` files beside what they make, near the top of their folders.
-    fn built_secrets(&self, classifier: &Classifier, build_output: &[PathBuf]) -> Vec<PathBuf> {
-        let mut scan = Scan::new(classifier, &self.memory).by_name_only();
-        let searches = build_output.iter().take(MAX_OUTPUT_FOLDERS);
-        let searches =
-            searches.map(|dir| self.cache.tree(&mut scan, dir, OUTPUT_DEPTH, OUTPUT_BUDGET));
-        searches.flat_map(|search| search.found.secrets).collect()
     }
 
     /// Only names and modes are looked at here, and seldom: these folders change little.

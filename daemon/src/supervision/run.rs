@@ -3,6 +3,7 @@
 //! A run is noted in its scratch folder, so that the next daemon can clean up after it.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     fs::{self, DirBuilder},
     io,
@@ -195,10 +196,12 @@ impl Run {
         DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(failed)?;
         if self.confines_code() {
             survey.complete(spec, line).map_err(|cause| Error::failed(cause.to_string()))?;
+            let disposable: HashSet<&PathBuf> = spec.files.disposable.iter().collect();
             // No mount holds a link in its place.
             let is_shut = |path: &&PathBuf| {
                 let is_opened = spec.opened.write.iter().any(|it| it.starts_with(path));
-                spec.in_workspace(path) && !is_opened && !path.is_symlink()
+                let may_change = is_opened || path.is_symlink() || disposable.contains(path);
+                spec.in_workspace(path) && !may_change
             };
             self.shut = spec.files.secrets.iter().filter(is_shut).map(OsString::from).collect();
         }

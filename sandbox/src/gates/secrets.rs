@@ -69,7 +69,7 @@ impl SecretFiles {
         let mut this = Self {
             gates,
             masks: LaterSecrets::default(),
-            holds_opens: is_guarded && !(shut.is_empty() && spec.files.uncovered.is_empty()),
+            holds_opens: is_guarded && !shut.is_empty(),
             stand_ins: HashMap::new(),
             any_opened: AtomicBool::new(!open.is_empty()),
         };

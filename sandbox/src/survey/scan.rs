@@ -172,7 +172,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Confined code could still get into such a folder, if it owns it or knows a name in it.
-    fn note_unlisted(&mut self, dir: PathBuf) {
+    pub fn note_unlisted(&mut self, dir: PathBuf) {
         let can_enter = rustix::fs::access(&dir, rustix::fs::Access::EXEC_OK).is_ok();
         if can_enter || fs::metadata(&dir).is_ok_and(|found| is_own(&found)) {
             self.found.unsearched.push(dir);
@@ -180,7 +180,7 @@ impl<'a> Scan<'a> {
     }
 }
 
-fn remember<K: Eq + Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, value: V) {
+pub(super) fn remember<K: Eq + Hash, V>(table: &Mutex<HashMap<K, V>>, key: K, value: V) {
     let mut table = lock(table);
     if table.len() >= MAX_REMEMBERED {
         table.clear();

@@ -3,6 +3,7 @@
 //! | What happens | What the guard does |
 //! |---|---|
 //! | Confined code opens a secret of the workspace | Holds the call while a card waits |
+//! | Confined code removes or overwrites a secret deep in a tool's folder | Does that for it |
 //! | Confined code writes what would configure a program outside | Lays a draft over it, or else refuses the call |
 //! | Such a file appears, and confined code may have made it | Sets it aside at once |
 //! | Such a file appears from outside, or a covered one is replaced | Covers it |
@@ -11,6 +12,7 @@
 
 mod calls;
 mod creations;
+mod disposal;
 mod drafting;
 mod opens;
 mod outward_calls;
@@ -36,6 +38,7 @@ use rustix::{
 
 use self::{
     creations::Creations,
+    disposal::Disposable,
     opens::Opens,
     outward_calls::OutwardCalls,
     watch::{Change, Watch},
@@ -105,6 +108,7 @@ impl Guard {
             spec,
             classifier,
             watch,
+            disposable: Disposable::new(spec, &layout),
             layout,
             mounter,
             opens: Opens::new(&spec.files, listener.clone(), files.clone()),
@@ -159,6 +163,7 @@ struct OnDuty<'a> {
     mounter: Mounter,
     files: Arc<FileGates>,
     opens: Opens,
+    disposable: Disposable,
     last_call_at: Instant,
     outward: Option<OutwardCalls>,
     creations: Creations,
@@ -194,7 +199,7 @@ impl OnDuty<'_> {
                 return Ok(());
             }
             if has_call {
-                self.on_call(listener);
+                self.on_call(listener)?;
             }
         }
     }
@@ -218,14 +223,18 @@ impl OnDuty<'_> {
         Ok([calls.contains(PollFlags::IN), has_ended, !changes.is_empty()])
     }
 
-    fn on_call(&mut self, listener: &Listener) {
-        let Some(held) = listener.next() else { return };
+    fn on_call(&mut self, listener: &Listener) -> io::Result<()> {
+        let Some(held) = listener.next() else { return Ok(()) };
+        if let Some(call) = &held.file {
+            self.cover_if_unwatched_secret(call)?;
+        }
         match (held.outward, &self.outward) {
             (Some(call), Some(outward)) => outward.answer(held, call),
             (Some(_), None) => listener.allow(&held),
             (None, _) => self.on_file_call(held, listener),
         }
         self.last_call_at = Instant::now();
+        Ok(())
     }
 
     /// Deals with all that has changed, and starts to watch one more folder.
@@ -241,6 +250,9 @@ impl OnDuty<'_> {
             return self.on_stand_in_opened(path);
         }
         self.files.secrets.refresh(path);
+        if self.opens.is_released(path) {
+            return Ok(());
+        }
         let is_own_work = self.creations.accounts_for(path, change);
         match self.layout.rules.get(path) {
             // A mount comes off a file that is replaced.
@@ -258,14 +270,19 @@ impl OnDuty<'_> {
             }
             _ => {}
         }
-        if !is_own_work
-            && self.layout.shows(path)
-            && !self.opens.is_uncovered(path)
+        if is_own_work { Ok(()) } else { self.cover_if_new_secret(path) }
+    }
+
+    fn cover_if_new_secret(&mut self, path: &Path) -> io::Result<()> {
+        if self.layout.shows(path)
             && self.is_new_secret(path)
             && let Some(covered) = self.layout.cover_secret(path, self.spec.only_searches)
         {
             self.mounter.apply(&self.layout, &[&covered])?;
             self.opens.add(&covered);
+            if self.spec.in_workspace(&covered) && self.classifier.is_in_package(&covered) {
+                self.disposable.add(&covered, &self.layout);
+            }
             self.findings.late_secrets.push(covered);
         }
         Ok(())

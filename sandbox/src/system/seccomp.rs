@@ -15,7 +15,7 @@ use std::{
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 use self::file_calls::{CALLS, Kind};
-pub(super) use self::file_calls::{FileCall, Intent};
+pub(super) use self::file_calls::{CallersPath, FileCall, Intent};
 use crate::gates::OutwardCall;
 
 /// The kernel's name for this processor's own kind of system call.

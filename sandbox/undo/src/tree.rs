@@ -329,6 +329,15 @@ impl Node {
         }
     }
 
+    /// Whether it is a tool's folder that was not entered, or could not be.
+    pub fn is_unlisted_output(&self) -> bool {
+        match self.body {
+            Body::Unlisted(Gap::Derived) => true,
+            Body::Unlisted(Gap::Unreadable | Gap::TooLarge) => self.flags.derived,
+            _ => false,
+        }
+    }
+
     pub fn summary(&self) -> Summary {
         let Self { stat, flags, body } = self;
         let mut summary = self.folder().map(|folder| folder.summary).unwrap_or_default();
@@ -336,7 +345,7 @@ impl Node {
         summary.own |= !flags.derived;
         summary.secret |= flags.secret;
         summary.config |= flags.config;
-        summary.unlisted_output |= matches!(body, Body::Unlisted(Gap::Derived));
+        summary.unlisted_output |= self.is_unlisted_output();
         summary.unsearched |= flags.unsearched;
         summary.unsaved |= !flags.derived && self.gap().is_some();
         summary.saved |= !flags.derived && !self.is_folder() && self.gap().is_none();

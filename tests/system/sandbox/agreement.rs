@@ -35,6 +35,10 @@ const FOLDERS: &[&str] = &[
     ".config",
     ".SSH",
 ];
+const TOOL_FOLDERS: &[&str] = &["node_modules", ".venv", "target", PACKAGE, BUILD_OUTPUT];
+/// What lies this deep is the tool's to replace, so only reading it is held against the judge.
+const PACKAGE: &str = "node_modules/a/b";
+const BUILD_OUTPUT: &str = "target/debug/a/b/c/d";
 const HOME_FOLDERS: &[&str] = &[
     "",
     "Documents",
@@ -101,12 +105,13 @@ impl Machine {
     fn new(seed: u64) -> Self {
         let random = &mut StdRng::seed_from_u64(seed);
         let user = user_under(Path::new(pick(random, &["/tmp", "/var/tmp"])), "");
+        user.write("Cargo.toml", "");
         let temp = tempfile::tempdir_in(pick(random, &["/tmp", "/var/tmp"])).unwrap();
         let (mut files, mut absent) = (Vec::<(PathBuf, String)>::new(), BTreeSet::new());
         for number in 0..FILES {
             let dir = match random.random_range(0..10) {
                 0..4 => folder_below(&user.project, random),
-                4 => user.project.join(pick(random, &["node_modules", ".venv", "target"])),
+                4 => user.project.join(pick(random, TOOL_FOLDERS)),
                 5..8 => user.user_home.join(pick(random, HOME_FOLDERS)),
                 _ => folder_below(temp.path(), random),
             };
@@ -180,7 +185,10 @@ fn confined_code_can_read_or_change_no_path_that_the_judge_would_ask_about() {
             shut += usize::from(is_secret);
             read += usize::from(was_read);
         }
-        for (at, path) in paths().enumerate().filter(|(_, path)| !path.is_symlink()) {
+        let is_tools = |path: &Path| {
+            [PACKAGE, BUILD_OUTPUT].iter().any(|dir| path.parent().unwrap().ends_with(dir))
+        };
+        for (at, path) in paths().enumerate().filter(|(_, it)| !it.is_symlink() && !is_tools(it)) {
             let was_changed = before[at] != after[at];
             assert!(!(was_changed && asks_to_write[at]), "seed {seed}: changed {path:?}");
             protected += usize::from(asks_to_write[at]);

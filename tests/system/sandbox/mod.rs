@@ -18,6 +18,7 @@ mod secrets;
 mod self_test;
 mod streams;
 mod tickets;
+mod tool_folders;
 mod toolchains;
 mod undo;
 mod walls;

@@ -99,6 +99,16 @@ fn a_secret_that_is_saved_or_replaced_while_a_command_runs_stays_shut() {
 }
 
 #[test]
+fn a_command_outlasts_any_number_of_secrets_that_are_saved_while_it_runs() {
+    let user = user();
+    let _person = Person::denying(&user);
+    user.write("a/b/c/keep", "");
+    let running = paused(&user, "", "cat a/b/c/.env.*; echo alive");
+    (0..40).for_each(|number| user.write(format!("a/b/c/.env.{number}"), HUSH));
+    assert_eq!(running.resume().ok().stdout, "alive\n");
+}
+
+#[test]
 fn a_file_that_confined_code_made_is_no_secret_to_it_until_someone_else_changes_it() {
     let user = user();
     let _person = Person::denying(&user);
@@ -227,27 +237,4 @@ fn a_secret_that_is_saved_in_a_temp_folder_meanwhile_or_just_before_stays_shut()
     user.write(new, HUSH);
     user.write(deep, token());
     assert_eq!(running.resume().ok().stdout, "");
-}
-
-#[test]
-fn a_secret_deep_in_a_tools_folder_asks_as_it_does_for_the_judge_and_the_tool_can_remove_it() {
-    let user = user();
-    let person = Person::denying(&user);
-    user.write("Cargo.toml", "");
-    let names = ["node_modules/a/b/.env", "target/debug/.env", ".next/standalone/.env"];
-    for name in names {
-        user.write(name, HUSH);
-        assert_eq!(user.verdict(&format!("cat {name}")), "ask");
-        assert_eq!(confined(&user, &format!("cat {name}")).run().exits(1).stdout, "");
-        assert_eq!(person.take_cards().len(), 1, "{name}");
-    }
-    assert_eq!(user.ctl(["run", "--", "grep -r hush-hush ."]).run().stdout, "");
-
-    // A package's sample key is a secret to neither.
-    user.write("node_modules/a/test.key", "sample");
-    assert_eq!(user.verdict("cat node_modules/a/test.key"), "allow");
-    let script = "cat node_modules/a/test.key; rm -r node_modules target .next\n\
-                  mkdir -p target/debug; echo made > target/debug/.env; cat target/debug/.env";
-    assert_eq!(confined(&user, script).run().ok().stdout, "samplemade\n");
-    assert_eq!(confined(&user, "cat target/debug/.env").run().ok().stdout, "made\n");
 }

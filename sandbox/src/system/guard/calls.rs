@@ -11,6 +11,7 @@ use approvald_base::places::{has_config_name, has_secret_name};
 use super::{
     OnDuty,
     drafting::{self, Wanted},
+    watch::Change,
 };
 use crate::{
     layout::Access,
@@ -24,6 +25,9 @@ impl OnDuty<'_> {
             self.creations.allowed(held.thread, None, None);
             return listener.allow(&held);
         };
+        if self.dispose(&held, call, listener) {
+            return;
+        }
         if let Some(secret) = self.secret_read_by(call) {
             if self.classifier.has_gate(&secret) {
                 return self.opens.hold(held, secret);
@@ -43,17 +47,29 @@ impl OnDuty<'_> {
         }
     }
 
+    /// Nothing deep in a dependency folder is watched. So a secret that a build outside has put there
+    /// since the start is first seen when it is opened.
+    pub(super) fn cover_if_unwatched_secret(&mut self, call: &FileCall) -> io::Result<()> {
+        if self.opens.may_read_secret(call)
+            && let Some(real) = call.path.real()
+            && self.spec.in_workspace(&real)
+            && self.classifier.is_in_package(&real)
+            && !self.creations.accounts_for(&real, Change::Found)
+        {
+            self.cover_if_new_secret(&real)?;
+        }
+        Ok(())
+    }
+
     /// The covered secret file that `call` would read.
     fn secret_read_by(&self, call: &FileCall) -> Option<PathBuf> {
         if !self.files.secrets.holds_opens || !self.opens.may_read_secret(call) {
             return None;
         }
-        let is_shut = |real: &Path| {
-            // A build may have written its own file there since.
-            let is_uncovered = self.opens.is_uncovered(real) && !self.creations.holds(real);
-            is_uncovered || self.layout.withholds(real)
-        };
-        let real = call.path.real().filter(|real| is_shut(real) && real.is_file())?;
+        let real = call.path.real().filter(|real| self.layout.withholds(real) && real.is_file())?;
+        if call.intent.edits() && !self.disposable.holds(&real) {
+            return None;
+        }
         let is_named_in_workspace = self.spec.in_workspace(&call.path.absolute()?);
         // Tools look for their credentials in the hidden home, and do without.
         let is_projects = self.spec.in_workspace(&real) || is_named_in_workspace;

@@ -57,11 +57,6 @@ impl Creations {
         false
     }
 
-    /// Whether confined code has made `path`.
-    pub fn holds(&self, path: &Path) -> bool {
-        self.paths.contains_key(path)
-    }
-
     /// While this is false, whatever gets a name in the workspace gets it from outside.
     pub fn any_under_way(&self) -> bool {
         !self.under_way.is_empty()

@@ -1,7 +1,6 @@
 //! Holds the opening of a secret file while its card waits.
 //!
-//! The path of a held call can be forged. That gains nothing where a stand-in covers the secret,
-//! which is everywhere but deep in a tool's folder.
+//! The path of a held call can be forged. That gains nothing, because a stand-in covers the secret.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,6 +16,7 @@ use std::{
 use approvald_base::places::has_secret_name;
 use rustix::fs::MemfdFlags;
 
+use super::disposal;
 use crate::{
     gates::files::FileGates,
     spec::FileLists,
@@ -33,7 +33,8 @@ pub(super) struct Opens {
 struct Shared {
     listener: Arc<Listener>,
     files: Arc<FileGates>,
-    uncovered: HashSet<PathBuf>,
+    /// The allowed secrets whose cover has come off, so that they can be edited.
+    released: Mutex<HashSet<PathBuf>>,
     states: Mutex<HashMap<PathBuf, State>>,
 }
 
@@ -44,10 +45,10 @@ enum State {
 
 impl Opens {
     pub fn new(lists: &FileLists, listener: Arc<Listener>, files: Arc<FileGates>) -> Self {
-        let uncovered = lists.uncovered.iter().cloned().collect();
-        let shared = Arc::new(Shared { listener, files, uncovered, states: Mutex::default() });
+        let (released, states) = Default::default();
+        let shared = Arc::new(Shared { listener, files, released, states });
         let mut opens = Self { names: HashSet::new(), shared };
-        for secret in lists.secrets.iter().chain(&lists.uncovered) {
+        for secret in &lists.secrets {
             opens.add(secret);
         }
         opens
@@ -58,19 +59,20 @@ impl Opens {
         self.names.extend(secret.file_name().map(Into::into));
     }
 
-    /// Whether `path` is a secret that no mount covers.
-    pub fn is_uncovered(&self, path: &Path) -> bool {
-        self.shared.uncovered.contains(path)
+    /// Whether `path` is an allowed secret that no mount covers any more.
+    pub fn is_released(&self, path: &Path) -> bool {
+        self.shared.released().contains(path)
     }
 
     /// Whether `call` is worth a closer look. Nearly every open is settled by this.
     pub fn may_read_secret(&self, call: &FileCall) -> bool {
-        call.intent.reads()
+        (call.intent.reads() || call.intent.edits())
             && (self.names.contains(call.path.name())
                 || has_secret_name(&call.path.written.to_string_lossy()))
     }
 
-    /// Answers `held`, which would read the secret at `path`, now or once its card is answered.
+    /// Answers `held`, which would read the secret at `path`, now or once its card is answered. Only
+    /// for a disposable secret may it be a call that edits.
     pub fn hold(&self, held: Held, path: PathBuf) {
         let mut states = self.shared.states();
         match states.get_mut(&path) {
@@ -101,7 +103,11 @@ impl Shared {
     fn answer(&self, held: &Held, path: &Path, is_open: bool) {
         match held.file.as_ref().map(|call| &call.intent) {
             _ if !is_open => self.listener.refuse(held),
-            _ if self.files.secrets.has_stand_in(path) || self.uncovered.contains(path) => {
+            Some(intent) if intent.edits() => match self.noting_failure(path, self.release(path)) {
+                Some(()) => self.listener.allow(held),
+                None => self.listener.refuse(held),
+            },
+            _ if self.files.secrets.has_stand_in(path) || self.released().contains(path) => {
                 self.listener.allow(held)
             }
             Some(Intent::Open { flags, .. }) => match self.noting_failure(path, self.copy_of(path))
@@ -115,6 +121,17 @@ impl Shared {
         }
     }
 
+    /// Takes the cover off, by putting a copy in the file's place.
+    fn release(&self, path: &Path) -> io::Result<()> {
+        let mut released = self.released();
+        if !released.contains(path) {
+            let (bytes, found) = self.files.secrets.content(path)?;
+            disposal::replace(path, &bytes, found.permissions())?;
+            released.insert(path.into());
+        }
+        Ok(())
+    }
+
     /// A descriptor of the file itself could be opened again for writing.
     fn copy_of(&self, path: &Path) -> io::Result<File> {
         let mut copy = File::from(rustix::fs::memfd_create("secret", MemfdFlags::CLOEXEC)?);
@@ -126,6 +143,10 @@ impl Shared {
     fn noting_failure<T>(&self, path: &Path, result: io::Result<T>) -> Option<T> {
         let note = |cause: &io::Error| self.files.secrets.refuse(path, &format!("{cause}."));
         result.inspect_err(note).ok()
+    }
+
+    fn released(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.released.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn states(&self) -> MutexGuard<'_, HashMap<PathBuf, State>> {

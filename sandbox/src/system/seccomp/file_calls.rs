@@ -36,6 +36,10 @@ pub(super) enum Kind {
     },
     MakeFolder,
     MakeOther,
+    /// `None`: its third argument says whether it removes a folder.
+    Remove {
+        is_folder: Option<bool>,
+    },
     Change,
 }
 
@@ -63,7 +67,7 @@ pub(super) const CALLS: &[Call] = &[
     call(libc::SYS_symlinkat, (Some(1), 2), Kind::MakeOther),
     call(libc::SYS_renameat2, (Some(2), 3), Kind::Rename { old: AT, flags: Some(4) }),
     call(RENAMEAT, (Some(2), 3), Kind::Rename { old: AT, flags: None }),
-    call(libc::SYS_unlinkat, AT, Kind::Change),
+    call(libc::SYS_unlinkat, AT, Kind::Remove { is_folder: None }),
     call(libc::SYS_fchmodat, AT, Kind::Change),
     call(FCHMODAT2, AT, Kind::Change),
     call(libc::SYS_chdir, FIRST, Kind::Change),
@@ -84,16 +88,17 @@ pub(super) const CALLS: &[Call] = &[
     #[cfg(target_arch = "x86_64")]
     call(libc::SYS_rename, (None, 1), Kind::Rename { old: FIRST, flags: None }),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_unlink, FIRST, Kind::Change),
+    call(libc::SYS_unlink, FIRST, Kind::Remove { is_folder: Some(false) }),
     #[cfg(target_arch = "x86_64")]
-    call(libc::SYS_rmdir, FIRST, Kind::Change),
+    call(libc::SYS_rmdir, FIRST, Kind::Remove { is_folder: Some(true) }),
     #[cfg(target_arch = "x86_64")]
     call(libc::SYS_chmod, FIRST, Kind::Change),
 ];
 
 /// Whether the call with this number can give a file a name.
 pub(super) fn can_name(number: libc::c_long) -> bool {
-    let is_naming = |call: &Call| !matches!(call.kind, Kind::Check { .. } | Kind::Change);
+    let is_naming =
+        |call: &Call| !matches!(call.kind, Kind::Check { .. } | Kind::Remove { .. } | Kind::Change);
     CALLS.iter().any(|call| call.number == number && is_naming(call))
 }
 
@@ -118,7 +123,10 @@ pub(in crate::system) enum Intent {
     MakeFolder,
     /// It makes a link or a special file.
     MakeOther,
-    /// It removes what is there, changes its mode, or enters it and may then write by short names.
+    Remove {
+        is_folder: bool,
+    },
+    /// It changes the mode of what is there, or enters it and may then write by short names.
     Change,
 }
 
@@ -134,7 +142,7 @@ impl Intent {
     pub fn names(&self) -> bool {
         match self {
             Self::Open { flags, .. } => flags & libc::O_CREAT != 0,
-            Self::Check | Self::Change => false,
+            Self::Check | Self::Remove { .. } | Self::Change => false,
             Self::Rename { .. } | Self::MakeFolder | Self::MakeOther => true,
         }
     }
@@ -147,6 +155,24 @@ impl Intent {
             }
             Self::Check => true,
             _ => false,
+        }
+    }
+
+    /// Whether it opens a file to write to it, and keeps what the file holds.
+    pub fn edits(&self) -> bool {
+        self.opens_for_writing().is_some_and(|flags| flags & (libc::O_TRUNC | libc::O_EXCL) == 0)
+    }
+
+    /// Whether it opens a file to write to it, and drops what the file holds.
+    pub fn empties(&self) -> bool {
+        let how = libc::O_TRUNC | libc::O_EXCL;
+        self.opens_for_writing().is_some_and(|flags| flags & how == libc::O_TRUNC)
+    }
+
+    fn opens_for_writing(&self) -> Option<i32> {
+        match self {
+            Self::Open { flags, .. } if flags & libc::O_ACCMODE != libc::O_RDONLY => Some(*flags),
+            _ => None,
         }
     }
 
@@ -192,6 +218,9 @@ impl FileCall {
             },
             Kind::MakeFolder => Intent::MakeFolder,
             Kind::MakeOther => Intent::MakeOther,
+            Kind::Remove { is_folder } => Intent::Remove {
+                is_folder: is_folder.unwrap_or(arguments[2] as i32 & libc::AT_REMOVEDIR != 0),
+            },
             Kind::Change => Intent::Change,
         };
         Some(Self { intent, path: path(call.path)? })
@@ -215,6 +244,12 @@ impl CallersPath {
     /// The existing file that it leads to, as seen from outside the sandbox.
     pub fn real(&self) -> Option<PathBuf> {
         self.joined()?.canonicalize().ok()
+    }
+
+    /// The entry that it names, as seen from outside the sandbox. A link at its end is not followed.
+    pub fn real_entry(&self) -> Option<PathBuf> {
+        let joined = self.joined()?;
+        Some(joined.parent()?.canonicalize().ok()?.join(joined.file_name()?))
     }
 
     pub fn name(&self) -> &OsStr {

@@ -110,7 +110,7 @@ impl Inventory {
         });
         self.read_only.extend(gather(read_only, root));
         tree.visit(root, |it| it.unlisted_output, &mut |path, node| {
-            if matches!(node.body, Body::Unlisted(_)) {
+            if node.is_unlisted_output() {
                 self.unlisted.push(path.into());
             }
             true

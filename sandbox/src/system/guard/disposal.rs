@@ -1,0 +1,146 @@
+//! Lets a tool clear its own folder, although a secret lies there.
+//!
+//! A mount covers each secret, and pins the folders above it, so the kernel would refuse to remove
+//! any of them. Outside the sandbox they are ordinary entries, and the guard removes them from there.
+//! None of this shows confined code a secret, whatever path it has forged.
+
+use std::{
+    collections::HashSet,
+    ffi::OsString,
+    fs::Permissions,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use approvald_base::file::open_without_links;
+use rustix::{
+    fs::{AtFlags, OFlags, unlinkat},
+    io::Errno,
+};
+
+use super::OnDuty;
+use crate::{
+    layout::Layout,
+    spec::SandboxSpec,
+    system::seccomp::{CallersPath, FileCall, Held, Intent, Listener},
+};
+
+/// The covered secrets that confined code may remove or overwrite.
+#[derive(Default)]
+pub(super) struct Disposable {
+    secrets: HashSet<PathBuf>,
+    /// The folders that are pinned for their sake.
+    folders: HashSet<PathBuf>,
+    /// The last names of both, which settle nearly every call with no look-up.
+    names: HashSet<OsString>,
+}
+
+impl Disposable {
+    pub fn new(spec: &SandboxSpec, layout: &Layout) -> Self {
+        let mut this = Self::default();
+        for secret in &spec.files.disposable {
+            this.add(secret, layout);
+        }
+        this
+    }
+
+    /// Adds `secret`, if a mount of its own covers it in a folder that confined code may change.
+    pub fn add(&mut self, secret: &Path, layout: &Layout) {
+        let folders = layout.pins_for([secret].into_iter());
+        if layout.withholds(secret) && !folders.is_empty() {
+            let paths = folders.iter().copied().chain([secret]);
+            self.names.extend(paths.filter_map(Path::file_name).map(OsString::from));
+            self.folders.extend(folders.into_iter().map(PathBuf::from));
+            self.secrets.insert(secret.into());
+        }
+    }
+
+    pub fn holds(&self, secret: &Path) -> bool {
+        self.secrets.contains(secret)
+    }
+
+    /// The secret or the folder that `path` names. A link at its end is not followed.
+    fn named_by(&self, path: &CallersPath) -> Option<PathBuf> {
+        if !self.names.contains(path.name()) {
+            return None;
+        }
+        path.real_entry().filter(|real| self.holds(real) || self.folders.contains(real))
+    }
+}
+
+impl OnDuty<'_> {
+    /// Does what `call` needs for a disposable secret to go. True if that has answered the call.
+    pub(super) fn dispose(&mut self, held: &Held, call: &FileCall, listener: &Listener) -> bool {
+        // Moving a secret could hide it from the next command's search. With this error, programs
+        // copy it instead, which asks at its gate.
+        if let Intent::Rename { old, .. } = &call.intent
+            && self.disposable.named_by(old).is_some_and(|old| self.is_only_disposable(&old))
+        {
+            listener.fail(held, libc::EXDEV);
+            return true;
+        }
+        let Some(path) = self.disposable.named_by(&call.path) else { return false };
+        match &call.intent {
+            Intent::Remove { is_folder } => {
+                match self.remove(&path, *is_folder) {
+                    Ok(()) => listener.succeed(held),
+                    Err(cause) => listener.fail(held, cause.raw_os_error().unwrap_or(libc::EIO)),
+                }
+                return true;
+            }
+            // If the way cannot be cleared, the kernel fails these calls.
+            Intent::Rename { old, flags: 0 } => {
+                if let Some(moved) = old.real_entry().and_then(|old| old.symlink_metadata().ok()) {
+                    let _ = self.remove(&path, moved.is_dir());
+                }
+            }
+            intent if intent.empties() && self.disposable.holds(&path) => {
+                let found = path.symlink_metadata();
+                if found.and_then(|found| replace(&path, b"", found.permissions())).is_ok() {
+                    self.forget_secret(&path);
+                    self.creations.allowed(held.thread, Some(&path), None);
+                    listener.allow(held);
+                    return true;
+                }
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Whether no other rule lies at `path` or below it.
+    fn is_only_disposable(&self, path: &Path) -> bool {
+        self.layout.ruled_within(path).all(|ruled| self.disposable.holds(ruled))
+    }
+
+    /// Removes a disposable secret, or a folder that is empty.
+    fn remove(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        if !self.disposable.holds(path) && !self.layout.lets_write(path) {
+            return Err(Errno::ROFS.into());
+        }
+        unlink(path, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?;
+        self.forget_secret(path);
+        Ok(())
+    }
+
+    /// The mounts at `path` have come off.
+    fn forget_secret(&mut self, path: &Path) {
+        self.disposable.folders.remove(path);
+        if self.disposable.secrets.remove(path) {
+            self.layout.rules.remove(path);
+        }
+    }
+}
+
+/// Puts a new file at `path`, which takes the mount off.
+pub(super) fn replace(path: &Path, content: &[u8], mode: Permissions) -> io::Result<()> {
+    unlink(path, AtFlags::empty())?;
+    let mut file = open_without_links(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+    file.write_all(content)?;
+    file.set_permissions(mode)
+}
+
+fn unlink(path: &Path, flags: AtFlags) -> io::Result<()> {
+    let dir = open_without_links(path.parent().unwrap_or(path), OFlags::DIRECTORY)?;
+    Ok(unlinkat(&dir, path.file_name().unwrap_or_default(), flags)?)
+}
