@@ -143,16 +143,34 @@ fn sends_own_text(analysis: &mut Analysis<'_>, call: &Call<'_>, launch: &Launch<
 
 impl Forge<'_> {
     /// What a call that writes does, to follow its name.
-    fn deed(&self) -> Option<&'static str> {
-        Some(match self.verb {
-            "api" => "sends a request that may change something on the forge",
-            "pr create" | "mr create" => "opens a pull request",
-            "pr merge" => "merges a pull request",
-            "pr review" => "posts a review",
-            "issue create" => "opens an issue",
-            verb if verb.ends_with(" comment") || verb.ends_with(" note") => "posts a comment",
+    fn deed(&self) -> Option<String> {
+        if self.verb == "api" {
+            return Some("sends a request that may change something on the forge".into());
+        }
+        let (noun, verb) = self.verb.split_once(' ')?;
+        let thing = match noun {
+            "pr" | "mr" => "a pull request",
+            "issue" => "an issue",
+            "discussion" => "a discussion",
+            "release" => "a release",
+            "run" | "workflow" => "a run of a CI workflow",
             _ => return None,
-        })
+        };
+        let deed = match verb {
+            "create" if noun == "release" => "publishes",
+            "create" => "opens",
+            "edit" => "edits",
+            "comment" | "note" => "posts a comment on",
+            "review" => "posts a review of",
+            "merge" => "merges",
+            "close" => "closes",
+            "reopen" => "reopens",
+            "checkout" => "fetches and checks out",
+            "run" | "rerun" => "starts",
+            "cancel" => "cancels",
+            _ => return None,
+        };
+        Some(format!("{deed} {thing}"))
     }
 
     /// The repositories that the call names, as `host/owner/name`. `None`: they cannot be told.

@@ -11,8 +11,14 @@ use crate::stream::Launch;
 
 /// Adds that the call does `does`, which for a harmless class needs every word explained.
 pub(crate) fn by_class(analysis: &mut Analysis<'_>, call: &Call<'_>, does: Does) {
-    // A wrapper that adds nothing gets no part of its own.
-    if does != Does::Read || (call.command.is_empty() && call.entry.reader != Some(Reader::Curl)) {
+    let is_local = matches!(does, Does::Container | Does::Process);
+    if is_local && call.entry.has(Trait::Shows) && call.unexplained.is_none() {
+        let sentence = "shows what lies outside the project, which may be private";
+        analysis.say(does.cause(), format!("{} {sentence}.", cite(&call.name)));
+    } else if does != Does::Read
+        || (call.command.is_empty() && call.entry.reader != Some(Reader::Curl))
+    {
+        // A wrapper that adds nothing gets no part of its own.
         add_class(analysis, &call.name, does);
     }
     // As in `npm -g install`.

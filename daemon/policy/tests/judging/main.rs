@@ -17,3 +17,4 @@ mod rules;
 mod sample;
 mod secrets;
 mod shape;
+mod wording;
