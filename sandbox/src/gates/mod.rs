@@ -6,6 +6,8 @@ pub(crate) mod call_outs;
 pub(crate) mod drafts;
 pub(crate) mod files;
 pub(crate) mod gateway;
+#[cfg(target_os = "linux")]
+mod job_processes;
 mod keeper;
 pub(crate) mod network;
 #[cfg(target_os = "linux")]

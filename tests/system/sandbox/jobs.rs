@@ -83,6 +83,36 @@ fn a_signal_reaches_a_stranger_only_by_a_card() {
 }
 
 #[test]
+fn a_name_ends_its_own_job_and_no_other() {
+    let agent = Agent::new();
+    let [first, second, third] = [serve(&agent), serve(&agent), serve(&agent)];
+    agent.run(&format!("pkill -f 'http.server {first} '")).ok();
+    wait_until_gone(first);
+    agent.start_script(&format!("pkill -9 -f 'http.server {second} '")).finish().ok();
+    wait_until_gone(second);
+    agent.run(&format!("pkill -f 'http.server {first} '")).exits(1);
+    assert!(get(third).is_some());
+}
+
+#[test]
+fn a_name_reaches_a_stranger_only_by_a_card() {
+    let agent = Agent::new();
+    serve(&agent);
+    let seconds = format!("60.{}", free_port());
+    let mut stranger = Command::new("sleep").arg(&seconds).start();
+    let line = format!("pkill -f '^sleep {seconds}$'");
+    agent.start_script(&line).finish().exits(1);
+    let running = agent.start(&line);
+    assert!(agent.deny()["preview"].as_str().unwrap().contains(&seconds));
+    running.finish().exits(126);
+    assert!(stranger.is_running());
+    let running = agent.start(&line);
+    agent.allow("once");
+    running.finish().ok();
+    stranger.finish();
+}
+
+#[test]
 fn what_a_script_leaves_running_unforeseen_is_a_job_too() {
     let agent = Agent::new();
     let port = free_port();

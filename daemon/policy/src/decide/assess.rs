@@ -44,9 +44,10 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
     heed_origin(&request.origin, &mut concerns);
+    let call_outs = openings::call_outs(analysis, &concerns);
     let mut assessment = Assessment {
         verdict: Verdict::Allow,
-        call_outs: openings::call_outs(analysis, &concerns),
+        call_outs: Vec::new(),
         concerns,
         mode,
         granted: false,
@@ -56,6 +57,7 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
     assessment.answer(matcher, 0);
     assessment.lift_confinement(matcher);
     assessment.place = placement::place(analysis, mode, &mut assessment.concerns);
+    assessment.call_outs = openings::answered(call_outs, &assessment.concerns);
     if assessment.place == Place::Forced {
         assessment.answer(matcher, 0);
     }

@@ -40,8 +40,8 @@ pub(super) fn calling_out(analysis: &Analysis<'_>, concerns: &[Concern]) -> Hash
     steps
 }
 
-/// The call-outs that stand in the line, with the reasons for which each would ask.
-pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<CallOut> {
+/// The call-outs that stand in the line, each after its step and with the reasons for which it would ask.
+pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<(usize, CallOut)> {
     let mut call_outs: Vec<(usize, CallOut)> = Vec::new();
     for concern in concerns.iter().filter(|it| it.cause.verdict() == Verdict::Ask) {
         let step = &analysis.steps[concern.step];
@@ -57,7 +57,15 @@ pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<Ca
         });
         call_outs[at].1.answered.push(concern.text.clone());
     }
-    call_outs.into_iter().map(|(_, call_out)| call_out).collect()
+    call_outs
+}
+
+/// Those of `call_outs` that the line's allow answers. One that was let through for the sake of the
+/// session's jobs has not been asked about.
+pub(super) fn answered(call_outs: Vec<(usize, CallOut)>, concerns: &[Concern]) -> Vec<CallOut> {
+    let is_for_jobs = |step| concerns.iter().any(|it| it.step == step && it.cause == Cause::Job);
+    let answered = call_outs.into_iter().filter(|(step, _)| !is_for_jobs(*step));
+    answered.map(|(_, call_out)| call_out).collect()
 }
 
 /// Whether the sandbox can be opened just so far that what `concern` is about works inside.

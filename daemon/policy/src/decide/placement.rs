@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::concern::{About, Concern};
 use super::openings;
 use crate::analysis::Analysis;
-use crate::arg::cite;
+use crate::arg::{Arg, cite};
 use crate::cause::Cause;
 use crate::context::{Capabilities, Sandbox};
 use crate::mode::Mode;
@@ -101,7 +101,7 @@ fn distrust_proofs(analysis: &Analysis<'_>, concerns: &mut Vec<Concern>) {
     }
 }
 
-/// Confines `kill` where it may be meant for confined code, whose process ids are its own. The
+/// Confines `kill` and its kin where it may be meant for confined code, whose process ids are its own. The
 /// sandbox lets a signal reach the session's jobs, and asks before it reaches anyone else.
 fn signal_from_inside(analysis: &Analysis<'_>, concerns: &mut [Concern]) {
     let Sandbox::Works { capabilities, jobs, .. } = analysis.context.sandbox else { return };
@@ -109,7 +109,12 @@ fn signal_from_inside(analysis: &Analysis<'_>, concerns: &mut [Concern]) {
     if !capabilities.holds_calls || !(jobs.any || runs_code) {
         return;
     }
-    let is_kill = |step: &Step| step.argv.first().is_some_and(|program| program.is("kill"));
+    let is_kill = |step: &Step| {
+        // These go by names, which a stand-in on `PATH` looks up.
+        let is_by_name =
+            |it: &Arg| step.call_out_dir.is_some() && (it.is("pkill") || it.is("killall"));
+        step.argv.first().is_some_and(|program| program.is("kill") || is_by_name(program))
+    };
     for concern in concerns.iter_mut() {
         if concern.cause == Cause::Process && is_kill(&analysis.steps[concern.step]) {
             let text = "It signals the session's own jobs. Any other process asks.";

@@ -3,6 +3,8 @@
 //! A stand-in comes first on the sandbox's `PATH`. It hands its arguments and streams to the
 //! supervisor, which has the call judged as if the agent had made it, and runs it outside.
 
+#[cfg(target_os = "linux")]
+mod by_name;
 mod message;
 mod outside;
 mod pinning;

@@ -93,6 +93,10 @@ impl Outside {
         streams: [OwnedFd; 3],
         caller: &UnixStream,
     ) -> io::Result<Reply> {
+        #[cfg(target_os = "linux")]
+        if let Some(status) = self.signal_jobs(call, caller) {
+            return Ok(Reply::Ended(status));
+        }
         let Some(plan) = self.plan(call) else { return Ok(Reply::RunInside) };
         // The program could open any path below one, as `/dev/stdin/NAME`.
         for stream in &streams {
@@ -126,6 +130,16 @@ impl Outside {
         status.map(Reply::Ended)
     }
 
+    /// Does the work of a `pkill` or `killall` that means only the session's jobs. A script clears up
+    /// after itself, so its call never means a stranger.
+    #[cfg(target_os = "linux")]
+    fn signal_jobs(&self, call: &Call, caller: &UnixStream) -> Option<u8> {
+        let by_name = super::by_name::ByName::parse(&call.argv)?;
+        let matches = by_name.matches(self.programs.get("pgrep")?, &self.gates, caller)?;
+        let means_stranger = matches.has_stranger && self.gates.line_names(&call.argv[0]);
+        (!means_stranger).then(|| matches.signal_jobs())
+    }
+
     /// `None` for a call that is to run inside.
     fn plan(&self, call: &Call) -> Option<Plan> {
         let name = call.argv.first().filter(|name| self.programs.contains_key(*name))?.as_str();
@@ -140,7 +154,6 @@ impl Outside {
             cwd.extend(git.dirs);
             argv = git.argv;
         } else if matches!(name, "pkill" | "killall") && !self.gates.line_names(name) {
-            // A script clears up after itself.
             return None;
         }
         let cwd = cwd.canonicalize().ok()?;

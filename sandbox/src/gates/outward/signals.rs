@@ -5,7 +5,6 @@
 //! signalling one is a call-out.
 
 use std::{
-    collections::HashSet,
     fs::{self, File},
     hash::{BuildHasher, RandomState},
     io,
@@ -15,14 +14,17 @@ use std::{
 };
 
 use approvald_base::{gates::Need, process::Process};
-use approvald_sdk::{Request, proto::JobQuery};
+use approvald_sdk::Request;
 use nix::{
     errno::Errno,
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 
-use crate::gates::Gates;
+use crate::gates::{
+    Gates,
+    job_processes::{self, ids_of, namespace_depth},
+};
 
 /// Asks a namespace for the user namespace that owns it.
 const NS_GET_USERNS: libc::Ioctl = 0xb701;
@@ -82,48 +84,21 @@ impl Signals {
 
     /// For each job of the session that has `target`, the machine's ids of the processes meant.
     fn among_jobs(&self, target: i32) -> Vec<Vec<u32>> {
-        let query = JobQuery { near_run: self.gates.run().into(), ..JobQuery::default() };
-        let jobs = self.gates.asker().and_then(|asker| asker.jobs(&query).ok()).unwrap_or_default();
-        let all: Vec<Process> = Process::all().collect();
         let field = if target < 0 { "NSpgid:" } else { "NSpid:" };
-        let depth = ids_of("self", "NSpid:").len();
+        let depth = namespace_depth();
         let is_meant = |pid: &u32| {
-            let ids = ids_of(&pid.to_string(), field);
-            // Process 1 is approvald's own.
-            let is_confined =
-                ids_of(&pid.to_string(), "NSpid:").get(depth).is_some_and(|id| *id > 1);
-            is_confined
-                && ids.iter().skip(depth.saturating_sub(1)).take(2).any(|id| *id == target.abs())
+            let ids = ids_of(*pid, field);
+            ids.iter().skip(depth.saturating_sub(1)).take(2).any(|id| *id == target.abs())
         };
-        let members = jobs.iter().filter(|job| job.pid != 0).map(|job| {
+        let members = job_processes::of_session(&self.gates).into_iter().map(|job| {
             // A listing names the supervisor as what listens on a job's port.
-            if job.pid.cast_signed() == target && job.id != self.gates.run() {
-                return vec![job.pid];
+            if job.supervisor.cast_signed() == target && !job.is_own {
+                return vec![job.supervisor];
             }
-            descendants(&all, job.pid).into_iter().filter(is_meant).collect()
+            job.confined.into_iter().filter(is_meant).collect()
         });
         members.filter(|members: &Vec<u32>| !members.is_empty()).collect()
     }
-}
-
-fn descendants(all: &[Process], root: u32) -> HashSet<u32> {
-    let mut found = HashSet::from([root]);
-    loop {
-        let children =
-            all.iter().filter(|it| found.contains(&it.parent) && !found.contains(&it.id.pid));
-        let children: Vec<u32> = children.map(|process| process.id.pid).collect();
-        if children.is_empty() {
-            return found;
-        }
-        found.extend(children);
-    }
-}
-
-/// A process's ids of one kind, from the outermost namespace to its own.
-fn ids_of(process: &str, field: &str) -> Vec<i32> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    let ids = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or_default();
-    ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
 }
 
 /// Only a process within `namespace` can do this, and only one without threads can get there.
