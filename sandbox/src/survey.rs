@@ -72,6 +72,12 @@ impl Survey {
         let mut files = std::mem::take(&mut spec.files);
         self.cache.catch_up();
 
+        // The snapshot reads no file in a tool's folder, so it has taken certificates there for keys.
+        files.secrets.retain(|file| {
+            classifier.places().secrecy(file) != Secrecy::UnlessPublic
+                || file.is_symlink()
+                || scan.content(file) != Content::Public
+        });
         files.redacted = git_configs(spec, &files.config);
         files.redacted.retain(|file| scan.content(file) == Content::Secret);
         let linked = hard_links_to_secrets(&classifier, &files.secrets, &files.read_only, spec);

@@ -19,14 +19,24 @@ const TOOL_CONFIG_NAMES: &[&str] = &[
     ".githooks",
     ".husky",
     ".idea",
+    ".lfsconfig",
     ".vscode",
     ".zed",
 ];
 
 /// Folders of fetched or built files. Packages come with sample keys, so there only a hidden file
 /// can be a secret, and only by its name.
-pub const DEPENDENCY_FOLDERS: &[&str] =
-    &[".git", ".mypy_cache", ".tox", ".venv", "__pycache__", "node_modules", "target", "venv"];
+pub const DEPENDENCY_FOLDERS: &[&str] = &[
+    ".git",
+    ".mypy_cache",
+    ".tox",
+    ".venv",
+    "__pycache__",
+    "node_modules",
+    "site-packages",
+    "target",
+    "venv",
+];
 
 /// Folders that hold nothing but secrets.
 pub(super) const SECRET_FOLDER_NAMES: &[&str] = &[".aws", ".gnupg", ".ssh"];

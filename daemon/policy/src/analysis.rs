@@ -154,7 +154,8 @@ impl<'a> Analysis<'a> {
         }
         let removes = matches!(usage, Usage::Delete | Usage::DeleteTree | Usage::MoveAway);
         let (mut target, node) = self.target(cwd, arg, !removes);
-        target.reading = self.reading(&target, usage);
+        let is_plain_folder = node == Node::Directory && self.is_plain_folder(&target, usage);
+        target.reading = if is_plain_folder { Reading::Free } else { self.reading(&target, usage) };
         target.is_hidden =
             target.real.as_ref().is_some_and(|it| self.fs.is_hidden(it, target.exists));
         let real = target.real.clone();
@@ -167,6 +168,17 @@ impl<'a> Analysis<'a> {
         }
         self.add(Effect::Path { usage, target, redirect });
         real
+    }
+
+    /// Whether the folder `target` of the workspace only has a secret file's name, as a Python
+    /// environment in `.env` does. Code that is told of any such folder is not kept from it.
+    fn is_plain_folder(&mut self, target: &Target, usage: Usage) -> bool {
+        let Some(dir) = target.real.as_deref() else { return false };
+        is_secret_file_name(file_name(dir))
+            && self.context.in_workspace(dir).is_some()
+            && !self.fs.places.is_secret_place(Path::new(dir))
+            && (usage == Usage::Mention
+                || matches!(self.fs.node(&format!("{dir}/pyvenv.cfg")), Node::File(_)))
     }
 
     /// What `target` holds, as far as that matters for `usage`.

@@ -131,3 +131,24 @@ fn one_that_a_build_outside_makes_meanwhile_is_shut_too() {
     assert_eq!(command.resume().ok().stdout, "");
     assert_eq!(person.take_cards().len(), 1);
 }
+
+#[test]
+fn certificates_and_sample_keys_are_no_secrets_in_an_environment_of_any_name() {
+    let certificate =
+        "-----BEGIN CERTIFICATE-----\nMIIBszCCAVmgAwIBAgIU\n-----END CERTIFICATE-----\n";
+    for name in ["env", ".env", "py311"] {
+        let user = user();
+        let person = Person::denying(&user);
+        let files =
+            ["ssl/cacert.pem", "site-packages/certifi/cacert.pem", "site-packages/a/test.key"];
+        let files = files.map(|file| format!("{name}/lib/{file}"));
+        user.write(format!("{name}/pyvenv.cfg"), "");
+        files
+            .iter()
+            .zip([certificate, certificate, "sample"])
+            .for_each(|(it, text)| user.write(it, text));
+        confined(&user, &format!("cat {}", files.join(" "))).run().ok();
+        assert_eq!(person.take_cards().len(), 0, "{name}");
+        assert_eq!(user.verdict(&format!("python3 -m venv {name}")), "confine");
+    }
+}
