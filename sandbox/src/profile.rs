@@ -13,7 +13,7 @@ use approvald_base::places::{
 use crate::{
     classifier::Classifier,
     error::Error,
-    layout::{self, Access, Layout},
+    layout::{self, Access, CAN_MOUNT, Layout},
     spec::SandboxSpec,
     toolchains,
     user_dirs::UserDirs,
@@ -56,6 +56,7 @@ pub(crate) fn layout(dirs: &UserDirs, spec: &SandboxSpec) -> Result<Layout, Erro
     for dir in &spec.git_dirs {
         layout.reveal(dir);
         layout.protect(dir);
+        lend_lfs_folder(&mut layout, dir, capabilities.discards_cache_writes);
     }
     // Secrets go first. A rule that made something in a secret folder read-only would also show it.
     cover_secrets(&mut layout, spec, &places, &opened, max / 2);
@@ -100,6 +101,15 @@ fn share_temp_dirs(layout: &mut Layout, spec: &SandboxSpec) {
                 layout.hide(&sockets);
             }
         }
+    }
+}
+
+/// Git LFS stores a file whenever git compares it, as for `git status`. Staging is a call-out, which
+/// stores it again, so what is stored inside can be thrown away.
+fn lend_lfs_folder(layout: &mut Layout, git_dir: &Path, has_overlays: bool) {
+    let dir = git_dir.join("lfs");
+    if CAN_MOUNT && layout::real(&dir).as_ref() == Some(&dir) && dir.is_dir() {
+        layout.set(dir, if has_overlays { Access::Cache } else { Access::Scratch });
     }
 }
 

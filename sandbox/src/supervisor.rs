@@ -3,16 +3,7 @@
 //! The command dies with its supervisor. The daemon watches the supervisor's process, and cleans up
 //! by itself if it never hears of the end.
 
-use std::{
-    env,
-    ffi::OsString,
-    fs::File,
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::{env, ffi::OsString, fs::File, io, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use approvald_base::{places::is_secret_file_name, process::ProcessId};
 use approvald_sdk::{
@@ -101,10 +92,12 @@ impl Supervisor {
         Self::new(spec, Link::Pipe { _open: pipe })
     }
 
-    /// Gets the sandbox for a git hook that the run named `parent` has started.
-    pub fn for_git_hook(home: &Home, parent: &str, hook: &Path) -> Result<Self, Error> {
+    /// Gets the sandbox for the git hook in `argv`, which the run named `parent` has started.
+    pub fn for_git_hook(home: &Home, parent: &str, argv: &[OsString]) -> Result<Self, Error> {
         let asker = connect_or_start(home.clone())?;
-        Self::asking(asker, Authority::ParentRun(parent.into()), &hook.to_string_lossy())
+        let words: Vec<_> = argv.iter().map(|word| word.to_string_lossy()).collect();
+        let line = shlex::try_join(words.iter().map(|word| &**word)).map_err(io::Error::other);
+        Self::asking(asker, Authority::ParentRun(parent.into()), &line.at("a git hook")?)
     }
 
     fn by_socket(home: &Home, authority: Authority, command: &str) -> Result<Self, Error> {

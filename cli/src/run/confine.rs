@@ -1,14 +1,7 @@
 //! The supervisor's commands: `confine`, which a confined decision names in place of its command,
 //! and `confine-hook`, which stands in for git's hooks.
 
-use std::{
-    env,
-    ffi::OsString,
-    fs,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{env, ffi::OsString, fs, os::unix::ffi::OsStrExt, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, anyhow};
 use approvald_base::text::escape;
@@ -66,8 +59,7 @@ pub(crate) fn confine(home: &HomeArgs, args: &Args) -> ExitCode {
 pub(crate) fn confine_hook(home: &HomeArgs, args: &HookArgs) -> ExitCode {
     let run = || {
         let home = home.resolve(Home::of_launcher)?;
-        let hook = args.argv.first().map_or(Path::new(""), Path::new);
-        let redeemed = Supervisor::for_git_hook(&home, &args.parent, hook);
+        let redeemed = Supervisor::for_git_hook(&home, &args.parent, &args.argv);
         let outcome = supervise(&home, redeemed, None, |supervisor| {
             supervisor.run_git_hook(args.argv.clone())
         })?;

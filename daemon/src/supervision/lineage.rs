@@ -38,6 +38,18 @@ impl Lineage {
         }
     }
 
+    /// The same for the git hook that `argv` starts. Git LFS uploads a push's large files from its
+    /// hook, and that is part of the push which was allowed.
+    pub(super) fn for_hook(&self, argv: &[String]) -> Self {
+        let mut lineage = self.clone();
+        if let [hook, remote, url] = argv
+            && Path::new(hook).ends_with("pre-push")
+        {
+            lineage.named.extend(shlex::try_join(["git", "lfs", "pre-push", remote, url]));
+        }
+        lineage
+    }
+
     /// Where a call-out comes from. One that stands in the line counts as that once.
     pub(super) fn origin_of(&self, line: &str, cwd: &Path) -> Origin {
         let argv = shlex::split(line).unwrap_or_default();

@@ -299,16 +299,18 @@ impl Supervision {
     }
 
     /// A git hook gets its parent's sandbox, if the parent's supervisor has started it.
-    fn prepare_hook(&self, parent: &str, hook: &str, ancestors: &[ProcessId]) -> Result<Plan> {
+    fn prepare_hook(&self, parent: &str, line: &str, ancestors: &[ProcessId]) -> Result<Plan> {
         let is_above = |run: &Arc<Run>| run.process().is_none_or(|it| ancestors.contains(&it));
         let parent = self.runs.lock().get(parent).cloned();
         let Some(parent) = parent.filter(|run| !run.confines_code()).filter(is_above) else {
             return Err(Error::not_found("no running git command has started this hook"));
         };
+        let argv = shlex::split(line).unwrap_or_default();
+        let hook = argv.first().map_or(line, String::as_str);
         let snapshot =
             Wanted::for_git_hook(hook, &parent.request_id, &parent.session, &parent.spec);
         let spec = SandboxSpec { task: Task::GitHook, ..parent.spec.clone() };
-        Ok(Plan { snapshot, spec, lineage: parent.lineage.clone() })
+        Ok(Plan { snapshot, spec, lineage: parent.lineage.for_hook(&argv) })
     }
 
     fn start(

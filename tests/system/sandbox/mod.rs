@@ -8,6 +8,7 @@ mod drafts;
 mod git;
 mod installs;
 mod jobs;
+mod lfs;
 mod listings;
 mod network;
 mod ports;
