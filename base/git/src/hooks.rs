@@ -30,7 +30,10 @@ pub const HOOKS: &[Hook] = &[
     Hook::new("post-rewrite", &["commit", "pull", "rebase"]),
     Hook::new("pre-merge-commit", &["merge", "pull"]),
     Hook::new("post-merge", &["merge", "pull"]),
-    Hook::new("post-checkout", &["checkout", "pull", "rebase", "restore", "switch", "worktree"]),
+    Hook::new(
+        "post-checkout",
+        &["bisect", "checkout", "pull", "rebase", "restore", "switch", "worktree"],
+    ),
     Hook::new("pre-rebase", &["pull", "rebase"]),
     Hook::new("pre-push", &["push"]),
     Hook::new("pre-auto-gc", &["commit", "fetch", "merge", "pull", "rebase"]),

@@ -86,8 +86,15 @@ pub(super) fn can_be_opened(
         (About::Path { path: Some(path), redirect: true, .. }, Cause::Outside) => {
             capabilities.hides_secrets && !path.starts_with("/dev/")
         }
+        // The write goes to a draft, whose card shows it.
+        (About::Path { path: Some(path), redirect: true, .. }, Cause::Configures) => {
+            let is_drafted = |rest: &str| !rest.split('/').any(|name| name == ".git");
+            capabilities.holds_calls && analysis.context.in_workspace(path).is_some_and(is_drafted)
+        }
         // A database's reset, which reaches the database by a port.
-        (About::Command, Cause::Destructive) => capabilities.holds_calls && runs_code(),
+        (About::Command, Cause::Destructive) => {
+            capabilities.holds_calls && runs_code() && step.call_out_dir.is_none()
+        }
         _ => false,
     }
 }

@@ -7,7 +7,7 @@ use approvald_base::places::{Device, Reading};
 use super::at_risk::is_saved;
 use super::concern::{About, Concern};
 use crate::analysis::Analysis;
-use crate::arg::cite;
+use crate::arg::{HOLE, cite};
 use crate::cause::Cause;
 use crate::context::Context;
 use crate::permission::Permission;
@@ -113,7 +113,12 @@ fn path(
         .is_some_and(|it| matches!(context.zone(it), Zone::Workspace | Zone::Temp));
     let about = About::Path { path: target.real.clone(), writes: usage.writes(), redirect };
     let concern = Concern::new(step, cause, text);
+    // A checkout earlier in the line could put a link there. The sandbox holds wherever that leads.
+    let is_named_inside = target.real.is_none()
+        && !target.written.contains(HOLE)
+        && target.named.as_deref().is_some_and(|it| context.zone(it) == Zone::Workspace);
     let fits_sandbox = concern.fits_sandbox
+        || (cause == Cause::Outside && is_named_inside)
         || (cause == Cause::Destructive && scratch && target.reading != Reading::Secret);
     concerns.push(Concern {
         risk: risk.max(concern.risk),

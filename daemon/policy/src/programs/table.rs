@@ -29,11 +29,16 @@ pub(crate) fn by_class(analysis: &mut Analysis<'_>, call: &Call<'_>, does: Does)
     if does == Does::Install {
         analysis.say(Cause::Code, format!("{} runs what it fetches.", cite(&call.name)));
     }
-    if call.entry.has(Trait::Builds) {
-        analysis.say(Cause::Code, format!("{} can run the project's code.", cite(&call.name)));
-    }
+    by_traits(analysis, call);
     if let Some(word) = call.unexplained.filter(|_| does.needs_proof()) {
         unexplained(analysis, call, word);
+    }
+}
+
+/// Adds what the call does besides its class.
+pub(crate) fn by_traits(analysis: &mut Analysis<'_>, call: &Call<'_>) {
+    if call.entry.has(Trait::Builds) {
+        analysis.say(Cause::Code, format!("{} can run the project's code.", cite(&call.name)));
     }
 }
 

@@ -109,7 +109,12 @@ impl Walker<'_, '_> {
             Some(Reader::Rtk) => return self.rtk(argv, launch),
             Some(Reader::Shell) => return self.new_shell(argv, launch),
             Some(Reader::Tar) => return tar::analyse(self.analysis, argv, launch),
-            Some(Reader::Git) => return git::analyse(self.analysis, call, argv, launch),
+            Some(Reader::Git) => {
+                let output = git::analyse(self.analysis, call, argv, launch);
+                // `git submodule foreach` runs its script in folders that are not known here.
+                self.wrapped_scripts(call, &Launch { cwd: None, input: launch.input });
+                return output;
+            }
             Some(Reader::Gh) => return gh::analyse(self.analysis, call, argv, launch),
             reader => reader,
         };
@@ -172,13 +177,17 @@ impl Walker<'_, '_> {
         Stream::Unknown
     }
 
-    /// Reads the scripts and the command among a call's operands, and returns what the call prints.
-    fn wrapped_operands(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+    fn wrapped_scripts(&mut self, call: &Call<'_>, launch: &Launch<'_>) {
         for (index, operand) in call.operands.iter().enumerate() {
             if let Some((Role::Script, None)) = call.entry.operand(index) {
                 self.wrapped_script(operand, launch);
             }
         }
+    }
+
+    /// Reads the scripts and the command among a call's operands, and returns what the call prints.
+    fn wrapped_operands(&mut self, call: &Call<'_>, launch: &Launch<'_>) -> Stream {
+        self.wrapped_scripts(call, launch);
         // `watch` and `flock` hand their command to a shell.
         let command = match call.command {
             [flag, script] if flag.is("-c") || flag.is("--command") => {

@@ -8,7 +8,7 @@ use crate::cause::Cause;
 use crate::step::Effect;
 use crate::syntax::is_name;
 
-/// Variables that only affect wording, colour, logging or authorship.
+/// Variables that only affect wording, colour, logging, authorship or which git hooks are skipped.
 const HARMLESS: &[&str] = &[
     "BLOCKSIZE",
     "BLOCK_SIZE",
@@ -33,9 +33,11 @@ const HARMLESS: &[&str] = &[
     "GIT_TERMINAL_PROMPT",
     "GREP_COLOR",
     "GREP_COLORS",
+    "HUSKY",
     "JQ_COLORS",
     "LANG",
     "LANGUAGE",
+    "LEFTHOOK",
     "LINES",
     "LSCOLORS",
     "LS_COLORS",
@@ -44,6 +46,7 @@ const HARMLESS: &[&str] = &[
     "QUOTING_STYLE",
     "RUST_BACKTRACE",
     "RUST_LOG",
+    "SKIP",
     "TERM",
     "TIMEFORMAT",
     "TIME_STYLE",

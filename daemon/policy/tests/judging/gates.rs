@@ -31,6 +31,8 @@ fn project_code_stays_confined_whatever_else_its_card_allows() {
         "make > ~/build.log",
         "rake db:drop",
         "dotnet restore",
+        "git switch main && echo 9 > count && make",
+        "npm install && echo 'npm test' > .husky/pre-commit",
     ] {
         let judgement = sample.shell(line);
         assert_eq!((judgement.verdict, judgement.conditions.confined), (Ask, true), "{line}");
@@ -44,6 +46,10 @@ fn a_line_that_has_to_leave_the_sandbox_says_so() {
         "sudo python3 tool.py",
         "make && mkdir ~/elsewhere",
         "A=b git push",
+        "git bisect run make",
+        "git submodule foreach make",
+        "git filter-branch --tree-filter make",
+        "make && echo x >> .git/config",
         "npm publish",
         "cargo publish",
         "./gradlew publish",

@@ -64,8 +64,11 @@ pub(crate) fn analyse(
     if let Some(words) = aliases::written_out(git) {
         analysis.current().plain_argv = words;
     }
-    match transfer_sentence(git).filter(|_| does == Does::Network) {
-        Some(sentence) => analysis.say(Cause::Network, sentence),
+    match own_sentence(git, does) {
+        Some(sentence) => {
+            analysis.say(does.cause(), sentence);
+            table::by_traits(analysis, call);
+        }
         None => table::by_class(analysis, call, does),
     }
     table::by_flags(analysis, call, launch);
@@ -97,15 +100,20 @@ pub(crate) fn analyse(
     git.output()
 }
 
-/// What a push or a pull does. Its remote may be a folder on this machine.
-fn transfer_sentence(git: &Git<'_>) -> Option<String> {
+/// What a command does, where its class would mislead. A remote may be a folder on this machine.
+fn own_sentence(git: &Git<'_>, does: Does) -> Option<String> {
     let remote = git.call.operands.first().map_or("its remote".into(), |it| cite(&it.text));
-    match git.verb {
-        "push" => Some(format!("`git push` sends commits to {remote}.")),
-        "pull" => Some(format!("`git pull` brings in commits from {remote}.")),
-        "fetch" => Some(format!("`git fetch` downloads commits from {remote}.")),
-        _ => None,
-    }
+    let deed = match (git.verb, does) {
+        ("push", Does::Network) => format!("sends commits to {remote}"),
+        ("pull", Does::Network) => format!("brings in commits from {remote}"),
+        ("fetch", Does::Network) => format!("downloads commits from {remote}"),
+        ("am", Does::History) => "applies patches as commits".into(),
+        ("bisect" | "bisect run", Does::History) => "checks out other commits".into(),
+        ("sparse-checkout", Does::History) => "changes which files are checked out".into(),
+        ("submodule foreach", Does::History) => "runs a command in each submodule".into(),
+        _ => return None,
+    };
+    Some(format!("`git {}` {deed}.", git.verb))
 }
 
 /// Whether git takes a pathspec for more than one path's name.
