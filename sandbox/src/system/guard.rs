@@ -198,7 +198,8 @@ impl OnDuty<'_> {
             if has_ended {
                 return Ok(());
             }
-            if has_call {
+            // A secret that was saved before the call has to be covered before it.
+            if has_call && !self.watch.has_new_folder() {
                 self.on_call(listener)?;
             }
         }

@@ -93,6 +93,11 @@ impl Watch {
         !self.waiting.is_empty() || self.temp_dirs_due_in() == Some(Duration::ZERO)
     }
 
+    /// Whether a folder has appeared whose content has not been reported yet.
+    pub fn has_new_folder(&self) -> bool {
+        self.waiting.front().is_some_and(|folder| folder.is_new)
+    }
+
     pub fn temp_dirs_due_in(&self) -> Option<Duration> {
         self.temp_dirs_due.map(|due| due.saturating_duration_since(Instant::now()))
     }
@@ -173,8 +178,10 @@ impl Watch {
             let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
             let may_matter = || is_dir || classifier.places().secrecy(&path) != Secrecy::Never;
             let is_missed = folder.is_new || (has_new_names && may_matter() && is_recent(&path));
-            if is_dir && folder.is_deep {
-                self.waiting.push_back(below(path.clone(), folder.is_new));
+            if is_dir && folder.is_deep && folder.is_new {
+                self.waiting.push_front(below(path.clone(), true));
+            } else if is_dir && folder.is_deep {
+                self.waiting.push_back(below(path.clone(), false));
             }
             if is_missed {
                 missed.push(path);
