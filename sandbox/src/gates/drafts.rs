@@ -4,6 +4,7 @@
 //! command works on that. Afterwards one card shows how the copies differ from their originals. An
 //! allow applies what the card showed, from memory, so no later write can ride along.
 
+mod repository;
 mod tree;
 
 use std::{
@@ -36,6 +37,8 @@ pub(crate) struct Drafts {
     gates: Arc<Gates>,
     /// The folder of the copies.
     dir: PathBuf,
+    /// The secrets of the workspace.
+    secrets: Vec<PathBuf>,
     drafts: Mutex<Vec<Draft>>,
 }
 
@@ -67,8 +70,8 @@ pub(crate) struct Settled {
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
 impl Drafts {
-    pub fn new(dir: PathBuf, gates: Arc<Gates>) -> Self {
-        Self { gates, dir, drafts: Mutex::default() }
+    pub fn new(dir: PathBuf, secrets: Vec<PathBuf>, gates: Arc<Gates>) -> Self {
+        Self { gates, dir, secrets, drafts: Mutex::default() }
     }
 
     /// Copies the file or folder at `real`, and returns where the copy is. If nothing is there, both
@@ -108,6 +111,16 @@ impl Drafts {
         if let Some(draft) = self.drafts().pop_if(|draft| draft.real == real) {
             draft.remove_placeholder();
         }
+    }
+
+    /// Removes the file or empty folder at `real`, if its draft is all that there is of it. `None` if
+    /// it was there before the draft.
+    pub fn remove_new(&self, real: &Path, is_folder: bool) -> Option<io::Result<()>> {
+        let mut drafts = self.drafts();
+        let at = drafts.iter().rposition(|it| it.real == real && it.placeholder.is_some())?;
+        let copy = &drafts[at].copy;
+        let removed = if is_folder { fs::remove_dir(copy) } else { fs::remove_file(copy) };
+        Some(removed.map(|()| drafts.remove(at).remove_placeholder()))
     }
 
     /// The same as [`Self::settle`], once the sandbox has ended. The changes of a command that
@@ -172,10 +185,12 @@ impl Drafts {
         if !may_ask {
             return Err(io::Error::other("The command did not run to its end"));
         }
-        let files = for_card(&changes)?;
+        let to_ask = drafts.iter().zip(&trees).filter(|(it, after)| !self.is_inert(it, after));
+        let to_ask: Vec<Change> = to_ask.flat_map(|(draft, after)| draft.changes(after)).collect();
+        let files = for_card(&to_ask)?;
         let need =
             Need::Draft(files.accesses.iter().map(|file| file.path.clone().into()).collect());
-        if !self.gates.ask_showing(&need, Some(files)) {
+        if !to_ask.is_empty() && !self.gates.ask_showing(&need, Some(files)) {
             return Ok(None);
         }
         for (draft, after) in drafts.iter().zip(&trees) {
@@ -183,6 +198,15 @@ impl Drafts {
         }
         apply(&changes)?;
         Ok(Some(trees))
+    }
+
+    /// Whether `draft` is a new repository that needs no card, as `git init` needs none. What git tracks
+    /// is a secret less often, so one with an index must have no secret in its work tree.
+    fn is_inert(&self, draft: &Draft, after: &Tree) -> bool {
+        let work_tree = draft.real.parent().unwrap_or(&draft.real);
+        let could_track_secret = after.contains_key(Path::new("index"))
+            && self.secrets.iter().any(|secret| secret.starts_with(work_tree));
+        draft.real.ends_with(".git") && repository::is_plain(after) && !could_track_secret
     }
 
     fn drafts(&self) -> MutexGuard<'_, Vec<Draft>> {

@@ -57,8 +57,13 @@ impl Made {
     pub fn add(spec: &SandboxSpec, paths: &[&Path]) {
         let Some(file) = list_file(spec) else { return };
         let mut list = read_list(&file);
-        let versions = paths.iter().filter_map(|path| Version::at(path));
-        list.extend(versions.filter(|version| spec.has_begun_by(version.at)));
+        // `tar` and `cp -p` give a new file the time of an old one.
+        let is_new = |found: &Metadata| {
+            let written = found.modified().ok().filter(|_| !found.is_dir());
+            written.into_iter().chain(found.created()).any(|at| spec.has_begun_by(at))
+        };
+        let found = paths.iter().filter_map(|path| fs::symlink_metadata(path).ok());
+        list.extend(found.filter(is_new).filter_map(|found| Version::of(&found)));
         list.drain(..list.len().saturating_sub(MAX_REMEMBERED));
         let new = file.with_extension("new");
         if create_dir(&spec.state_dir.join(MADE)).is_ok()

@@ -166,6 +166,14 @@ impl Listener {
         self.answer(held, 0, 0);
     }
 
+    /// Makes the call end as the same work has, which the supervisor did for it.
+    pub fn finish(&self, held: &Held, done: io::Result<()>) {
+        match done {
+            Ok(()) => self.succeed(held),
+            Err(cause) => self.fail(held, cause.raw_os_error().unwrap_or(libc::EIO)),
+        }
+    }
+
     /// Makes an `open` return a copy of `file`. If the kernel cannot do that, the call is refused.
     pub fn give_file(&self, held: &Held, file: BorrowedFd<'_>, closes_on_exec: bool) {
         let mut order = libc::seccomp_notif_addfd {

@@ -46,7 +46,7 @@ fn a_new_configuring_file_is_refused_with_a_note_whatever_the_status() {
     let user = user();
     let _person = Person::denying(&user);
     let script = "exec 2>&-; mkdir .claude sub/.vscode; echo x > sub/.mcp.json; ln -s README.md .envrc\n\
-                  cp README.md a; mv a sub/.envrc; git init -q nested; git init -q target/tmp/a; true";
+                  cp README.md a; mv a sub/.envrc; mkdir nested; echo x > nested/.git; git init -q target/tmp/a; true";
     confined(&user, script)
         .run()
         .exits(1)

@@ -138,3 +138,44 @@ fn a_hook_that_a_line_installs_runs_for_the_commit_in_that_line() {
     assert!(read(&user, "checked").is_some());
     assert_eq!(person.take_cards().iter().filter(|card| card.contains("Added: ")).count(), 1);
 }
+
+#[test]
+fn a_new_repository_that_configures_nothing_needs_no_card() {
+    let user = user();
+    let person = Person::denying(&user);
+    let script = "set -e; git init -q -b first new; cd new; git config user.name A
+                  git config user.email a@example.com; : > a; git add a; git commit -qm Own";
+    confined(&user, script).run().ok();
+    let git = |args: &[&str]| user.command("git").args(args).run().ok().stdout;
+    assert_eq!(git(&["-C", "new", "log", "--format=%s%d"]), "Own (HEAD -> first)\n");
+    assert_eq!(git(&["-C", "new", "fsck"]) + &git(&["log", "--grep=Own"]), "");
+    assert_eq!(person.take_cards().len(), 0);
+}
+
+#[test]
+fn any_other_new_repository_never_appears_unasked() {
+    let user = user();
+    let _person = Person::denying(&user);
+    user.write("sub/.env", "KEY=value");
+    for steps in [
+        "git config core.fsmonitor ./run",
+        "git remote add origin https://git.example/a",
+        "echo : > .git/hooks/post-index-change",
+        "git update-index --add --cacheinfo 100644,$(git hash-object -w keep.txt),.env",
+    ] {
+        confined(&user, &format!("set -e; cd sub; git init -q; {steps}")).run().exits(1);
+        assert!(!user.project.join("sub/.git").exists(), "{steps}");
+    }
+}
+
+#[test]
+fn what_a_test_makes_and_removes_again_raises_no_card() {
+    let user = user();
+    let person = Person::denying(&user);
+    user.write("sub/.vscode/tasks.json", "{}");
+    let script = "set -e; mkdir -p out/a; tar c sub/.vscode/tasks.json | tar x -C out/a
+                  echo : > out/a/.envrc; git init -q out/b; git -C out/b remote add origin ..
+                  rm -r out; mkdir -p out/a; echo again > out/a/.envrc; cat out/a/.envrc; rm -r out";
+    assert_eq!(confined(&user, script).run().ok().stdout, "again\n");
+    assert_eq!((user.project.join("out").exists(), person.take_cards().len()), (false, 0));
+}

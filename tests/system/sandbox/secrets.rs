@@ -109,6 +109,13 @@ fn a_command_outlasts_any_number_of_secrets_that_are_saved_while_it_runs() {
 }
 
 #[test]
+fn a_file_that_confined_code_made_is_its_own_whatever_time_it_gave_it() {
+    let user = user();
+    confined(&user, "echo made > test.key; touch -d 2001-01-01 test.key").run().ok();
+    assert_eq!(confined(&user, "cat test.key; rm test.key").run().ok().stdout, "made\n");
+}
+
+#[test]
 fn a_file_that_confined_code_made_is_no_secret_to_it_until_someone_else_changes_it() {
     let user = user();
     let _person = Person::denying(&user);

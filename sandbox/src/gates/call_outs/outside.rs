@@ -159,8 +159,10 @@ impl Outside {
         let cwd = cwd.canonicalize().ok()?;
         let mut repository = None;
         if matches!(name, "git" | "gh" | "glab") {
-            repository = Layout::around(&cwd).filter(|it| self.is_own(it));
-            if repository.is_none() && (needs_repository || Layout::top_of(&cwd).is_some()) {
+            // A repository that is still a draft shows here as an empty `.git`.
+            let top = Layout::top_of(&cwd);
+            repository = top.and_then(Layout::at).filter(|it| self.is_own(it));
+            if repository.is_none() && (needs_repository || top.is_some()) {
                 return None;
             }
         }

@@ -89,6 +89,14 @@ impl OnDuty<'_> {
                 return listener.refuse(held);
             }
         };
+        if let Intent::Remove { is_folder } = intent
+            && let Some(removed) = self.files.drafts.remove_new(path, *is_folder)
+        {
+            if removed.is_ok() {
+                self.layout.rules.remove(path);
+            }
+            return listener.finish(held, removed);
+        }
         if let Some(copy) = drafting::copy_of(path, &self.layout) {
             return self.answer_in_draft(held, intent, &copy, is_new_draft, listener);
         }
@@ -100,9 +108,12 @@ impl OnDuty<'_> {
             _ => None,
         };
         let is_writable = self.layout.lets_write(path);
-        // `mkdir -p` of a folder that exists has to fail in the usual way.
-        let adds_name =
-            || matches!(intent, Intent::Rename { .. }) || path.symlink_metadata().is_err();
+        // `mkdir -p` of a folder that exists has to fail in the usual way. So has a file in a folder
+        // that does not, which `tar` takes as its cue to make the folder.
+        let adds_name = || {
+            (matches!(intent, Intent::Rename { .. }) || path.symlink_metadata().is_err())
+                && path.parent().is_some_and(Path::exists)
+        };
         if is_writable && self.classifier.would_configure(path) && adds_name() {
             self.findings.note_refused(path);
             return listener.refuse(held);
@@ -160,6 +171,7 @@ impl OnDuty<'_> {
             self.files.drafts.cancel(&top);
             return Err(cause);
         }
+        self.disposable.add_folders_above(&top, &self.layout);
         Ok(is_new)
     }
 

@@ -29,7 +29,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Disposable {
     secrets: HashSet<PathBuf>,
-    /// The folders that are pinned for their sake.
+    /// The folders that are pinned for their sake, or for a draft's.
     folders: HashSet<PathBuf>,
     /// The last names of both, which settle nearly every call with no look-up.
     names: HashSet<OsString>,
@@ -46,12 +46,18 @@ impl Disposable {
 
     /// Adds `secret`, if a mount of its own covers it in a folder that confined code may change.
     pub fn add(&mut self, secret: &Path, layout: &Layout) {
-        let folders = layout.pins_for([secret].into_iter());
-        if layout.withholds(secret) && !folders.is_empty() {
-            let paths = folders.iter().copied().chain([secret]);
-            self.names.extend(paths.filter_map(Path::file_name).map(OsString::from));
-            self.folders.extend(folders.into_iter().map(PathBuf::from));
+        if layout.withholds(secret) && secret.parent().is_some_and(|dir| layout.lets_write(dir)) {
+            self.add_folders_above(secret, layout);
+            self.names.extend(secret.file_name().map(OsString::from));
             self.secrets.insert(secret.into());
+        }
+    }
+
+    /// Lets the folders that are pinned for the mount at `path` be removed, once they are empty.
+    pub fn add_folders_above(&mut self, path: &Path, layout: &Layout) {
+        for dir in layout.pins_for([path].into_iter()) {
+            self.names.extend(dir.file_name().map(OsString::from));
+            self.folders.insert(dir.into());
         }
     }
 
@@ -82,10 +88,7 @@ impl OnDuty<'_> {
         let Some(path) = self.disposable.named_by(&call.path) else { return false };
         match &call.intent {
             Intent::Remove { is_folder } => {
-                match self.remove(&path, *is_folder) {
-                    Ok(()) => listener.succeed(held),
-                    Err(cause) => listener.fail(held, cause.raw_os_error().unwrap_or(libc::EIO)),
-                }
+                listener.finish(held, self.remove(&path, *is_folder));
                 return true;
             }
             // If the way cannot be cleared, the kernel fails these calls.

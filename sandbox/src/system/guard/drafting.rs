@@ -51,7 +51,11 @@ pub(super) fn wanted(
         Access::Read if spec.in_workspace(ruled) && places.configures(ruled) => {
             (ruled.clone(), None)
         }
-        Access::Write if classifier.would_configure(path) && !path.ends_with(".git") => {
+        // A `.git` that is a file would lead to a repository anywhere.
+        Access::Write if path.ends_with(".git") && !matches!(intent, Intent::MakeFolder) => {
+            return None;
+        }
+        Access::Write if classifier.would_configure(path) => {
             let is_top = !places.configures(path.parent()?);
             let is_missing = path.symlink_metadata().is_err();
             (path.to_owned(), Some(empty_for(intent).filter(|_| is_top && is_missing)?))
