@@ -218,3 +218,13 @@ fn a_folder_as_a_stream_and_an_output_that_could_be_swapped_never_reach_outside(
     assert_eq!(run_denying(&agent, script).stdout, "Start\n");
     assert_eq!(read(&agent.user, "../victim"), None);
 }
+
+#[test]
+fn npm_commits_and_tags_a_version_with_no_card() {
+    let agent = Agent::new();
+    agent.user.write("package.json", r#"{"name": "shop", "version": "1.0.0"}"#);
+    agent.git(&["add", "package.json"]);
+    agent.git(&["commit", "-qm", "Package"]);
+    agent.start_script("npm version patch").finish().ok();
+    assert_eq!(agent.git(&["describe"]), "v1.0.1\n");
+}

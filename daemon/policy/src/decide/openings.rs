@@ -33,7 +33,10 @@ pub(super) fn calling_out(analysis: &Analysis<'_>, concerns: &[Concern]) -> Hash
     let mut steps: HashSet<usize> =
         steps.filter(|(_, step)| step.call_out_dir.is_some()).map(|(index, _)| index).collect();
     for concern in concerns {
-        if concern.cause.is_opaque() && !matches!(concern.cause, Cause::GitHooks | Cause::Server) {
+        // A file that cannot be found yet can be by the time that the call-out is judged.
+        let is_settled_later = matches!(concern.cause, Cause::GitHooks | Cause::Server)
+            || matches!(concern.about, About::Path { path: None, .. });
+        if concern.cause.is_opaque() && !is_settled_later {
             steps.remove(&concern.step);
         }
     }
@@ -76,6 +79,12 @@ pub(super) fn can_be_opened(
 ) -> bool {
     let step = &analysis.steps[concern.step];
     let runs_code = || step.effects.iter().any(|it| matches!(it, Effect::Plain(Cause::Code, _)));
+    let names_files =
+        || step.effects.iter().any(|it| matches!(it, Effect::Path { usage, .. } if usage.writes()));
+    let fetches_from_known_host = || {
+        step.argv.first().is_some_and(|program| program.is("curl") || program.is("wget"))
+            && step.effects.iter().any(|it| matches!(it, Effect::Host { .. }))
+    };
     match (&concern.about, concern.cause) {
         (About::Gate(_) | About::Host { .. }, _) => capabilities.has_gates,
         (About::Path { path: Some(_), writes: false, .. }, Cause::Secret | Cause::Private) => {
@@ -91,10 +100,11 @@ pub(super) fn can_be_opened(
             let is_drafted = |rest: &str| !rest.split('/').any(|name| name == ".git");
             capabilities.holds_calls && analysis.context.in_workspace(path).is_some_and(is_drafted)
         }
-        // A database's reset, which reaches the database by a port.
-        (About::Command, Cause::Destructive) => {
-            capabilities.holds_calls && runs_code() && step.call_out_dir.is_none()
+        (About::Command, Cause::Destructive) if step.call_out_dir.is_none() => {
+            // Each file has a concern of its own. A database's reset reaches the database by a port.
+            names_files() || (capabilities.holds_calls && runs_code())
         }
+        (About::Command, Cause::Network) => capabilities.has_gates && fetches_from_known_host(),
         _ => false,
     }
 }

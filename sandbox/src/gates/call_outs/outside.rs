@@ -45,6 +45,9 @@ pub(crate) const HOOK_PATH: &str = "APPROVALD_HOOK_PATH";
 const EDITORS: &[&str] = &["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "EDITOR", "VISUAL"];
 const PAGERS: &[&str] = &["GIT_PAGER", "GH_PAGER", "GLAB_PAGER", "PAGER"];
 const VERBS_WITH_HOOKS: &[&str] = &["am", "commit", "merge", "pull", "push", "rebase"];
+/// These make no connection, so they can do without the variables that say how to log in.
+const LOCAL_VERBS: &[&str] = &["add", "commit", "tag"];
+const LOGIN_VARIABLES: &[&str] = &["GIT_ASKPASS", "GIT_SSH_COMMAND"];
 /// What a shell changes by itself.
 const SHELL_VARIABLES: &[&str] = &["_", "OLDPWD", "PATH", "PWD", "SHLVL"];
 
@@ -144,13 +147,14 @@ impl Outside {
     fn plan(&self, call: &Call) -> Option<Plan> {
         let name = call.argv.first().filter(|name| self.programs.contains_key(*name))?.as_str();
         let (mut argv, mut cwd) = (call.argv.clone(), call.cwd.clone());
-        let mut needs_repository = false;
+        let (mut needs_repository, mut is_local) = (false, false);
         if name == "git" {
             let git = Git::parse(&call.argv)?;
             if !git.needs_outside(self.gates.line_names(git.verb)) {
                 return None;
             }
             needs_repository = !matches!(git.verb, "clone" | "ls-remote");
+            is_local = LOCAL_VERBS.contains(&git.verb);
             cwd.extend(git.dirs);
             argv = git.argv;
         } else if matches!(name, "pkill" | "killall") && !self.gates.line_names(name) {
@@ -169,7 +173,10 @@ impl Outside {
         if name == "git" && Git::parse(&argv)?.verb == "diff" {
             self.fix_output(&mut argv, &cwd)?;
         }
-        let assignments: Vec<_> = self.changes(call).filter(|(key, _)| heeds(name, key)).collect();
+        let mut assignments: Vec<_> =
+            self.changes(call).filter(|(key, _)| heeds(name, key)).collect();
+        // npm sets these for every call.
+        assignments.retain(|(key, _)| !(is_local && LOGIN_VARIABLES.contains(&key.as_str())));
         let moves_repository =
             |key: &str| matches!(key, "GIT_DIR" | "GIT_WORK_TREE" | "GIT_COMMON_DIR");
         if assignments.iter().any(|(key, _)| moves_repository(key)) {
