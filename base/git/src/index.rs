@@ -80,6 +80,12 @@ impl Index {
         merged.map(Self).ok_or_else(|| Error::not_understood(path, "its two files do not match"))
     }
 
+    /// Reads the bytes of an index that has SHA-1 ids and is not split. `None` for any other.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let state = decode_state(bytes, FileTime::zero(), Kind::Sha1).ok()?;
+        state.link().is_none().then_some(Self(state))
+    }
+
     /// The entries, sorted by the bytes of their paths. A path with a conflict has up to three.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
         self.0.entries().iter().map(|entry| Entry { entry, index: &self.0 })
@@ -200,13 +206,17 @@ fn read_state(path: &Path, hash: Kind) -> Result<State, Error> {
     if bytes.is_empty() {
         return Ok(State::new(hash));
     }
+    decode_state(&bytes, written, hash).map_err(|reason| Error::not_understood(path, reason))
+}
+
+fn decode_state(bytes: &[u8], written: FileTime, hash: Kind) -> Result<State, String> {
     let options = decode::Options {
         thread_limit: Some(1),
         alloc_limit_bytes: Some(MAX_ALLOCATION_BYTES),
         ..Default::default()
     };
-    let (state, _checksum) = State::from_bytes(&bytes, written, hash, options)
-        .map_err(|error| Error::not_understood(path, error))?;
+    let (state, _checksum) =
+        State::from_bytes(bytes, written, hash, options).map_err(|error| error.to_string())?;
     Ok(state)
 }
 

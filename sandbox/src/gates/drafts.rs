@@ -37,8 +37,6 @@ pub(crate) struct Drafts {
     gates: Arc<Gates>,
     /// The folder of the copies.
     dir: PathBuf,
-    /// The secrets of the workspace.
-    secrets: Vec<PathBuf>,
     drafts: Mutex<Vec<Draft>>,
 }
 
@@ -70,8 +68,8 @@ pub(crate) struct Settled {
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has a guard"))]
 impl Drafts {
-    pub fn new(dir: PathBuf, secrets: Vec<PathBuf>, gates: Arc<Gates>) -> Self {
-        Self { gates, dir, secrets, drafts: Mutex::default() }
+    pub fn new(dir: PathBuf, gates: Arc<Gates>) -> Self {
+        Self { gates, dir, drafts: Mutex::default() }
     }
 
     /// Copies the file or folder at `real`, and returns where the copy is. If nothing is there, both
@@ -185,8 +183,10 @@ impl Drafts {
         if !may_ask {
             return Err(io::Error::other("The command did not run to its end"));
         }
-        let to_ask = drafts.iter().zip(&trees).filter(|(it, after)| !self.is_inert(it, after));
-        let to_ask: Vec<Change> = to_ask.flat_map(|(draft, after)| draft.changes(after)).collect();
+        let mut to_ask = Vec::new();
+        for (draft, after) in drafts.iter().zip(&trees) {
+            to_ask.extend(draft.changes_to_ask(after)?);
+        }
         let files = for_card(&to_ask)?;
         let need =
             Need::Draft(files.accesses.iter().map(|file| file.path.clone().into()).collect());
@@ -198,15 +198,6 @@ impl Drafts {
         }
         apply(&changes)?;
         Ok(Some(trees))
-    }
-
-    /// Whether `draft` is a new repository that needs no card, as `git init` needs none. What git tracks
-    /// is a secret less often, so one with an index must have no secret in its work tree.
-    fn is_inert(&self, draft: &Draft, after: &Tree) -> bool {
-        let work_tree = draft.real.parent().unwrap_or(&draft.real);
-        let could_track_secret = after.contains_key(Path::new("index"))
-            && self.secrets.iter().any(|secret| secret.starts_with(work_tree));
-        draft.real.ends_with(".git") && repository::is_plain(after) && !could_track_secret
     }
 
     fn drafts(&self) -> MutexGuard<'_, Vec<Draft>> {
@@ -227,6 +218,17 @@ impl Draft {
             after: after.get(name).cloned(),
         };
         names.into_iter().map(change).collect()
+    }
+
+    /// The same, as far as the person has to see it.
+    fn changes_to_ask(&self, after: &Tree) -> io::Result<Vec<Change>> {
+        if !self.real.ends_with(".git") {
+            Ok(self.changes(after))
+        } else if repository::needs_no_card(&self.real, after) {
+            Ok(Vec::new())
+        } else {
+            repository::readable(&self.real, self.changes(after))
+        }
     }
 
     /// Fails if somebody else has changed a path that `after` changes too.

@@ -24,11 +24,7 @@ impl FileGates {
         let secrets = SecretFiles::prepare(spec, layout, gates.clone());
         Self {
             variables: variables::ask(spec, dirs, gates, &secrets.masks),
-            drafts: Drafts::new(
-                layout.stand_ins.drafts(),
-                spec.files.secrets.clone(),
-                gates.clone(),
-            ),
+            drafts: Drafts::new(layout.stand_ins.drafts(), gates.clone()),
             secrets,
         }
     }

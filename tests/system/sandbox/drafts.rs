@@ -140,16 +140,50 @@ fn a_hook_that_a_line_installs_runs_for_the_commit_in_that_line() {
 }
 
 #[test]
-fn a_new_repository_that_configures_nothing_needs_no_card() {
+fn an_empty_new_repository_needs_no_card() {
     let user = user();
     let person = Person::denying(&user);
+    confined(&user, "set -e; git init -q -b first new; git -C new config user.name A").run().ok();
+    let branch = user.command("git").args(["-C", "new", "branch", "--show-current"]).run().ok();
+    assert_eq!((&*branch.stdout, person.take_cards().len()), ("first\n", 0));
+}
+
+#[test]
+fn a_new_repository_with_commits_is_shown_by_its_settings_and_its_files() {
+    let user = user();
+    let person = Person::allowing(&user);
     let script = "set -e; git init -q -b first new; cd new; git config user.name A
-                  git config user.email a@example.com; : > a; git add a; git commit -qm Own";
+                  git config user.email a@example.com; : > a; git add a; git commit -qm Own
+                  git remote add origin https://git.example/a";
     confined(&user, script).run().ok();
     let git = |args: &[&str]| user.command("git").args(args).run().ok().stdout;
     assert_eq!(git(&["-C", "new", "log", "--format=%s%d"]), "Own (HEAD -> first)\n");
     assert_eq!(git(&["-C", "new", "fsck"]) + &git(&["log", "--grep=Own"]), "");
-    assert_eq!(person.take_cards().len(), 0);
+    let [card] = &person.take_cards()[..] else { panic!("not one card") };
+    for part in ["(tracks) a", "https://git.example/a", "commits and branches"] {
+        assert!(card.contains(part), "{card}");
+    }
+    assert!(!card.contains("sample"), "{card}");
+}
+
+#[test]
+fn a_new_repository_that_tracks_another_is_never_applied() {
+    let user = user();
+    let person = Person::allowing(&user);
+    let script = "set -e; git init -q new; cd new
+                  git update-index --add --cacheinfo 160000,$(git hash-object .git/HEAD),node_modules/a";
+    confined(&user, script).run().exits(1).says("tracks the repository node_modules/a");
+    assert_eq!((user.project.join("new/.git").exists(), person.take_cards().len()), (false, 0));
+}
+
+#[test]
+fn a_new_repository_among_tracked_files_asks() {
+    let user = user();
+    let person = Person::denying(&user);
+    user.write("lib/a", "");
+    user.command("git").args(["add", "lib"]).run().ok();
+    confined(&user, "git init -q lib").run().exits(1);
+    assert_eq!((user.project.join("lib/.git").exists(), person.take_cards().len()), (false, 1));
 }
 
 #[test]
