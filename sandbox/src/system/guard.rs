@@ -91,8 +91,13 @@ impl Guard {
         outward: Option<Arc<Outward>>,
     ) -> io::Result<Findings> {
         let Self { mut socket, mounter } = self;
-        let watch = Watch::new(spec, &layout).map_err(no_watch)?;
+        let mut watch = Watch::new(spec, &layout).map_err(no_watch)?;
         let classifier = Classifier::of(spec);
+        for file in spec.files.disposable.iter().chain(&spec.files.made) {
+            if classifier.is_in_package(file) {
+                watch.add_folder_of(file);
+            }
+        }
         for path in &spec.files.unsynced {
             File::open(path)?.sync_all()?;
         }
@@ -283,6 +288,7 @@ impl OnDuty<'_> {
             self.opens.add(&covered);
             if self.spec.in_workspace(&covered) && self.classifier.is_in_package(&covered) {
                 self.disposable.add(&covered, &self.layout);
+                self.watch.add_folder_of(&covered);
             }
             self.findings.late_secrets.push(covered);
         }

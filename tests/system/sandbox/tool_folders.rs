@@ -2,7 +2,7 @@
 
 use approvald_harness::{Person, Runs, TestHome};
 
-use super::{confined, paused, read, user};
+use super::{bash, confined, paused, read, user};
 
 const HUSH: &str = "API_KEY=hush-hush";
 const SECRETS: [&str; 4] = [
@@ -151,4 +151,45 @@ fn certificates_and_sample_keys_are_no_secrets_in_an_environment_of_any_name() {
         assert_eq!(person.take_cards().len(), 0, "{name}");
         assert_eq!(user.verdict(&format!("python3 -m venv {name}")), "confine");
     }
+}
+
+#[test]
+fn one_that_is_replaced_from_outside_meanwhile_stays_shut() {
+    const NAME: &str = "node_modules/a/b/.env";
+    let by_rename = format!("echo {HUSH} > ../new; mv ../new {NAME}");
+    let in_place = format!("echo {HUSH} > {NAME}");
+    for (first, outside) in [
+        (":".into(), &by_rename),
+        (format!("(: > {NAME})"), &in_place),
+        (format!("(rm {NAME}; echo own > {NAME})"), &in_place),
+    ] {
+        let user = with_secrets();
+        let _person = Person::denying(&user);
+        let command = paused(&user, &first, &format!("ln -s {NAME} plain; rev plain"));
+        bash(&user, outside).run().ok();
+        assert!(!command.resume().stdout.contains("hsuh"), "{first}");
+        assert_eq!(confined(&user, &format!("rev {NAME}")).run().stdout, "", "{first}");
+    }
+}
+
+#[test]
+fn a_tool_can_write_its_own_one_again_and_again() {
+    let user = with_secrets();
+    let person = Person::denying(&user);
+    let script =
+        "set -e; for n in 1 2; do (echo $n; sleep 0.2) > target/debug/.env; sleep 0.2; done
+                  cat target/debug/.env";
+    for _ in 0..2 {
+        assert_eq!(confined(&user, script).run().ok().stdout, "2\n");
+    }
+    assert_eq!(person.take_cards().len(), 0);
+}
+
+#[test]
+fn a_rename_that_cannot_work_does_not_remove_its_target() {
+    let user = with_secrets();
+    let script =
+        "python3 -c \"import os, tempfile; os.rename(tempfile.mkstemp()[1], 'target/debug/.env')\"";
+    confined(&user, script).run().exits(1);
+    assert_eq!(read(&user, "target/debug/.env").unwrap(), HUSH);
 }

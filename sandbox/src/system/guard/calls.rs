@@ -47,7 +47,7 @@ impl OnDuty<'_> {
         }
     }
 
-    /// Nothing deep in a dependency folder is watched. So a secret that a build outside has put there
+    /// Most of a dependency folder is not watched. So a secret that a build outside has put there
     /// since the start is first seen when it is opened.
     pub(super) fn cover_if_unwatched_secret(&mut self, call: &FileCall) -> io::Result<()> {
         if self.opens.may_read_secret(call)
@@ -108,8 +108,8 @@ impl OnDuty<'_> {
             _ => None,
         };
         let is_writable = self.layout.lets_write(path);
-        // `mkdir -p` of a folder that exists has to fail in the usual way. So has a file in a folder
-        // that does not, which `tar` takes as its cue to make the folder.
+        // A call that would fail anyway must get the kernel's own error: `mkdir -p` expects EEXIST,
+        // and `tar` makes a missing folder after ENOENT.
         let adds_name = || {
             (matches!(intent, Intent::Rename { .. }) || path.symlink_metadata().is_err())
                 && path.parent().is_some_and(Path::exists)
@@ -118,9 +118,12 @@ impl OnDuty<'_> {
             self.findings.note_refused(path);
             return listener.refuse(held);
         }
-        // Nothing deep in a dependency folder is watched, and builds make many files there.
-        let is_noted =
-            is_writable && (!self.classifier.is_in_package(path) || self.may_be_new_secret(path));
+        // Builds make many files in a dependency folder. Only those that look secret are followed.
+        let is_in_package = self.classifier.is_in_package(path);
+        let is_noted = is_writable && (!is_in_package || self.may_be_own_secret(path));
+        if is_noted && is_in_package {
+            self.watch.add_folder_of(path);
+        }
         self.creations.allowed(held.thread, is_noted.then_some(path), old.as_deref());
         listener.allow(held);
     }
@@ -136,9 +139,10 @@ impl OnDuty<'_> {
                 && !has_secret_name(&text))
     }
 
-    /// Opening a secret to add to it does not make it the command's own.
-    fn may_be_new_secret(&self, path: &Path) -> bool {
-        has_secret_name(&path.to_string_lossy()) && path.symlink_metadata().is_err()
+    /// Opening somebody else's secret to add to it does not make it the command's own.
+    fn may_be_own_secret(&self, path: &Path) -> bool {
+        let is_new = path.symlink_metadata().is_err();
+        has_secret_name(&path.to_string_lossy()) && (is_new || self.creations.holds(path))
     }
 
     /// A mount comes off a file that is removed from outside, and its name is free again.

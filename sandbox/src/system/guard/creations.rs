@@ -57,6 +57,10 @@ impl Creations {
         false
     }
 
+    pub fn holds(&self, path: &Path) -> bool {
+        self.paths.contains_key(path)
+    }
+
     /// While this is false, whatever gets a name in the workspace gets it from outside.
     pub fn any_under_way(&self) -> bool {
         !self.under_way.is_empty()

@@ -2,6 +2,7 @@
 //!
 //! A mount covers each secret, and pins the folders above it, so the kernel would refuse to remove
 //! any of them. Outside the sandbox they are ordinary entries, and the guard removes them from there.
+//! The same goes for the folders above a draft that the command has made and removed again.
 //! None of this shows confined code a secret, whatever path it has forged.
 
 use std::{
@@ -75,7 +76,8 @@ impl Disposable {
 }
 
 impl OnDuty<'_> {
-    /// Does what `call` needs for a disposable secret to go. True if that has answered the call.
+    /// If `call` would remove or replace a disposable secret, takes that out of its way. Returns
+    /// whether the call has been answered.
     pub(super) fn dispose(&mut self, held: &Held, call: &FileCall, listener: &Listener) -> bool {
         // Moving a secret could hide it from the next command's search. With this error, programs
         // copy it instead, which asks at its gate.
@@ -93,13 +95,14 @@ impl OnDuty<'_> {
             }
             // If the way cannot be cleared, the kernel fails these calls.
             Intent::Rename { old, flags: 0 } => {
-                if let Some(moved) = old.real_entry().and_then(|old| old.symlink_metadata().ok()) {
+                let old = old.real_entry().filter(|old| self.can_move(old, &path));
+                if let Some(moved) = old.and_then(|old| old.symlink_metadata().ok()) {
                     let _ = self.remove(&path, moved.is_dir());
                 }
             }
             intent if intent.empties() && self.disposable.holds(&path) => {
                 let found = path.symlink_metadata();
-                if found.and_then(|found| replace(&path, b"", found.permissions())).is_ok() {
+                if found.and_then(|found| replace_by_empty(&path, found.permissions())).is_ok() {
                     self.forget_secret(&path);
                     self.creations.allowed(held.thread, Some(&path), None);
                     listener.allow(held);
@@ -109,6 +112,14 @@ impl OnDuty<'_> {
             _ => {}
         }
         false
+    }
+
+    /// Whether the kernel will let `old` be renamed to `new`, so that clearing `new` is not in vain.
+    fn can_move(&self, old: &Path, new: &Path) -> bool {
+        let rule_above = |path: &Path| self.layout.rule(path.parent()?).map(|(top, _)| top);
+        self.layout.lets_write(old)
+            && self.layout.ruled_within(old).next().is_none()
+            && rule_above(old) == rule_above(new)
     }
 
     /// Whether no other rule lies at `path` or below it.
@@ -126,7 +137,7 @@ impl OnDuty<'_> {
         Ok(())
     }
 
-    /// The mounts at `path` have come off.
+    /// Drops the rules for `path`, whose mounts came off when it was removed.
     fn forget_secret(&mut self, path: &Path) {
         self.disposable.folders.remove(path);
         if self.disposable.secrets.remove(path) {
@@ -141,6 +152,13 @@ pub(super) fn replace(path: &Path, content: &[u8], mode: Permissions) -> io::Res
     let mut file = open_without_links(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     file.write_all(content)?;
     file.set_permissions(mode)
+}
+
+/// The same with an empty file. It is not opened for writing, because the watch would count that as
+/// the command's write.
+fn replace_by_empty(path: &Path, mode: Permissions) -> io::Result<()> {
+    unlink(path, AtFlags::empty())?;
+    open_without_links(path, OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL)?.set_permissions(mode)
 }
 
 fn unlink(path: &Path, flags: AtFlags) -> io::Result<()> {

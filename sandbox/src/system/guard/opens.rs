@@ -1,6 +1,7 @@
 //! Holds the opening of a secret file while its card waits.
 //!
-//! The path of a held call can be forged. That gains nothing, because a stand-in covers the secret.
+//! The path of a held call can be forged. That gains nothing for a known secret, since a stand-in
+//! covers it.
 
 use std::{
     collections::{HashMap, HashSet},

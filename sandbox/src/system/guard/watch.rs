@@ -89,6 +89,24 @@ impl Watch {
         })
     }
 
+    /// Watches the folder of `file`, which may lie deep in a dependency folder.
+    pub fn add_folder_of(&mut self, file: &Path) {
+        let Some(path) = file.parent() else { return };
+        if let Some(id) = self.start_watching(path) {
+            let folder = Folder { path: path.into(), is_new: false, is_deep: false };
+            self.watched.entry(id).or_insert(folder).path = path.into();
+        }
+    }
+
+    fn start_watching(&self, dir: &Path) -> Option<i32> {
+        if self.watched.len() >= MAX_FOLDERS {
+            return None;
+        }
+        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE;
+        let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
+        inotify::add_watch(&self.inotify, dir, flags).ok()
+    }
+
     pub fn has_folders_left(&self) -> bool {
         !self.waiting.is_empty() || self.temp_dirs_due_in() == Some(Duration::ZERO)
     }
@@ -160,11 +178,7 @@ impl Watch {
 
     /// Watches `folder`, and returns those of its entries that may have been missed.
     fn add(&mut self, folder: Folder, classifier: &Classifier, spec: &SandboxSpec) -> Vec<PathBuf> {
-        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE;
-        let flags = events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW;
-        if self.watched.len() < MAX_FOLDERS
-            && let Ok(id) = inotify::add_watch(&self.inotify, &folder.path, flags)
-        {
+        if let Some(id) = self.start_watching(&folder.path) {
             self.watched.insert(id, folder.clone());
         }
         let is_recent = |path: &Path| {
