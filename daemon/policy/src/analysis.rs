@@ -154,7 +154,8 @@ impl<'a> Analysis<'a> {
         }
         let removes = matches!(usage, Usage::Delete | Usage::DeleteTree | Usage::MoveAway);
         let (mut target, node) = self.target(cwd, arg, !removes);
-        let is_plain_folder = node == Node::Directory && self.is_plain_folder(&target, usage);
+        let is_plain_folder =
+            usage == Usage::Mention && node == Node::Directory && self.only_sounds_secret(&target);
         target.reading = if is_plain_folder { Reading::Free } else { self.reading(&target, usage) };
         target.is_hidden =
             target.real.as_ref().is_some_and(|it| self.fs.is_hidden(it, target.exists));
@@ -170,15 +171,13 @@ impl<'a> Analysis<'a> {
         real
     }
 
-    /// Whether the folder `target` of the workspace only has a secret file's name, as a Python
-    /// environment in `.env` does. Code that is told of any such folder is not kept from it.
-    fn is_plain_folder(&mut self, target: &Target, usage: Usage) -> bool {
+    /// Whether the folder `target` is in the workspace and has the name of a secret file, as a Python
+    /// environment in `.env` does. Naming it to confined code gives nothing away.
+    fn only_sounds_secret(&self, target: &Target) -> bool {
         let Some(dir) = target.real.as_deref() else { return false };
         is_secret_file_name(file_name(dir))
             && self.context.in_workspace(dir).is_some()
             && !self.fs.places.is_secret_place(Path::new(dir))
-            && (usage == Usage::Mention
-                || matches!(self.fs.node(&format!("{dir}/pyvenv.cfg")), Node::File(_)))
     }
 
     /// What `target` holds, as far as that matters for `usage`.
@@ -235,6 +234,14 @@ impl<'a> Analysis<'a> {
                 "{all} would {verb} {}, which holds secrets.",
                 name(&path)
             )),
+            Hazard::Repository(path) => Effect::Plain(
+                Cause::Configures,
+                format!(
+                    "{all} would take the repository {}. Git would then obey its settings, which \
+                     confined code can change.",
+                    name(&path)
+                ),
+            ),
             Hazard::Hidden(path) => {
                 Effect::Plain(Cause::MaySeeSecret, format!("{all} would {verb} {}.", name(&path)))
             }
@@ -273,7 +280,7 @@ impl<'a> Analysis<'a> {
                     self.meets_below(&real, &root.text, sweep);
                     return None;
                 }
-                Err(Hazard::Hidden(_) | Hazard::Unseen) => return None,
+                Err(_) => return None,
             }
         }
         let here = (cwd?.to_owned(), self.fs.changes());

@@ -16,7 +16,7 @@ pub(super) struct JobProcesses {
     pub confined: HashSet<u32>,
     /// The supervisor, the processes that have started it, and its helpers. Their arguments repeat
     /// the command's line.
-    pub around: HashSet<u32>,
+    pub wrappers: HashSet<u32>,
 }
 
 /// The commands that run in the session of `gates`, its own too.
@@ -28,10 +28,10 @@ pub(super) fn of_session(gates: &Gates) -> Vec<JobProcesses> {
     // Process 1 is approvald's own.
     let is_confined = |pid: &u32| ids_of(*pid, "NSpid:").get(depth).is_some_and(|id| *id > 1);
     let jobs = jobs.into_iter().filter(|job| job.pid != 0).map(|job| {
-        let (confined, mut around): (_, HashSet<u32>) =
+        let (confined, mut wrappers): (_, HashSet<u32>) =
             descendants(&all, job.pid).into_iter().partition(is_confined);
-        around.extend(with_ancestors(job.pid));
-        JobProcesses { is_own: job.id == gates.run(), supervisor: job.pid, confined, around }
+        wrappers.extend(with_ancestors(job.pid));
+        JobProcesses { is_own: job.id == gates.run(), supervisor: job.pid, confined, wrappers }
     });
     jobs.collect()
 }

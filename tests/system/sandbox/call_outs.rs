@@ -228,3 +228,38 @@ fn npm_commits_and_tags_a_version_with_no_card() {
     agent.start_script("npm version patch").finish().ok();
     assert_eq!(agent.git(&["describe"]), "v1.0.1\n");
 }
+
+#[test]
+fn a_repository_that_confined_code_has_set_up_is_not_staged_unasked() {
+    let agent = Agent::new();
+    let set_up = "git init -q node_modules/a/b; cd node_modules/a/b
+                  git -c user.name=A -c user.email=a@example.com commit -qm A --allow-empty
+                  git config core.fsmonitor ./run; id=$(git rev-parse HEAD); cd ../../..";
+    for way in [
+        "git add -f node_modules/a/b",
+        "git add -fA",
+        "git add -fN node_modules/a/b",
+        "git update-index --add node_modules/a/b",
+        "git update-index --add --cacheinfo 160000,$id,node_modules/a/b",
+        "printf '160000 %s\\tnode_modules/a/b\\n' $id | git update-index --index-info",
+        "printf 'diff --git a/P b/P\\nnew file mode 160000\\n--- /dev/null\\n+++ b/P\\n@@ -0,0 +1 @@\\n+Subproject commit %s\\n' $id |
+         sed 's,/P,/node_modules/a/b,g' | git apply --cached",
+    ] {
+        run_denying(&agent, &format!("{set_up}\n{way}"));
+        assert_eq!(agent.git(&["ls-files", "node_modules"]), "", "{way}");
+    }
+}
+
+#[test]
+fn confined_code_cannot_set_up_a_repository_that_is_staged_in_a_dependency_folder() {
+    let agent = Agent::new();
+    let dir = "node_modules/a/b";
+    agent.git(&["init", "-q", dir]);
+    let author = ["-c", "user.name=A", "-c", "user.email=a@example.com"];
+    agent.git(&[&["-C", dir], &author[..], &["commit", "-qm", "A", "--allow-empty"]].concat());
+    agent.git(&["add", "-f", dir]);
+    run_denying(&agent, &format!("echo '[core] fsmonitor = ./run' >> {dir}/.git/config"));
+    assert!(!read(&agent.user, &format!("{dir}/.git/config")).unwrap().contains("fsmonitor"));
+    run_denying(&agent, "git add README.md").ok();
+    assert_eq!(agent.git(&["ls-files", "node_modules"]), format!("{dir}\n"));
+}

@@ -49,3 +49,21 @@ fn confined_code_sends_large_files_nowhere_else_unasked() {
     assert_eq!(person.take_cards().len(), 2);
     assert!(!user.user_home.join("other.git/lfs").exists());
 }
+
+#[test]
+fn only_the_settings_in_the_work_tree_say_where_large_files_go() {
+    let user = with_large_file(user());
+    let _person = Person::allowing(&user);
+    let steps = "set -e; git init -q --bare ~/other.git
+                 git config -f .lfsconfig lfs.url file://$HOME/other.git
+                 git add .lfsconfig; git commit -qm Elsewhere; rm .lfsconfig";
+    bash(&user, steps).run().ok();
+    let has_uploads = |name: &str| user.user_home.join(name).join("lfs/objects").exists();
+    user.ctl(["run", "--", "git push origin HEAD:refs/heads/a"]).run().ok();
+    assert_eq!((has_uploads("origin.git"), has_uploads("other.git")), (true, false));
+
+    let steps = "set -e; git restore .lfsconfig; seq 9 > data.bin; git commit -qam More";
+    bash(&user, steps).run().ok();
+    user.ctl(["run", "--", "git push origin HEAD:refs/heads/a"]).run().ok();
+    assert!(has_uploads("other.git"));
+}

@@ -44,6 +44,7 @@ pub(super) fn assess(matcher: &Matcher<'_>, mut concerns: Vec<Concern>) -> Asses
     concerns.retain(|it| !analysis.steps[it.step].deferred || it.verdict == Verdict::Deny);
     add_demands(analysis, mode, &mut concerns);
     heed_origin(&request.origin, &mut concerns);
+    // This has to see the concerns before grants answer them.
     let call_outs = openings::call_outs(analysis, &concerns);
     let mut assessment = Assessment {
         verdict: Verdict::Allow,

@@ -1,6 +1,7 @@
 //! What an allow opens to a confined line: what its card named, and nothing else.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use approvald_base::gates::Need;
 
@@ -33,7 +34,7 @@ pub(super) fn calling_out(analysis: &Analysis<'_>, concerns: &[Concern]) -> Hash
     let mut steps: HashSet<usize> =
         steps.filter(|(_, step)| step.call_out_dir.is_some()).map(|(index, _)| index).collect();
     for concern in concerns {
-        // A file that cannot be found yet can be by the time that the call-out is judged.
+        // A path that is unknown now is looked up again when the call-out is judged.
         let is_settled_later = matches!(concern.cause, Cause::GitHooks | Cause::Server)
             || matches!(concern.about, About::Path { path: None, .. });
         if concern.cause.is_opaque() && !is_settled_later {
@@ -43,7 +44,8 @@ pub(super) fn calling_out(analysis: &Analysis<'_>, concerns: &[Concern]) -> Hash
     steps
 }
 
-/// The call-outs that stand in the line, each after its step and with the reasons for which it would ask.
+/// The call-outs that stand in the line. Each comes with its step's number, and the reasons for which
+/// it would ask.
 pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<(usize, CallOut)> {
     let mut call_outs: Vec<(usize, CallOut)> = Vec::new();
     for concern in concerns.iter().filter(|it| it.cause.verdict() == Verdict::Ask) {
@@ -63,8 +65,8 @@ pub(super) fn call_outs(analysis: &Analysis<'_>, concerns: &[Concern]) -> Vec<(u
     call_outs
 }
 
-/// Those of `call_outs` that the line's allow answers. One that was let through for the sake of the
-/// session's jobs has not been asked about.
+/// Those of `call_outs` that the line's allow answers. A `pkill` that is meant for the session's jobs
+/// has had no card, so it asks if it turns out to mean another process.
 pub(super) fn answered(call_outs: Vec<(usize, CallOut)>, concerns: &[Concern]) -> Vec<CallOut> {
     let is_for_jobs = |step| concerns.iter().any(|it| it.step == step && it.cause == Cause::Job);
     let answered = call_outs.into_iter().filter(|(step, _)| !is_for_jobs(*step));
@@ -97,8 +99,7 @@ pub(super) fn can_be_opened(
         }
         // The write goes to a draft, whose card shows it.
         (About::Path { path: Some(path), redirect: true, .. }, Cause::Configures) => {
-            let is_drafted = |rest: &str| !rest.split('/').any(|name| name == ".git");
-            capabilities.holds_calls && analysis.context.in_workspace(path).is_some_and(is_drafted)
+            capabilities.holds_calls && gets_draft(analysis, step, path)
         }
         (About::Command, Cause::Destructive) if step.call_out_dir.is_none() => {
             // Each file has a concern of its own. A database's reset reaches the database by a port.
@@ -107,6 +108,21 @@ pub(super) fn can_be_opened(
         (About::Command, Cause::Network) => capabilities.has_gates && fetches_from_known_host(),
         _ => false,
     }
+}
+
+/// Whether the sandbox lays a draft over `path` when `step` writes to it. It does not in git's own
+/// folder, beside an agent's hook wiring, or for a write that goes through a link.
+fn gets_draft(analysis: &Analysis<'_>, step: &Step, path: &str) -> bool {
+    let Some(rest) = analysis.context.in_workspace(path) else { return false };
+    let places = &analysis.fs.places;
+    let mut folders = Path::new(path).ancestors().filter(|it| places.configures(it));
+    let is_link_to_it = |effect: &Effect| {
+        matches!(effect, Effect::Path { target, .. }
+            if target.real.as_deref() == Some(path) && target.named != target.real)
+    };
+    !rest.split('/').any(|name| name == ".git")
+        && !folders.any(|folder| places.holds_protected(folder))
+        && !step.effects.iter().any(is_link_to_it)
 }
 
 /// The paths that the line's allow opens.

@@ -113,7 +113,8 @@ fn path(
         .is_some_and(|it| matches!(context.zone(it), Zone::Workspace | Zone::Temp));
     let about = About::Path { path: target.real.clone(), writes: usage.writes(), redirect };
     let concern = Concern::new(step, cause, text);
-    // A checkout earlier in the line could put a link there. The sandbox holds wherever that leads.
+    // After a checkout in the same line, a path in the workspace may have become a link. Confined,
+    // that is safe wherever it leads.
     let is_named_inside = target.real.is_none()
         && !target.written.contains(HOLE)
         && target.named.as_deref().is_some_and(|it| context.zone(it) == Zone::Workspace);

@@ -18,6 +18,8 @@ pub(crate) enum Hazard {
     Unseen,
     /// It meets this secret, which the sandbox would keep from it.
     Hidden(String),
+    /// It stages this repository in a dependency folder, whose settings confined code can change.
+    Repository(String),
     /// It meets this secret or private file, and only a card can stop that.
     Exposed(String),
 }
@@ -85,6 +87,13 @@ impl Scan<'_, '_> {
         if self.sweep.needs_plain_names && listing.odd_names {
             self.note(Hazard::Unseen);
         }
+        let is_packaged = self.fs.places.is_packaged_below(Path::new(&dir.path));
+        if is_packaged && self.sweep.purpose == Purpose::Stage && listing.has(".git") {
+            let outer = self.fs.known_repository(parent(&dir.path));
+            if outer.is_some_and(|outer| !outer.tracks(&dir.path)) {
+                self.note(Hazard::Repository(dir.path.clone()));
+            }
+        }
         let is_top = dir.repository.as_ref().is_some_and(|it| text(&it.work_tree) == dir.path);
         if !is_top && listing.has(".git") {
             if self.sweep.purpose == Purpose::Stage && dir.repository.is_some() {
@@ -96,7 +105,6 @@ impl Scan<'_, '_> {
                 dir.repository = self.fs.known_repository(&dir.path);
             }
         }
-        let is_packaged = self.fs.places.is_packaged_below(Path::new(&dir.path));
         let holds_secret_place = self.fs.places.holds_secret_place(Path::new(&dir.path));
         for (entry, &is_notable) in listing.entries.iter().zip(&listing.notable) {
             let needs_look = is_notable || holds_secret_place || entry.name.starts_with("config");

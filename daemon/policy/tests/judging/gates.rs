@@ -46,9 +46,12 @@ fn project_code_stays_confined_whatever_else_its_card_allows() {
 
 #[test]
 fn a_line_that_has_to_leave_the_sandbox_says_so() {
-    let sample = Sample::new();
+    let mut sample = Sample::new();
+    sample.write(".vscode/tasks.json", "{}");
+    sample.link("tasks", ".vscode/tasks.json");
     for line in [
         "sudo python3 tool.py",
+        "make && echo x >> tasks",
         "make && mkdir ~/elsewhere",
         "A=b git push",
         "git bisect run make",
@@ -185,4 +188,24 @@ fn hooks_stay_confined_when_a_fetch_or_a_forges_client_starts_them() {
     for line in ["git fetch", "gh pr checkout 1", "gh pr create --fill"] {
         assert!(sample.shell(line).conditions.hooks_only, "{line}");
     }
+}
+
+#[test]
+fn a_folder_with_a_secrets_name_stays_one_whatever_is_put_in_it() {
+    let mut sample = Sample::new();
+    sample.write("a/.env/pyvenv.cfg", "");
+    sample.write("a/.env/production", "KEY=value");
+    sample.expect(Confine, &["python3 -m venv a/.env"]);
+    sample.expect(Ask, &["cp -r a/.env copy", "tar cf all.tar a/.env"]);
+}
+
+#[test]
+fn staging_a_repository_in_a_dependency_folder_asks() {
+    let mut sample = Sample::new();
+    sample.write(".gitignore", ".env\n");
+    sample.write("node_modules/a/b/index.js", "");
+    let ways = ["git add -A", "git add node_modules", "git add -f node_modules/a/b"];
+    sample.expect(Allow, &ways);
+    sample.fake.init(&sample.root.join("node_modules/a/b"));
+    sample.expect(Ask, &ways);
 }

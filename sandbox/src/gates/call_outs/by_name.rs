@@ -13,6 +13,9 @@ use nix::{
 
 use crate::gates::{Gates, job_processes};
 
+/// The kernel keeps no more of a process's name.
+const MAX_NAME_BYTES: usize = 15;
+
 /// A call that only picks processes by their names or arguments.
 #[derive(Debug, Eq, PartialEq)]
 pub(super) struct ByName {
@@ -46,12 +49,7 @@ impl ByName {
         }
         match program.as_str() {
             "pkill" => this.search.extend(["--".into(), name.clone()]),
-            // It takes a whole name, and no pattern.
-            "killall"
-                if name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it)) =>
-            {
-                this.search.extend(["-x".into(), name.clone()]);
-            }
+            "killall" if is_plain_name(name) => this.search.extend(["-x".into(), name.clone()]),
             _ => return None,
         }
         Some(this)
@@ -63,7 +61,8 @@ impl ByName {
         let stand_in = rustix::net::sockopt::socket_peercred(caller).ok()?.pid;
         let callers = job_processes::with_ancestors(stand_in.as_raw_pid().cast_unsigned());
         let mut command = Command::new(pgrep);
-        let listed = command.args(&self.search).env_clear().stdin(Stdio::null()).output().ok()?;
+        command.args(&self.search).env_clear().env("LC_ALL", "C.UTF-8");
+        let listed = command.stdin(Stdio::null()).output().ok()?;
         // It exits with 1 if nothing matches.
         listed.status.code().filter(|code| *code <= 1)?;
         let pids = String::from_utf8_lossy(&listed.stdout);
@@ -72,18 +71,24 @@ impl ByName {
         let (of_jobs, others): (Vec<u32>, Vec<u32>) = pids
             .filter(|pid| !callers.contains(pid))
             .partition(|pid| jobs.iter().any(|job| job.confined.contains(pid)));
-        let is_stranger = |pid: &u32| !jobs.iter().any(|job| job.around.contains(pid));
+        let is_stranger = |pid: &u32| !jobs.iter().any(|job| job.wrappers.contains(pid));
         Some(Matches { signal: self.signal, of_jobs, has_stranger: others.iter().any(is_stranger) })
     }
 }
 
 impl Matches {
     /// Signals those of the session's jobs, and returns the status that the program would.
-    pub fn signal_jobs(&self) -> u8 {
+    pub fn send_signal(&self) -> u8 {
         let sent =
             self.of_jobs.iter().map(|pid| kill(Pid::from_raw(pid.cast_signed()), self.signal));
         u8::from(sent.filter(Result::is_ok).count() == 0)
     }
+}
+
+/// Whether `pgrep -x` takes `name` as `killall` does, which knows no patterns but longer names.
+fn is_plain_name(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES
+        && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
 }
 
 /// The signal that `9`, `KILL` or `SIGKILL` names.
@@ -108,6 +113,7 @@ mod tests {
         assert_eq!(parse("pkill -f 'a b'"), Some((Signal::SIGTERM, "-f -- a b".into())));
         assert_eq!(parse("pkill -9 -x a"), Some((Signal::SIGKILL, "-x -- a".into())));
         assert_eq!(parse("killall -q -HUP a"), Some((Signal::SIGHUP, "-x a".into())));
+        assert_eq!(parse("killall a-very-long-program"), None);
         for line in ["pkill", "pkill -f", "pkill -F pids", "pkill -u me a", "killall a.*", "ps a"] {
             assert_eq!(parse(line), None, "{line}");
         }

@@ -5,7 +5,9 @@
 
 #[cfg(target_os = "linux")]
 mod by_name;
+mod lfs;
 mod message;
+mod nested;
 mod outside;
 mod pinning;
 mod route;
@@ -26,11 +28,12 @@ use std::{
 
 use approvald_base::{gates::CALL_OUT_PROGRAMS, programs};
 
-use self::outside::Outside;
 pub use self::stand_in::CallOut;
+use self::{nested::NestedRepositories, outside::Outside};
 pub(crate) use self::{outside::HOOK_PATH, pinning::pin};
 use super::{Gates, files::FileGates};
 use crate::{
+    classifier::Classifier,
     error::{At, Error},
     layout::{Access, Layout},
     shell::quoted,
@@ -99,6 +102,7 @@ impl CallOuts {
             work_trees: spec.workspaces.clone(),
             git_dirs: spec.git_dirs.clone(),
             scratch_dir: spec.scratch_dir(),
+            nested: NestedRepositories::new(Classifier::of(spec)),
         });
         let listener = self.listener.try_clone()?;
         thread::spawn(move || {

@@ -29,7 +29,9 @@ use rustix::{
 };
 
 use super::{
+    lfs,
     message::{self, Call, Reply},
+    nested::NestedRepositories,
     pin,
     route::{self, Git},
     stand_in::EXIT_NOT_RUN,
@@ -62,6 +64,7 @@ pub(super) struct Outside {
     pub work_trees: Vec<PathBuf>,
     pub git_dirs: Vec<PathBuf>,
     pub scratch_dir: PathBuf,
+    pub nested: NestedRepositories,
 }
 
 /// A call that is to be judged.
@@ -82,7 +85,7 @@ impl Outside {
         let mut errors = File::from(streams[2].try_clone()?);
         let call: Call = message::receive(stream)?;
         let reply = self.carry_out(&call, streams, stream).unwrap_or_else(|cause| {
-            let _ = writeln!(errors, "approvald: the call did not run: {cause}");
+            let _ = writeln!(errors, "approvald: the call failed: {cause}");
             Reply::Ended(EXIT_NOT_RUN)
         });
         drop(errors);
@@ -113,6 +116,8 @@ impl Outside {
         if runs_hooks && self.files.drafts.settle().is_discarded {
             return Err(io::Error::other("the changes before it were not applied"));
         }
+        let repository = plan.repository.clone();
+        repository.iter().try_for_each(|it| self.nested.before_call(it))?;
         let line = plan.line().map_err(io::Error::other)?;
         let request = Request {
             can_confine: true,
@@ -130,6 +135,9 @@ impl Outside {
         }
         let status = self.run(call, plan, &decision, streams, caller);
         self.finished(&decision, status.as_ref().ok().copied());
+        if let Some((repository, git)) = repository.zip(self.programs.get("git")) {
+            self.nested.after_call(&repository, git)?;
+        }
         status.map(Reply::Ended)
     }
 
@@ -140,7 +148,7 @@ impl Outside {
         let by_name = super::by_name::ByName::parse(&call.argv)?;
         let matches = by_name.matches(self.programs.get("pgrep")?, &self.gates, caller)?;
         let means_stranger = matches.has_stranger && self.gates.line_names(&call.argv[0]);
-        (!means_stranger).then(|| matches.signal_jobs())
+        (!means_stranger).then(|| matches.send_signal())
     }
 
     /// `None` for a call that is to run inside.
@@ -158,9 +166,14 @@ impl Outside {
             cwd.extend(git.dirs);
             argv = git.argv;
         } else if matches!(name, "pkill" | "killall") && !self.gates.line_names(name) {
+            // A script clears up after itself, so it looks only among its own processes.
             return None;
         }
         let cwd = cwd.canonicalize().ok()?;
+        // A push has allowed the upload for the repository whose hook this is, and for no other.
+        if lfs::is_upload(&argv) && cwd != env::current_dir().ok()? {
+            return None;
+        }
         let mut repository = None;
         if matches!(name, "git" | "gh" | "glab") {
             // A repository that is still a draft shows here as an empty `.git`.
@@ -248,6 +261,10 @@ impl Outside {
             command.args(&plan.argv[1..]).envs(plan.assignments.iter().cloned());
         }
         self.set_variables(&mut command, call, &plan);
+        let mut _work_tree = None;
+        if let Some(own) = plan.repository.as_ref().filter(|_| lfs::is_upload(&plan.argv)) {
+            _work_tree = Some(lfs::pin_settings(&mut command, &own.work_tree, &self.scratch_dir)?);
+        }
         command.current_dir(&plan.cwd).stdin(input).stdout(output).stderr(errors);
         let mut child = command.spawn()?;
         drop(command);

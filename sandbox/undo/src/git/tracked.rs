@@ -65,6 +65,12 @@ impl Tracked {
         !self.indexes.is_empty()
     }
 
+    /// The `.git` of each repository that another one's index names.
+    pub fn nested_git_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let nested = self.indexes.iter().rev().skip(1);
+        nested.map(|(top, _)| top.join(".git"))
+    }
+
     pub fn holds(&self, path: &Path) -> bool {
         self.around(path).is_some_and(|(index, relative)| {
             look_up(index, relative).is_some_and(Entry::is_tracked)

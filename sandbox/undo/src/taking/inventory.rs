@@ -117,8 +117,15 @@ impl Inventory {
         });
     }
 
-    /// A committed `.env` holds placeholders. Once it has been edited, it may hold the real thing.
-    pub(super) fn add_tracked_secrets(&mut self, tree: &Node, root: &Path, tracked: &Tracked) {
+    /// Adds what follows from git's index.
+    pub(super) fn add_tracked(&mut self, tree: &Node, root: &Path, tracked: &Tracked) {
+        // `git status` obeys the settings of these, also in a dependency folder.
+        for path in tracked.nested_git_paths() {
+            if !self.config.contains(&path) {
+                self.config.push(path);
+            }
+        }
+        // A committed `.env` holds placeholders. Once it has been edited, it may hold the real thing.
         tree.visit(root, |it| it.secret, &mut |path, node| {
             if node.flags.secret && node.flags.tracked && node.content().is_some() {
                 let is_held = matches!(node.content(), Some(Content::Git(_)))

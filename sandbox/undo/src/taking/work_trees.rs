@@ -124,7 +124,7 @@ impl WorkTrees {
         {
             inventory.add(tree, root, shared.of(tree, root, &settings.state_dir), is_saved);
             if let Some(repository) = self.repositories.get(root) {
-                inventory.add_tracked_secrets(tree, root, &repository.tracked);
+                inventory.add_tracked(tree, root, &repository.tracked);
             }
         }
     }
