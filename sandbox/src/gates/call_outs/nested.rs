@@ -49,10 +49,8 @@ impl NestedRepositories {
         if state.was_staged {
             return Err(io::Error::other("an earlier call has staged a repository"));
         }
-        if !state.known.contains_key(&repository.index_file()) {
-            let known = Known { stamp: stamp(repository), nested: self.in_packages(repository) };
-            state.known.insert(repository.index_file(), known);
-        }
+        let read = || Known { stamp: stamp(repository), nested: self.in_packages(repository) };
+        state.known.entry(repository.index_file()).or_insert_with(read);
         Ok(())
     }
 
