@@ -82,9 +82,10 @@ fn a_nested_or_bare_repository_counts_too() {
         sample.git(args);
     }
     sample.expect(Allow, "git status");
-    // `git add` is a call-out, and `git status`, which would start the program, stays inside.
-    sample.expect(Confine, "git add -A && git status");
-    assert!(!sample.shell("git add -A && git status").conditions.hooks_only);
+    // `git add` asks and is a call-out. `git status`, which would start the program, stays inside.
+    sample.expect(Ask, "git add -A && git status");
+    let conditions = sample.shell("git add -A && git status").conditions;
+    assert!(conditions.confined && !conditions.hooks_only);
     sample.expect(Confine, "cd bare && git log");
     sample.git("add target/inner");
     for version in 2..=4 {
