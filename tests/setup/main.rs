@@ -10,13 +10,7 @@ mod uninstall;
 mod upgrade;
 mod wiring;
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    os::unix::fs::{MetadataExt, PermissionsExt},
-    path::PathBuf,
-    process::Command,
-};
+use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::PathBuf, process::Command};
 
 use approvald_harness::{Output, PASSPHRASE, Runs, TestHome, program};
 
@@ -97,6 +91,8 @@ impl Machine {
     /// Puts a `systemctl` on the path that notes its calls, and then does `then`.
     #[cfg(target_os = "linux")]
     fn stand_in_for_systemd(&self, then: &str) -> PathBuf {
+        use std::os::unix::fs::PermissionsExt;
+
         let [program, calls] =
             ["bin/systemctl", "calls"].map(|name| self.user.user_home.join(name));
         self.user
