@@ -209,3 +209,14 @@ fn staging_a_repository_in_a_dependency_folder_asks() {
     sample.fake.init(&sample.root.join("node_modules/a/b"));
     sample.expect(Ask, &ways);
 }
+
+#[test]
+fn a_hook_that_git_starts_by_way_of_another_subcommand_is_confined() {
+    let mut sample = Sample::new();
+    sample.write(".git/hooks/pre-commit", "#!/bin/sh");
+    sample.write(".git/hooks/post-checkout", "#!/bin/sh");
+    sample.expect(Allow, &["git add -u", "git stash"]);
+    for line in ["git merge --continue", "git cherry-pick --continue", "git stash branch new"] {
+        assert!(sample.shell(line).conditions.hooks_only, "{line}");
+    }
+}

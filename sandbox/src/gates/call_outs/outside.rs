@@ -18,7 +18,7 @@ use std::{
 };
 
 use approvald_base::{gates::Need, process::Process};
-use approvald_git::{Config, Layout};
+use approvald_git::{Config, Layout, hooks::COMMITTING};
 use approvald_sdk::{
     Decision, Outcome, Request,
     proto::{Finished, event::Kind},
@@ -46,7 +46,6 @@ pub(crate) const HOOK_PATH: &str = "APPROVALD_HOOK_PATH";
 /// Confined code holds the program's streams, and could type a shell command into any of these.
 const EDITORS: &[&str] = &["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "EDITOR", "VISUAL"];
 const PAGERS: &[&str] = &["GIT_PAGER", "GH_PAGER", "GLAB_PAGER", "PAGER"];
-const VERBS_WITH_HOOKS: &[&str] = &["am", "commit", "merge", "pull", "push", "rebase"];
 /// These make no connection, so they can do without the variables that say how to log in.
 const LOCAL_VERBS: &[&str] = &["add", "commit", "tag"];
 const LOGIN_VARIABLES: &[&str] = &["GIT_ASKPASS", "GIT_SSH_COMMAND"];
@@ -111,7 +110,8 @@ impl Outside {
             }
         }
         let runs_hooks = plan.argv[0] == "git"
-            && Git::parse(&call.argv).is_some_and(|git| VERBS_WITH_HOOKS.contains(&git.verb));
+            && Git::parse(&call.argv)
+                .is_some_and(|git| git.verb == "push" || COMMITTING.contains(&git.verb));
         // As in `pre-commit install && git commit`, which must not skip the hook.
         if runs_hooks && self.files.drafts.settle().is_discarded {
             return Err(io::Error::other("the changes before it were not applied"));

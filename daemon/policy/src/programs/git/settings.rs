@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use approvald_base::places::path::{join, text};
-use approvald_git::hooks::{HOOKS, Hook};
+use approvald_git::hooks::HOOKS;
 
 use super::Git;
 use crate::analysis::Analysis;
@@ -300,10 +300,7 @@ fn hook_for(
     verb: &str,
     writes: bool,
 ) -> Option<&'static str> {
-    let subcommand = verb.split(' ').next().unwrap_or(verb);
-    let is_started =
-        |hook: &&Hook| hook.started_by.contains(&subcommand) || (writes && hook.on_any_write);
-    let hooks = HOOKS.iter().filter(is_started).map(|hook| hook.name);
+    let hooks = HOOKS.iter().filter(|hook| hook.is_started_by(verb, writes)).map(|hook| hook.name);
     for dir in repository.hook_dirs.iter().filter(|_| hooks.clone().next().is_some()) {
         // Hooks in the work tree can be changed by the line itself, or by code that is running.
         let changed = (!analysis.fs.replaced.is_empty()
