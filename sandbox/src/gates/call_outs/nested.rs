@@ -34,8 +34,9 @@ struct State {
 struct Known {
     /// The version of the index that was last found in order.
     stamp: Option<Stamp>,
-    /// Those that it had before the run's first call-out.
-    nested: HashSet<PathBuf>,
+    /// Those that it had before the run's first call-out. `None` if it could not be read then, in
+    /// which case the policy proves no git command there.
+    nested: Option<HashSet<PathBuf>>,
 }
 
 impl NestedRepositories {
@@ -49,7 +50,7 @@ impl NestedRepositories {
         if state.was_staged {
             return Err(io::Error::other("an earlier call has staged a repository"));
         }
-        let read = || Known { stamp: stamp(repository), nested: self.in_packages(repository) };
+        let read = || Known { stamp: stamp(repository), nested: self.in_packages(repository).ok() };
         state.known.entry(repository.index_file()).or_insert_with(read);
         Ok(())
     }
@@ -59,11 +60,11 @@ impl NestedRepositories {
         let mut state = self.state();
         let Some(known) = state.known.get_mut(&repository.index_file()) else { return Ok(()) };
         let stamp = stamp(repository);
-        if known.stamp == stamp {
+        let Some(before) = known.nested.as_ref().filter(|_| known.stamp != stamp) else {
             return Ok(());
-        }
-        let mut added = self.in_packages(repository);
-        added.retain(|path| !known.nested.contains(path));
+        };
+        let mut added = self.in_packages(repository)?;
+        added.retain(|path| !before.contains(path));
         let Some(first) = added.iter().next() else {
             known.stamp = stamp;
             return Ok(());
@@ -78,14 +79,13 @@ impl NestedRepositories {
     }
 
     /// The nested repositories in the index whose `.git` lies deep in a dependency folder.
-    fn in_packages(&self, repository: &Layout) -> HashSet<PathBuf> {
-        // The policy proves no git command in a repository whose index it cannot read.
-        let Ok(index) = Index::read(repository) else { return HashSet::new() };
+    fn in_packages(&self, repository: &Layout) -> io::Result<HashSet<PathBuf>> {
+        let index = Index::read(repository).map_err(io::Error::other)?;
         let mut nested: HashSet<PathBuf> = index.nested_repositories().map(Into::into).collect();
         nested.retain(|it| {
             self.classifier.is_in_package(&repository.work_tree.join(it).join(".git"))
         });
-        nested
+        Ok(nested)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
